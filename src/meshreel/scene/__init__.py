@@ -1,0 +1,1 @@
+"""Scenes, cameras and their readers. NumPy only."""

@@ -1,0 +1,32 @@
+"""Recognises objects from another file by their topology, never by pose or scale."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from meshreel.scene.arrays import Ints
+from meshreel.scene.scene import SceneObject
+
+
+def match_objects(objects: Sequence[SceneObject], known: Sequence[SceneObject]) -> list[int | None]:
+    """For each object, the known one of the same topology. Among several, names decide first and then order."""
+    by_topology: dict[str, list[int]] = {}
+    for index, other in enumerate(known):
+        by_topology.setdefault(other.topology, []).append(index)
+    by_name = {(other.topology, other.name): index for index, other in enumerate(known)}
+    matches = [by_name.get((o.topology, o.name)) for o in objects]
+    taken = set(matches)
+    spare = {topology: iter([i for i in group if i not in taken]) for topology, group in by_topology.items()}
+    for index, o in enumerate(objects):
+        if matches[index] is None and o.topology in by_topology:
+            matches[index] = next(spare[o.topology], by_topology[o.topology][0])
+    return matches
+
+
+def matching_faces(objects: Sequence[SceneObject], known: Sequence[SceneObject]) -> Ints:  # [F]
+    """For each face, the same face among the known objects' faces, or -1 where its object is not known."""
+    starts = np.cumsum([0] + [len(o.faces) for o in known])
+    pairs = zip(objects, match_objects(objects, known), strict=True)
+    return np.concatenate(
+        [np.full(len(o.faces), -1) if m is None else starts[m] + np.arange(len(o.faces)) for o, m in pairs]
+    )

@@ -1,0 +1,72 @@
+"""Which of a file's clips play. Blender exports one clip per object, so a shot is often several of them at once."""
+
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+
+from scipy.cluster.hierarchy import DisjointSet
+
+from meshreel.errors import MeshreelError
+from meshreel.scene.names import find_name
+from meshreel.scene.rig import Rig, Target
+from meshreel.scene.scene import SceneObject
+from meshreel.scene.tracks import Track
+
+# What Blender calls an action that the artist keyed on the timeline and did not rename.
+_TIMELINE_ACTION = re.compile(r"Action(\.\d+)?$")
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    name: str
+    tracks: Mapping[Target, Track]
+
+    @property
+    def duration(self) -> float:
+        return max([0.0, *(float(track.times[-1]) for track in self.tracks.values())])
+
+
+def choose_clips(clips: Sequence[Clip], wanted: Sequence[str], rig: Rig, objects: Sequence[SceneObject]) -> list[Clip]:
+    """The wanted clips, and the first clip of each actor or camera that they leave alone."""
+    by_name = {clip.name: clip for clip in clips}
+    chosen = list(dict.fromkeys(by_name[find_name(name, list(by_name), "clip")] for name in wanted))
+    for index, clip in enumerate(chosen):
+        for other in chosen[:index]:
+            if clip.tracks.keys() & other.tracks.keys():
+                raise MeshreelError(f"Clips {other.name!r} and {clip.name!r} move the same parts. Name one of them.")
+    actors = _actors(clips, rig)
+    busy = {actor for clip in chosen for actor in actors[clip]}
+    topologies = {mesh.node: o.topology for mesh, o in zip(rig.meshes, objects, strict=True)}
+    named = {topologies[node] for clip in chosen for node, _ in clip.tracks if node in topologies}
+    for clip in clips:
+        # A row of copies of one mesh, each with a named clip of its own, is a menu: naming one passes over the rest.
+        on_menu = all(topologies.get(node) in named for node, _ in clip.tracks)
+        if not actors[clip] & busy and not (on_menu and not _TIMELINE_ACTION.search(clip.name)):
+            chosen.append(clip)
+            busy |= actors[clip]
+    return chosen
+
+
+def _actors(clips: Sequence[Clip], rig: Rig) -> dict[Clip, set[Hashable]]:
+    """What each clip moves. A skeleton with its meshes is one actor, as are parts that any clip moves together."""
+    groups = DisjointSet(range(len(rig.nodes)))
+    carriers: set[int] = set()
+    for mesh in rig.meshes:
+        for node in [mesh.node, *(mesh.skin.joints.tolist() if mesh.skin else [])]:
+            groups.merge(mesh.node, node)
+            while node >= 0 and node not in carriers:
+                carriers.add(node)
+                node = rig.nodes[node].parent
+    for clip in clips:
+        moved = [node for node, _ in clip.tracks if node in carriers]
+        for node in moved:
+            groups.merge(moved[0], node)
+
+    def actor(clip: Clip, node: int, name: str) -> Hashable:
+        # Blender keeps shape keys and lenses in actions of their own, beside the action of their object.
+        apart = name not in ("translation", "rotation", "scale") and (
+            node not in carriers or _TIMELINE_ACTION.search(clip.name)
+        )
+        return (node, name) if apart else groups[node]
+
+    return {clip: {actor(clip, *target) for target in clip.tracks} for clip in clips}

@@ -1,0 +1,1 @@
+"""The reader for glTF 2.0 and GLB."""

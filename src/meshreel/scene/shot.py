@@ -1,0 +1,89 @@
+"""A scene seen by one camera at a size, frame rate and duration."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
+
+import numpy as np
+
+from meshreel import limits
+from meshreel.errors import MeshreelError
+from meshreel.scene.framing import MOVES, find_subject, sample_times
+from meshreel.scene.names import find_name
+from meshreel.scene.scene import CameraPath, Scene, Viewpoint
+from meshreel.settings import DEFAULT_FPS
+
+# How long a camera move lasts around a scene that does not move itself.
+MOVE_SECONDS = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class Shot:
+    scene: Scene
+    camera: CameraPath
+    fps: Fraction
+    frame_count: int
+    size: tuple[int, int] | None  # None leaves it to the model
+
+    def viewpoint(self, frame: int) -> Viewpoint:
+        time = float(frame / self.fps)
+        return Viewpoint(self.scene.pose(time), self.camera(time))
+
+    def spread(self, count: int) -> list[Viewpoint]:
+        """Up to `count` viewpoints, evenly from the first frame to the last."""
+        frames = np.unique(np.linspace(0, self.frame_count - 1, count).round())
+        return [self.viewpoint(int(frame)) for frame in frames]
+
+    def size_for(self, native: int, multiple: int) -> tuple[int, int]:
+        """The size asked for, or else the area of a `native` square in the camera's aspect."""
+        stretch = math.sqrt(np.clip(self.camera(0).aspect, 1 / 16, 16))
+        width, height = (multiple * max(1, round(native * factor / multiple)) for factor in (stretch, 1 / stretch))
+        return self.size or (width, height)
+
+    def select(self, frames: range | None) -> range:
+        if frames is not None and frames[-1] >= self.frame_count:
+            raise MeshreelError(f"Frame {frames[-1]} is past the shot, which has frames 0-{self.frame_count - 1}.")
+        return frames or range(self.frame_count)
+
+
+def make_shot(
+    scene: Scene,
+    camera: str | None = None,
+    fps: Fraction | None = None,
+    duration: float | None = None,
+    size: tuple[int, int] | None = None,
+) -> Shot:
+    """Without `camera`: the file's first, or else an orbit of a still scene, or a view of all the motion."""
+    try:
+        if camera is not None and camera not in MOVES:
+            camera = find_name(camera, list(dict.fromkeys([*scene.cameras, *MOVES])), "camera")
+        camera = camera or next(iter(scene.cameras), None if scene.duration else "orbit")
+        moves = camera in ("orbit", "dolly") and camera not in scene.cameras
+        duration = duration or scene.duration or (MOVE_SECONDS if moves else 0)
+        fps = fps or frame_rate(scene)
+        if duration * fps > limits.FRAMES:
+            raise MeshreelError(
+                f"{duration:g} s is over the limit of {limits.FRAMES:,} frames. Give a shorter --duration."
+            )
+        path: CameraPath
+        if camera in scene.cameras:
+            path = partial(scene.camera, camera)
+        else:
+            subject = find_subject(scene.pose, sample_times(min(duration, scene.duration), 97))
+            move = MOVES[camera or ("follow" if subject.travels else "fixed")]
+            path = move(scene, subject, size[0] / size[1] if size else 1.0, duration)
+    except MeshreelError as error:
+        raise MeshreelError(f"{scene.name}: {error}") from error
+    return Shot(scene, path, fps, frame_count(duration, fps), size)
+
+
+def frame_rate(scene: Scene) -> Fraction:
+    return Fraction(scene.fps or DEFAULT_FPS).limit_denominator(1001)
+
+
+def frame_count(duration: float, fps: Fraction) -> int:
+    """The frame at the very end is left out, so that a looping clip gives a video that loops."""
+    return max(1, round(duration * fps))

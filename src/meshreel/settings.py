@@ -1,0 +1,187 @@
+"""Every option, defined once: its default, its check and its help. The command line derives from this."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, fields
+from fractions import Fraction
+from typing import Any
+
+from meshreel import limits
+from meshreel.errors import MeshreelError
+
+DEFAULT_MODEL = "stable-diffusion-v1-5/stable-diffusion-v1-5"
+DEFAULT_CONTROLNET = "lllyasviel/control_v11f1p_sd15_depth"
+DEFAULT_GUIDANCE = 7.5
+DEFAULT_FPS = 24
+
+# What an option bears on. `preview` takes the shot's options, `look` also the look's, and `render` all.
+SHOT, OUTPUT, LOOK, FRAMES = "shot", "output", "look", "frames"
+
+
+@dataclass(frozen=True)
+class Kind:
+    """Takes a value as typed or as a Python object. `convert` raises ValueError or TypeError for any other."""
+
+    expected: str
+    convert: Callable[[Any], Any]
+
+
+def _within(value: Any, low: float, high: float) -> Any:
+    if not low <= value <= high:
+        raise ValueError
+    return value
+
+
+def _number(low: float, high: float) -> Kind:
+    return Kind(f"a number from {low:g} to {high:g}", lambda value: _within(float(value), low, high))
+
+
+def _whole(low: int, high: int) -> Kind:
+    return Kind(f"a whole number from {low} to {high}", lambda value: _within(int(str(value)), low, high))
+
+
+def _choice(*names: str) -> Kind:
+    return Kind(" or ".join(names), lambda value: names[names.index(value)])
+
+
+def _prompt(value: str) -> str:
+    _within(len(str.encode(value).decode()), 0, limits.PROMPT_CHARACTERS)
+    return value
+
+
+def _size(value: str | Iterable[int]) -> tuple[int, int]:
+    sides = re.split(r"[xX\u00d7]", value) if isinstance(value, str) else value
+    width, height = (_within(int(str(side)), 8, limits.SIDE) for side in sides)
+    _within(width * height, 0, limits.PIXELS)
+    return width, height
+
+
+def _frames(value: str | int | range | tuple[int, int]) -> range:
+    if not isinstance(value, range):
+        ends = [
+            int(str(end))
+            for end in (value if isinstance(value, tuple) else re.split(r"[-\u2013]", str(value), maxsplit=1))
+        ]
+        value = range(ends[0], ends[-1] + 1)
+    if not value or value.start < 0 or value.step < 0:
+        raise ValueError
+    return value
+
+
+def _rate(value: str | float | Fraction) -> Fraction:
+    rate = Fraction(value) if "/" in str(value) else Fraction(_within(float(value), 0, 1000)).limit_denominator(1001)
+    # 23.976, 29.97 and 59.94 are how people write the broadcast rates.
+    broadcast = [Fraction(1000 * whole, 1001) for whole in (24, 30, 48, 60, 120)]
+    return Fraction(_within(next((b for b in broadcast if math.isclose(b, rate, rel_tol=2e-4)), rate), 0.01, 1000))
+
+
+_NAME = Kind("a name or a path", os.fspath)
+PROMPT = Kind(f"text of at most {limits.PROMPT_CHARACTERS} characters", _prompt)
+_SIZE = Kind(f"WIDTHxHEIGHT, each from 8 to {limits.SIDE}, and {limits.PIXELS:,} pixels at most", _size)
+
+
+def _option(default: Any, group: str, kind: Kind, metavar: str, text: str) -> Any:
+    return field(default=default, metadata={"group": group, "kind": kind, "metavar": metavar, "help": text})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The keyword options of `render`, `make_look` and `preview`. None leaves the choice to meshreel."""
+
+    camera: str | None = _option(
+        None,
+        SHOT,
+        _NAME,
+        "NAME",
+        "one of the file's, or fixed, orbit, dolly or follow (default: the file's first, else a well-framed one)",
+    )
+    fps: Fraction | None = _option(
+        None,
+        OUTPUT,
+        Kind("a rate from 0.01 to 1000, such as 25 or 24000/1001", _rate),
+        "RATE",
+        f"frames per second (default: the file's, else {DEFAULT_FPS})",
+    )
+    duration: float | None = _option(
+        None, SHOT, _number(0.001, 1e6), "SECONDS", "a longer one loops the clip (default: the clip's length)"
+    )
+    frames: range | None = _option(
+        None,
+        OUTPUT,
+        Kind("a frame or a range such as 17-28", _frames),
+        "A-B",
+        "only these frames, counted from 0, both ends included",
+    )
+    size: tuple[int, int] | None = _option(
+        None, OUTPUT, _SIZE, "WxH", "in pixels (default: the model's native area, in the camera's aspect)"
+    )
+
+    model: str | None = _option(
+        None,
+        LOOK,
+        _NAME,
+        "NAME",
+        f"a hub id, a diffusers folder, or pocket (default: the look's, else {DEFAULT_MODEL})",
+    )
+    controlnet: str | None = _option(
+        None,
+        LOOK,
+        _NAME,
+        "NAME",
+        f"a depth ControlNet's hub id or folder (default: the model folder's own, else {DEFAULT_CONTROLNET})",
+    )
+    preset: str = _option("thesis", LOOK, _choice("thesis"), "NAME", "thesis is the method as published")
+    sources: str | None = _option(
+        None,
+        LOOK,
+        _NAME,
+        "SCENE",
+        "a scene whose cameras and poses are the source views (default: placed automatically)",
+    )
+    negative: str | None = _option(
+        None, LOOK, PROMPT, "TEXT", "what to steer away from (default: the look's, else nothing)"
+    )
+    seed: int = _option(0, LOOK, _whole(0, 2**64 - 1), "N", "another seed gives another picture")
+    steps: int = _option(15, LOOK, _whole(1, 1000), "N", "denoising steps in a whole schedule")
+    guidance: float | None = _option(
+        None,
+        LOOK,
+        _number(1, 100),
+        "X",
+        f"how closely to follow the prompt; 1 is off (default: the model's own, else {DEFAULT_GUIDANCE})",
+    )
+    depth_strength: float = _option(1.0, LOOK, _number(0, 10), "X", "how closely to follow the geometry")
+    device: str | None = _option(
+        None, LOOK, Kind("cpu, mps, cuda or cuda:N", str), "NAME", "cpu, mps, cuda or cuda:N (default: the fastest)"
+    )
+    batch_size: int | None = _option(
+        None, LOOK, _whole(1, 1024), "N", "pictures denoised at once (default: by device and size)"
+    )
+
+    method: str = _option(
+        "feature-texture", FRAMES, _choice("feature-texture"), "NAME", "how frames are kept consistent"
+    )
+    consistency: float = _option(
+        0.7, FRAMES, _number(0, 1), "X", "higher is steadier; lower lets light change with the view"
+    )
+    denoise: float = _option(
+        0.6, FRAMES, _number(0, 1), "X", "the share of the steps that each frame runs; lower stays nearer the texture"
+    )
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            value = getattr(self, option.name)
+            if value is not None:
+                value = checked(f"--{option.name.replace('_', '-')}", option.metadata["kind"], value)
+            object.__setattr__(self, option.name, option.default if value is None else value)
+
+
+def checked(name: str, kind: Kind, value: object) -> Any:
+    try:
+        return kind.convert(value)
+    except (ValueError, TypeError, ArithmeticError) as error:
+        raise MeshreelError(f"{name} must be {kind.expected}, not {value!r:.80}.") from error
