@@ -1,0 +1,1 @@
+"""Rasterising, the atlas, and the maps between a surface and its pictures."""

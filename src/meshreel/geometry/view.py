@@ -1,0 +1,93 @@
+"""One posed mesh seen by one camera, rasterised once. Every other map of the view derives from this."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from meshreel.geometry.raster import Fragments, Size, SurfacePoints, rasterise
+from meshreel.scene.arrays import Floats, Ints
+from meshreel.scene.camera import Camera
+from meshreel.scene.scene import Viewpoint
+
+# Samples per pixel along each axis.
+SUPERSAMPLING = 2
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    camera: Camera
+    size: Size
+    faces: Tensor  # [F, 3]
+    corners: Tensor  # [F, 3, 3] in camera space
+    fragments: Fragments  # at SUPERSAMPLING times `size`
+
+    def resolve(self, samples: Tensor) -> Tensor:  # [P, C] -> [C, H, W]
+        """Average the covered samples into pixels. The result is premultiplied by `alpha`."""
+        return F.avg_pool2d(self.fragments.to_image(samples), SUPERSAMPLING)
+
+    @cached_property
+    def alpha(self) -> Tensor:  # [1, H, W]
+        return F.avg_pool2d(self.fragments.mask[None].float(), SUPERSAMPLING)
+
+    @cached_property
+    def normals(self) -> Tensor:  # [F, 3] in camera space, twice the face's area long
+        return torch.linalg.cross(self.corners[:, 1] - self.corners[:, 0], self.corners[:, 2] - self.corners[:, 0])
+
+    @cached_property
+    def sides(self) -> Tensor:  # [F]
+        """1 where the camera sees a face's front and -1 where it sees its back."""
+        towards = -self.normals[:, 2] if self.camera.is_orthographic else (self.normals * self.corners[:, 0]).sum(1)
+        return -towards.sign()
+
+    def pixel_extent(self, depth: Tensor) -> Tensor:
+        """The height that one pixel spans, in scene units, at each depth."""
+        extent = 2 / (abs(self.camera.camera_to_clip[1, 1]) * self.size[1])
+        return torch.full_like(depth, extent) if self.camera.is_orthographic else depth * extent
+
+    def facing(self, faces: Tensor, positions: Tensor) -> Tensor:  # [P], [P, 3] in camera space -> [P]
+        """How much of its area a face shows at a point: 1 when parallel to the picture, and 0 edge-on."""
+        normals = unit(self.normals.index_select(0, faces))
+        return (normals[:, 2] if self.camera.is_orthographic else (normals * positions).sum(1) / positions[:, 2]).abs()
+
+    def cells(self, size: Size) -> tuple[Tensor, SurfacePoints]:
+        """The cells of a coarser grid that have surface at their centre, as flat indices [P], and that surface."""
+        face = self.fragments.face
+        rows, columns = (
+            (2 * torch.arange(coarse, device=face.device) + 1) * fine // (2 * coarse)
+            for coarse, fine in zip(size[::-1], face.shape, strict=True)
+        )
+        samples = (rows[:, None] * face.shape[1] + columns).flatten()
+        cells = (face.flatten()[samples] >= 0).nonzero().squeeze(1)
+        return cells, self.fragments.points[torch.searchsorted(self.fragments.pixels, samples[cells])]
+
+
+def to_clip(camera: Camera, points: Tensor) -> Tensor:  # [..., 3] in camera space -> [..., 4]
+    matrix = points.new_tensor(camera.camera_to_clip)
+    return points @ matrix[:, :3].T + matrix[:, 3]
+
+
+def see(viewpoint: Viewpoint, size: Size, device: torch.device) -> View:
+    """The camera keeps its vertical extent, and takes the aspect of `size`."""
+    return see_mesh(viewpoint.pose.vertices, viewpoint.pose.faces, viewpoint.camera, size, device)
+
+
+def see_mesh(vertices: Floats, faces: Ints, camera: Camera, size: Size, device: torch.device) -> View:
+    camera = camera.with_aspect(size[0] / size[1])
+    # Moving to camera space in float64 keeps scenes far from the origin exact on devices without float64.
+    points = torch.from_numpy(camera.to_camera_space(vertices)).float().to(device)
+    triangles = torch.from_numpy(faces).to(device)
+    samples = (size[0] * SUPERSAMPLING, size[1] * SUPERSAMPLING)
+    fragments = rasterise(gather_corners(to_clip(camera, points), triangles), samples, camera.near, camera.far)
+    return View(camera, size, triangles, gather_corners(points, triangles), fragments)
+
+
+def gather_corners(values: Tensor, faces: Tensor) -> Tensor:  # [V, C], [F, 3] -> [F, 3, C]
+    return values.index_select(0, faces.flatten()).unflatten(0, (-1, 3))
+
+
+def unit(vectors: Tensor) -> Tensor:  # [..., 3]
+    """Normalise at any scale of scene. Zero vectors stay zero."""
+    return F.normalize(vectors, dim=-1, eps=1e-30)
