@@ -1,0 +1,120 @@
+"""The project's one attention processor, and what it can be asked to do: record features, or inject them.
+
+Batches hold the guidance halves first: G halves of B pictures each. N is heads, L tokens and D a head's width.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from diffusers.models.attention_processor import Attention
+from torch import Tensor
+
+# Takes a layer's number and its queries, keys and values [G * B, N, L, D], and gives its output in that shape.
+Attend = Callable[[int, Tensor, Tensor, Tensor], Tensor]
+
+
+def plain(layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    return F.scaled_dot_product_attention(query, key, value)
+
+
+class Processor:
+    """Self-attention, with its core left to `attend`."""
+
+    def __init__(self, layer: int) -> None:
+        self.layer = layer
+        self.attend: Attend = plain
+
+    def __call__(
+        self, attn: Attention, hidden_states: Tensor, encoder_hidden_states: None = None, attention_mask: None = None
+    ) -> Tensor:  # [G * B, L, C]
+        query, key, value = (
+            project(hidden_states).unflatten(2, (attn.heads, -1)).transpose(1, 2)
+            for project in (attn.to_q, attn.to_k, attn.to_v)
+        )
+        output: Tensor = attn.to_out[0](self.attend(self.layer, query, key, value).transpose(1, 2).flatten(2))
+        return output
+
+
+class LayerFeatures(NamedTuple):
+    """One picture's features in one layer, each [G, N, L, D]. Keys and values are kept already projected."""
+
+    key: Tensor
+    value: Tensor
+    output: Tensor
+
+
+Features = Mapping[int, LayerFeatures]
+
+
+@dataclass
+class Recorder:
+    """Ordinary attention that keeps one picture's features (eq. 5.6)."""
+
+    features: dict[int, LayerFeatures] = field(default_factory=dict)
+
+    def __call__(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        self.features[layer] = LayerFeatures(key, value, plain(layer, query, key, value))
+        return self.features[layer].output
+
+
+class Correspondence(NamedTuple):
+    """Baking K sources' features and rendering them to a picture, as one map over the sources' joined tokens."""
+
+    index: Tensor  # [L, K]
+    weights: Tensor  # [L, K]; a row sums to 1, or to 0 where no source sees the surface
+
+
+@dataclass(frozen=True)
+class Injector:
+    """Cross-image attention and feature-texture injection (eq. 4.5). The guidance halves never mix."""
+
+    sources: Mapping[int, Features]
+    picks: Sequence[tuple[int, ...]]  # for each picture, its sources
+    correspondences: Sequence[Mapping[int, Correspondence]] = ()  # for each picture, by a layer's token count
+    alpha: float = 0.0
+
+    def __call__(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        query, key, value = (part.unflatten(0, (-1, len(self.picks))) for part in (query, key, value))
+        outputs = []
+        # Neighbouring pictures with the same sources share one fused call, which needs no mask.
+        for picks, group in itertools.groupby(range(len(self.picks)), self.picks.__getitem__):
+            pictures = list(group)
+            rows, sources = slice(pictures[0], pictures[-1] + 1), [self.sources[pick][layer] for pick in picks]
+            keys = _extend(key[:, rows], [source.key for source in sources])
+            values = _extend(value[:, rows], [source.value for source in sources])
+            output = plain(layer, query[:, rows].flatten(0, 1), keys, values).unflatten(0, (-1, len(pictures)))
+            if self.alpha and sources:
+                maps = [self.correspondences[picture][query.shape[3]] for picture in pictures]
+                index, weights = (torch.stack(column) for column in zip(*maps, strict=True))
+                output = blend_features(
+                    output, torch.cat([s.output for s in sources], dim=2), index, self.alpha * weights
+                )
+            outputs.append(output)
+        return torch.cat(outputs, dim=1).flatten(0, 1)
+
+
+def _extend(own: Tensor, others: Sequence[Tensor]) -> Tensor:  # [G, B, N, L, D], [G, N, S, D] each
+    return torch.cat([own, *(other[:, None].expand(-1, own.shape[1], -1, -1, -1) for other in others)], dim=3).flatten(
+        0, 1
+    )
+
+
+def blend_features(
+    own: Tensor,  # [G, B, N, L, D]
+    sources: Tensor,  # [G, N, S, D]
+    index: Tensor,  # [B, L, K]
+    weights: Tensor,  # [B, L, K], alpha included
+) -> Tensor:  # [G, B, N, L, D]
+    """own + mask * alpha * (rendered - own). The output projection is linear, so blending before it is exact."""
+    weights = weights.to(own.dtype)[:, None]
+    blended = own * (1 - weights.sum(3, keepdim=True))
+    for column in range(index.shape[2]):
+        rendered = sources.index_select(2, index[..., column].flatten()).unflatten(2, index.shape[:2]).transpose(1, 2)
+        blended.addcmul_(rendered, weights[..., column, None])
+    return blended

@@ -1,0 +1,127 @@
+"""Loads a model and its ControlNet, after checking from their configs alone that they fit together."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import torch
+from diffusers import AutoencoderKL, ControlNetModel, DDIMScheduler, UNet2DConditionModel
+from safetensors import SafetensorError
+from transformers import CLIPTextModel, CLIPTokenizer
+
+from meshreel.diffusion import hub
+from meshreel.diffusion.ddim import PREDICTIONS
+from meshreel.diffusion.devices import choose_device, choose_dtype
+from meshreel.diffusion.model import Model
+from meshreel.diffusion.text import TextEncoder
+from meshreel.errors import MeshreelError
+from meshreel.settings import DEFAULT_CONTROLNET, DEFAULT_GUIDANCE
+
+log = logging.getLogger(__name__)
+
+# A U-Net with a level this wide takes about a minute a frame, or more, on a CPU.
+SLOW_ON_CPU_CHANNELS = 512
+
+
+def load_model(name: str, controlnet: str | None = None, device: str | None = None) -> Model:
+    """Without `controlnet`, takes the model folder's own, or else SD 1.5's depth ControlNet."""
+    target = choose_device(device)
+    main = hub.locate(name, hub.PIPELINE)
+    unet_config = _config(main.folder / "unet/config.json")
+    if unet_config.get("addition_embed_type") or unet_config.get("class_embed_type"):
+        raise MeshreelError(f"{name} is an SDXL-style model. Give one of the Stable Diffusion 1 or 2 family.")
+    own = controlnet is None and "controlnet/config.json" in main.files
+    control = main if own else hub.locate(controlnet or DEFAULT_CONTROLNET, hub.CONTROLNET)
+    part = "controlnet/" if own else ""
+    _check_fit(
+        name,
+        control.name,
+        unet_config,
+        _config(main.folder / "vae/config.json"),
+        _config(control.folder / part / "config.json"),
+    )
+    if target.type == "cpu" and max(unet_config.get("block_out_channels", [0])) >= SLOW_ON_CPU_CHANNELS:
+        log.warning("On a CPU, %s is slow: expect minutes for each frame. `--model pocket` is quick.", name)
+    sources = [main] if own else [main, control]
+    if pending := {source.name: sum(source.pending.values()) for source in sources if source.pending}:
+        size = sum(pending.values())
+        amount = f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
+        log.warning("Downloading %s, once, for %s.", amount, " and ".join(pending))
+    for source in sources:
+        source.download()
+
+    card = _config(main.folder / hub.CARD) if hub.CARD in main.files else {}
+    try:
+        tokenizer = CLIPTokenizer.from_pretrained(main.folder / "tokenizer")
+        return Model(
+            name=_lasting_name(name),
+            controlnet_name=controlnet and _lasting_name(controlnet),
+            scheduler=_scheduler(name, _config(main.folder / "scheduler/scheduler_config.json")),
+            unet=load_network(UNet2DConditionModel, main, "unet/", target),
+            controlnet=load_network(ControlNetModel, control, part, target),
+            vae=load_network(AutoencoderKL, main, "vae/", target),
+            text=TextEncoder(tokenizer, load_network(CLIPTextModel, main, "text_encoder/", target)),
+            guidance=float(card.get("guidance", DEFAULT_GUIDANCE)),
+            words=card.get("words", {}),
+        )
+    except (OSError, ValueError, SafetensorError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise MeshreelError(
+            f"{name} cannot be loaded: {cause}\nIts files may be damaged: copy or download them again."
+        ) from error
+
+
+def _lasting_name(name: str) -> str:
+    """A look names its model, and may be used from another folder."""
+    folder = hub.local_folder(name)
+    return name if folder is None or name == "pocket" else str(folder.absolute())
+
+
+def _config(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise MeshreelError(f"{path} is missing or is not a model's config: {error}") from error
+
+
+def _check_fit(
+    name: str, control_name: str, unet: dict[str, Any], vae: dict[str, Any], control: dict[str, Any]
+) -> None:
+    if vae.get("_class_name", "AutoencoderKL") != "AutoencoderKL":
+        raise MeshreelError(f"The VAE of {name} is a {vae['_class_name']}. Give a model with an AutoencoderKL.")
+    if unet.get("in_channels", 4) != vae.get("latent_channels", 4):
+        raise MeshreelError(f"{name} takes extra input channels, as inpainting models do. Give a text-to-image model.")
+    if control.get("_class_name", "ControlNetModel") != "ControlNetModel":
+        raise MeshreelError(f"{control_name} is a {control['_class_name']}. Give a depth ControlNet to --controlnet.")
+    pairs = {
+        key: (unet.get(key), control.get(key))
+        for key in ("in_channels", "cross_attention_dim", "block_out_channels", "layers_per_block")
+    }
+    pairs["VAE levels"] = (
+        len(vae.get("block_out_channels", [0])),
+        len(control.get("conditioning_embedding_out_channels", [0] * 4)),
+    )
+    for key, (ours, theirs) in pairs.items():
+        if ours != theirs:
+            raise MeshreelError(
+                f"The ControlNet {control_name} does not fit {name}: its {key} is {theirs}, not {ours}.\n"
+                "Give a depth ControlNet of the model's own family to --controlnet."
+            )
+
+
+def _scheduler(name: str, config: dict[str, Any]) -> Any:
+    """DDIM on the model's own noise levels, whichever sampler it ships with."""
+    scheduler: Any = DDIMScheduler.from_config(config | {"clip_sample": False})
+    prediction = scheduler.config.prediction_type
+    if prediction not in PREDICTIONS:
+        raise MeshreelError(f"{name} predicts {prediction!r}. Give a model that predicts {' or '.join(PREDICTIONS)}.")
+    return scheduler
+
+
+def load_network(kind: Any, source: hub.Source, part: str, device: torch.device) -> Any:
+    half = any(".fp16" in file for file in hub.weights_in(source.files, part))
+    network = kind.from_pretrained(
+        source.folder / part, dtype=choose_dtype(device), use_safetensors=True, variant="fp16" if half else None
+    )
+    return network.to(device).requires_grad_(False)
