@@ -1,0 +1,1 @@
+"""The two stages of the method, composed from geometry and diffusion. Nothing here knows of files."""
