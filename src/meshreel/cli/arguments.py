@@ -1,0 +1,83 @@
+"""The commands' arguments. This imports nothing heavy, so that `--help` answers at once."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any, NoReturn
+
+from meshreel.settings import FRAMES, LOOK, OUTPUT, SHOT, Settings
+
+_TITLES = {SHOT: "the shot", OUTPUT: "the video", LOOK: "the model and the look", FRAMES: "consistency"}
+_EXAMPLES = """examples:
+  meshreel demo
+  meshreel render example:turntable "blue marble" --model pocket
+  meshreel render fox.glb "a red fox in snow" --clip Run -o fox.mp4"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}\nSee `{self.prog} --help`.\n")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"meshreel {version('meshreel')}")
+        parser.exit()
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(
+        prog="meshreel",
+        description="Turn an animated 3D scene and a prompt into a video.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, text: str, output: str | None, groups: Sequence[str] = ()) -> argparse.ArgumentParser:
+        sub: argparse.ArgumentParser = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+        sub.set_defaults(command=name)
+        if name != "demo":
+            sub.add_argument(
+                "scene", metavar="SCENE", help="a .glb or .gltf file, or example:walk, :cloth or :turntable"
+            )
+            sub.add_argument(
+                "--clip", action="append", default=[], metavar="NAME", help="a clip of the file; may repeat"
+            )
+        if output:
+            sub.add_argument("-o", "--output", metavar="PATH", help=output)
+        for group in groups:
+            _add_settings(sub, group)
+        return sub
+
+    video = "an .mp4, or a folder of PNG frames if it ends in / (default: {}.mp4)"
+    command("demo", "render an example offline, with the clay beside the result", video.format("meshreel-demo"))
+    render = command("render", "make a video from a prompt or a saved look", video.format("SCENE"), list(_TITLES))
+    render.add_argument("prompt", nargs="?", metavar="PROMPT", help="what the video shows (default: the look's)")
+    render.add_argument("--look", metavar="FILE", help="a saved look, in place of making one")
+    look = command("look", "make a look and a picture of it", "a .look file (default: SCENE.look)", [SHOT, LOOK])
+    look.add_argument("prompt", metavar="PROMPT", help="what the objects look like")
+    command("preview", "render the shot in clay, without a model", video.format("SCENE-preview"), [SHOT, OUTPUT])
+    info = command("info", "list the clips, cameras and objects of a scene, or describe a .look file", None)
+    info.add_argument("--json", action="store_true", help="print JSON")
+
+    if arguments and arguments[0] in commands.choices:
+        # Only this way may an optional prompt follow an option.
+        chosen: argparse.ArgumentParser = commands.choices[arguments[0]]
+        return chosen.parse_intermixed_args(arguments[1:])
+    return parser.parse_args(arguments or ["--help"])
+
+
+def _add_settings(parser: argparse.ArgumentParser, group: str) -> None:
+    section = parser.add_argument_group(_TITLES[group])
+    for option in fields(Settings):
+        if option.metadata["group"] == group:
+            text = option.metadata["help"] + ("" if option.default is None else f" (default: {option.default})")
+            section.add_argument(f"--{option.name.replace('_', '-')}", metavar=option.metadata["metavar"], help=text)
+
+
+def settings_in(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {option.name: getattr(arguments, option.name) for option in fields(Settings) if option.name in arguments}

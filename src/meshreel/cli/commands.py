@@ -1,0 +1,78 @@
+"""What each command does. Each returns the text for standard output."""
+
+import json
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from meshreel.cli.arguments import settings_in
+from meshreel.errors import MeshreelError
+from meshreel.jobs import api
+from meshreel.jobs import demo as demonstration
+from meshreel.jobs.files import replacing
+from meshreel.jobs.info import describe
+from meshreel.progress import Progress
+from meshreel.scene.load import EXAMPLE, load_scene
+
+
+def demo(arguments: Namespace, progress: Progress) -> str:
+    return str(demonstration.demo(progress).save(arguments.output or "meshreel-demo.mp4"))
+
+
+def render(arguments: Namespace, progress: Progress) -> str:
+    scene = load_scene(arguments.scene, clip=arguments.clip)
+    video = api.render(scene, arguments.prompt, look=arguments.look, progress=progress, **settings_in(arguments))
+    return str(video.save(_output(arguments, ".mp4")))
+
+
+def preview(arguments: Namespace, progress: Progress) -> str:
+    video = api.preview(load_scene(arguments.scene, clip=arguments.clip), progress=progress, **settings_in(arguments))
+    return str(video.save(_output(arguments, "-preview.mp4")))
+
+
+def look(arguments: Namespace, progress: Progress) -> str:
+    # The picture keeps the look's whole name, since fox.png may well be the scene's own texture.
+    path = Path(_output(arguments, ".look"))
+    picture = Path(f"{path}.png")
+    if path.suffix.lower() != ".look":
+        raise MeshreelError(f"Cannot write {path}: a look's name ends in .look.")
+    scene = load_scene(arguments.scene, clip=arguments.clip)
+    with replacing(picture) as partial_picture, replacing(path) as partial_look:
+        made = api.make_look(scene, arguments.prompt, progress=progress, **settings_in(arguments))
+        partial_look.write_bytes(made.to_bytes())
+        Image.fromarray(made.picture()).save(partial_picture, format="PNG")
+    return f"{path}\n{picture}"
+
+
+def info(arguments: Namespace, progress: Progress) -> str:
+    facts = describe(arguments.scene, arguments.clip)
+    if arguments.json:
+        return json.dumps(facts, indent=2)
+    lines = []
+    for key, value in facts.items():
+        if isinstance(value, list) and all(isinstance(row, dict) for row in value):
+            lines += [f"{key}:{'' if value else ' none'}", *(f"  {_row(row)}" for row in value)]
+        elif value not in (None, ""):
+            lines.append(_fact(key, value))
+    return "\n".join(lines)
+
+
+def _row(row: dict[str, Any]) -> str:
+    facts = [key if value is True else _fact(key, value) for key, value in row.items() if key != "name" and value]
+    return f"{_plain(row['name'])}  ({', '.join(facts)})" if facts else _plain(row["name"])
+
+
+def _fact(key: str, value: object) -> str:
+    return f"{key.replace('_', ' ')}: {_plain(value)}{' s' if key == 'duration' else ''}"
+
+
+def _plain(value: object) -> str:
+    """Names come from files, and must not steer the terminal."""
+    text = f"{value:.4g}" if isinstance(value, float) else str(value)
+    return text if text.isprintable() else repr(text)
+
+
+def _output(arguments: Namespace, ending: str) -> str:
+    return str(arguments.output or Path(arguments.scene.removeprefix(EXAMPLE)).stem + ending)

@@ -1,0 +1,33 @@
+"""Progress and warnings, on standard error."""
+
+import logging
+import sys
+from typing import Any
+
+from tqdm import tqdm
+
+
+class Console(logging.Handler):
+    """A log handler and a `Progress` callback, so that warnings never tear a bar."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._bar: tqdm[Any] | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(record.getMessage(), file=sys.stderr)
+
+    def __call__(self, task: str, done: int, total: int) -> None:
+        if self._bar is None:
+            layout = "{desc:<10} {percentage:3.0f}% {bar:24} {n}/{total}, {elapsed} gone, {remaining} left"
+            # Frames come in batches, so time left follows the mean rate. A log file gets few updates.
+            interval = 0.1 if sys.stderr.isatty() else 10
+            self._bar = tqdm(desc=task, total=total, bar_format=layout, smoothing=0, mininterval=interval, miniters=1)
+        self._bar.update(done - self._bar.n)
+        if done == total:
+            self.close()
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        self._bar = None

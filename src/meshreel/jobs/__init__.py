@@ -1,0 +1,1 @@
+"""The public operations, and the files that they read and write."""

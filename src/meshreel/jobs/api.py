@@ -1,0 +1,152 @@
+"""The public operations. Each checks its input at once, and imports torch and loads a model only to do real work."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from meshreel.errors import MeshreelError
+from meshreel.jobs.look import Look, load_look
+from meshreel.jobs.video import Pixels, Video
+from meshreel.progress import Progress, silent
+from meshreel.scene.binding import match_objects
+from meshreel.scene.load import load_scene, read_scene
+from meshreel.scene.names import listing
+from meshreel.scene.scene import Scene, SceneObject
+from meshreel.scene.shot import Shot, make_shot
+from meshreel.settings import PROMPT, Settings, checked
+
+if TYPE_CHECKING:
+    from meshreel.diffusion.model import Model
+    from meshreel.methods.appearance import Guide
+
+log = logging.getLogger(__name__)
+
+PathLike = str | os.PathLike[str]
+
+
+def make_look(
+    scene: Scene | PathLike,
+    prompt: str,
+    *,
+    model: Model | PathLike | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> Look:
+    """Stage 1: paint a scene's objects from a prompt. `options` are those of `Settings`."""
+    return Job(scene, prompt, None, model, progress, options).look
+
+
+def render(
+    scene: Scene | PathLike,
+    prompt: str | None = None,
+    *,
+    look: Look | PathLike | None = None,
+    model: Model | PathLike | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> Video:
+    """Both stages, or stage 2 alone with a `look`. The work starts when the video is saved or iterated."""
+    job = Job(scene, prompt, look, model, progress, options)
+    return Video(job.numbers, job.shot.fps, job.frames)
+
+
+def preview(scene: Scene | PathLike, *, progress: Progress = silent, **options: Any) -> Video:
+    """The shot in grey clay, without a model."""
+    settings = Settings(**options)
+    shot = _shot(scene, settings)
+    numbers = shot.select(settings.frames)
+
+    def frames() -> Iterator[Pixels]:
+        from meshreel.jobs.pictures import clay_frames
+
+        return _counted(clay_frames(shot, numbers), "Preview", len(numbers), progress)
+
+    return Video(numbers, shot.fps, frames)
+
+
+class Job:
+    """One request. Its model and its look are made when first needed, and then kept."""
+
+    def __init__(
+        self,
+        scene: Scene | PathLike,
+        prompt: str | None,
+        look: Look | PathLike | None,
+        model: Model | PathLike | None,
+        progress: Progress,
+        options: dict[str, Any],
+    ) -> None:
+        if model is None or isinstance(model, str | os.PathLike):
+            options, model = options | {"model": model}, None
+        self.settings, self._model, self._progress = Settings(**options), model, progress
+        if look is None and not checked("The prompt", PROMPT, prompt or "").strip():
+            raise MeshreelError('Give a prompt, such as "a red fox in snow", or a saved look with --look.')
+        if look is not None and self.settings.sources is not None:
+            raise MeshreelError("--sources places the views of a new look. Leave out either it or --look.")
+        self.shot = _shot(scene, self.settings)
+        self.numbers = self.shot.select(self.settings.frames)
+        self._look = look if look is None or isinstance(look, Look) else load_look(look)
+        self._prompt: str = checked("The prompt", PROMPT, prompt or (self._look.prompt if self._look else ""))
+        self._sources = None if self.settings.sources is None else read_scene(self.settings.sources)
+        if self._look:
+            _check_fit(self.shot.scene, self._look.appearance.objects, "The look" if self._look is look else str(look))
+        if self._sources and not self._sources.cameras:
+            raise MeshreelError(
+                f"{self.settings.sources}: It has no cameras to use as source views. Export it with them."
+            )
+        if self._sources and self._sources.objects:
+            _check_fit(self.shot.scene, self._sources.objects, str(self.settings.sources))
+
+    @cached_property
+    def model(self) -> Model:
+        from meshreel.jobs.stages import open_model
+
+        return self._model or open_model(self.settings, self._look)
+
+    @cached_property
+    def guide(self) -> Guide:
+        from meshreel.jobs.stages import make_guide
+
+        inherited = self._look.appearance.guide.negative if self._look else ""
+        negative = inherited if self.settings.negative is None else self.settings.negative
+        return make_guide(self.model, self._prompt, negative, self.settings)
+
+    @cached_property
+    def look(self) -> Look:
+        from meshreel.jobs.stages import stage_one
+
+        return self._look or stage_one(self.model, self.shot, self._sources, self.guide, self.settings, self._progress)
+
+    def frames(self) -> Iterator[Pixels]:
+        from meshreel.jobs.stages import stage_two
+
+        frames = stage_two(self.model, self.shot, self.look, self.guide, self.settings, self.numbers)
+        return _counted(frames, "Frames", len(self.numbers), self._progress)
+
+
+def _shot(scene: Scene | PathLike, settings: Settings) -> Shot:
+    loaded = scene if isinstance(scene, Scene) else load_scene(scene)
+    return make_shot(loaded, settings.camera, settings.fps, settings.duration, settings.size)
+
+
+def _check_fit(scene: Scene, known: tuple[SceneObject, ...], label: str) -> None:
+    matches = match_objects(scene.objects, known)
+    strangers = [o.name for o, match in zip(scene.objects, matches, strict=True) if match is None]
+    if len(strangers) == len(scene.objects):
+        raise MeshreelError(
+            f"{label} fits no object in {scene.name}: it has {listing([o.name for o in known])}.\n"
+            "Objects are recognised by their triangles, so use the same meshes, or make a new look."
+        )
+    if strangers:
+        log.warning("%s does not cover %s, which the model will paint anew in each frame.", label, listing(strangers))
+
+
+def _counted(frames: Iterator[Pixels], task: str, total: int, progress: Progress) -> Iterator[Pixels]:
+    progress(task, 0, total)
+    for done, frame in enumerate(frames, 1):
+        progress(task, done, total)
+        yield frame

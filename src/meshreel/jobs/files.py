@@ -1,0 +1,35 @@
+"""Writing that never harms what is already there: results are made aside, and moved into place when whole."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from meshreel.errors import MeshreelError
+
+
+@contextmanager
+def staging(folder: Path, label: object) -> Iterator[Path]:
+    """A temporary folder whose files move into `folder` if the block succeeds. Entering tests that it can."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".meshreel-", dir=folder) as aside:
+            yield Path(aside)
+            for made in sorted(Path(aside).iterdir()):
+                made.replace(folder / made.name)
+    except OSError as error:
+        cause = (
+            "a file stands where a folder is needed" if isinstance(error, FileExistsError) else error.strerror or error
+        )
+        raise MeshreelError(f"Cannot write {label}: {cause}.") from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary file that takes the place of `path` if the block succeeds."""
+    target = path.expanduser().resolve()
+    with staging(target.parent, path) as aside:
+        if target.is_dir():
+            raise MeshreelError(f"Cannot write {path}: it is a folder.")
+        (aside / target.name).touch()
+        yield aside / target.name

@@ -1,0 +1,49 @@
+"""What a scene or a look holds, as plain data."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from meshreel.jobs.look import load_look
+from meshreel.scene.load import load_scene
+from meshreel.scene.scene import SceneObject
+from meshreel.scene.shot import frame_count, frame_rate
+
+
+def describe(source: str, clips: list[str]) -> dict[str, Any]:
+    if Path(source).suffix.lower() == ".look":
+        look = load_look(source)
+        appearance = look.appearance
+        return {
+            "kind": "look",
+            **asdict(appearance.guide),
+            **asdict(look.recipe),
+            "steps": len(appearance.trajectory.alphas),
+            "source_views": len(appearance.sources),
+            "texture_size": list(appearance.atlas.size),
+            "objects": _objects(appearance.objects),
+        }
+    scene = load_scene(source, clip=clips)
+    return {
+        "kind": "scene",
+        "duration": scene.duration,
+        "fps": float(frame_rate(scene)),
+        "frames": frame_count(scene.duration, frame_rate(scene)),
+        "triangles": len(scene.faces),
+        "clips": [
+            {"name": name, "duration": length, "playing": name in scene.playing} for name, length in scene.clips.items()
+        ],
+        "cameras": [
+            {
+                "name": name,
+                "projection": "orthographic" if path(0).is_orthographic else "perspective",
+                "aspect": path(0).aspect,
+            }
+            for name, path in scene.cameras.items()
+        ],
+        "objects": _objects(scene.objects),
+    }
+
+
+def _objects(objects: tuple[SceneObject, ...]) -> list[dict[str, Any]]:
+    return [{"name": o.name, "triangles": len(o.faces)} for o in objects]

@@ -1,0 +1,174 @@
+"""A look, and its file: safetensors with JSON metadata. docs/look-format.md describes the format."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from meshreel import limits
+from meshreel.errors import MeshreelError
+from meshreel.geometry.atlas import Atlas
+from meshreel.jobs.files import replacing
+from meshreel.methods.appearance import Appearance, Guide, Trajectory
+from meshreel.scene.camera import Camera
+from meshreel.scene.load import check_file
+from meshreel.scene.scene import Pose, SceneObject, Viewpoint
+
+FORMAT_VERSION = 1
+_METADATA_KEY = "meshreel"
+# Each tensor's type and shape. A name stands for a length that must agree wherever it appears.
+_TENSORS: dict[str, tuple[str, tuple[str | int, ...]]] = {
+    "faces": ("int32", ("faces", 3)),
+    "atlas": ("float32", ("faces", 3, 2)),
+    "texture": ("uint8", ("texture height", "texture width", 3)),
+    "backdrop": ("uint8", ("height", "width", 3)),
+    "pose.vertices": ("float64", ("poses", "vertices", 3)),
+    "pose.shown": ("bool", ("poses", "objects")),
+    "source.pose": ("int32", ("views",)),
+    "source.world_to_camera": ("float64", ("views", 4, 4)),
+    "source.camera_to_clip": ("float64", ("views", 4, 4)),
+    "source.depth_range": ("float64", ("views", 2)),
+    "trajectory.alphas": ("float64", ("steps",)),
+    "trajectory.clean": ("float16", ("steps", "views", "channels", "latent height", "latent width")),
+    "trajectory.noise": ("float16", ("steps", "views", "channels", "latent height", "latent width")),
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What made a look, beside its prompt."""
+
+    model: str
+    controlnet: str | None
+    family: str
+    preset: str
+    seed: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Look:
+    """The appearance of some objects. It follows them into any clip, camera or file, and rendering never changes it."""
+
+    recipe: Recipe
+    appearance: Appearance
+
+    @property
+    def prompt(self) -> str:
+        return self.appearance.guide.prompt
+
+    def __repr__(self) -> str:
+        return f"Look({self.prompt!r}, model={self.recipe.model!r})"
+
+    def picture(self) -> NDArray[np.uint8]:  # [H, W, 3]
+        """The texture as each source view sees it, on one sheet."""
+        from meshreel.jobs.pictures import look_sheet
+
+        return look_sheet(self.appearance)
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        with replacing(Path(path)) as partial:
+            partial.write_bytes(self.to_bytes())
+        return Path(path)
+
+    def to_bytes(self) -> bytes:
+        appearance, sources = self.appearance, self.appearance.sources
+        poses = list(dict.fromkeys(source.pose for source in sources))
+        arrays: dict[str, Any] = {
+            "faces": np.concatenate([o.faces for o in appearance.objects]),
+            "atlas": appearance.atlas.uvs,
+            "texture": appearance.texture,
+            "backdrop": appearance.backdrop,
+            "pose.vertices": [pose.vertices for pose in poses],
+            "pose.shown": [pose.shown for pose in poses],
+            "source.pose": [poses.index(source.pose) for source in sources],
+            "source.world_to_camera": [source.camera.world_to_camera for source in sources],
+            "source.camera_to_clip": [source.camera.camera_to_clip for source in sources],
+            "source.depth_range": [(source.camera.near, source.camera.far) for source in sources],
+            **{f"trajectory.{name}": array for name, array in vars(appearance.trajectory).items()},
+        }
+        header = {
+            "version": FORMAT_VERSION,
+            "recipe": asdict(self.recipe),
+            "guide": asdict(appearance.guide),
+            "objects": [
+                {"name": o.name, "faces": len(o.faces), "vertices": o.vertex_count} for o in appearance.objects
+            ],
+        }
+        tensors = {name: np.ascontiguousarray(arrays[name], dtype) for name, (dtype, _) in _TENSORS.items()}
+        return safetensors.numpy.save(tensors, {_METADATA_KEY: json.dumps(header)})
+
+
+def load_look(path: str | os.PathLike[str]) -> Look:
+    try:
+        check_file(Path(path).expanduser())
+        with safetensors.safe_open(Path(path).expanduser(), "np") as file:
+            if _METADATA_KEY not in (file.metadata() or {}):
+                raise MeshreelError("It is not a look. Make one with `meshreel look`.")
+            header = json.loads(file.metadata()[_METADATA_KEY])
+            if header["version"] > FORMAT_VERSION:
+                raise MeshreelError(
+                    f"It has format version {header['version']}, from a newer meshreel. Upgrade meshreel."
+                )
+            return _build(header, {name: file.get_tensor(name) for name in _TENSORS})
+    except MeshreelError as error:
+        raise MeshreelError(f"{path}: {error}") from error
+    except OSError as error:
+        raise MeshreelError(f"{path}: It cannot be read: {error.strerror or error}.") from error
+    except (safetensors.SafetensorError, KeyError, ValueError, TypeError, IndexError) as error:
+        raise MeshreelError(f"{path}: It is not a look, or is damaged ({error}). Copy or make it again.") from error
+
+
+def _build(header: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> Look:
+    counts = [(int(entry["faces"]), int(entry["vertices"])) for entry in header["objects"]]
+    _check_tensors(
+        tensors, {"objects": len(counts), "faces": sum(f for f, _ in counts), "vertices": sum(v for _, v in counts)}
+    )
+    parts = np.split(tensors["faces"].astype(np.int64), np.cumsum([faces for faces, _ in counts])[:-1])
+    objects = tuple(
+        SceneObject(str(e["name"]), part, int(e["vertices"])) for e, part in zip(header["objects"], parts, strict=True)
+    )
+    if any(o.faces.min() < 0 or o.faces.max() >= o.vertex_count for o in objects):
+        raise ValueError("a face uses a vertex that is not there")
+    poses = [Pose(objects, *pose) for pose in zip(tensors["pose.vertices"], tensors["pose.shown"], strict=True)]
+    columns = (tensors[f"source.{name}"] for name in ("pose", "world_to_camera", "camera_to_clip", "depth_range"))
+    sources = tuple(
+        Viewpoint(poses[p], Camera(w, c, *depths.tolist())) for p, w, c, depths in zip(*columns, strict=True)
+    )
+    texture, guide, recipe = tensors["texture"], header["guide"], header["recipe"]
+    appearance = Appearance(
+        guide=Guide(
+            str(guide["prompt"]), str(guide["negative"]), float(guide["guidance"]), float(guide["depth_strength"])
+        ),
+        atlas=Atlas(tensors["atlas"], (texture.shape[1], texture.shape[0])),
+        texture=texture,
+        backdrop=tensors["backdrop"],
+        sources=sources,
+        trajectory=Trajectory(*(tensors[f"trajectory.{name}"] for name in ("alphas", "clean", "noise"))),
+    )
+    controlnet = recipe["controlnet"] and str(recipe["controlnet"])
+    return Look(
+        Recipe(str(recipe["model"]), controlnet, str(recipe["family"]), str(recipe["preset"]), int(recipe["seed"])),
+        appearance,
+    )
+
+
+def _check_tensors(tensors: dict[str, NDArray[Any]], lengths: dict[str, int]) -> None:
+    for name, (dtype, axes) in _TENSORS.items():
+        tensor = tensors[name]
+        expected = [
+            lengths.setdefault(a, n) if isinstance(a, str) else a for a, n in zip(axes, tensor.shape, strict=True)
+        ]
+        if tensor.dtype != dtype or list(tensor.shape) != expected or not tensor.size:
+            raise ValueError(f"{name} has the wrong type or shape")
+        if not np.isfinite(np.minimum(tensor, 1) if name == "source.depth_range" else tensor).all():
+            raise ValueError(f"{name} holds NaN or infinity")
+    if lengths["views"] > limits.SOURCE_VIEWS or math.prod(tensors["backdrop"].shape[:2]) > limits.PIXELS:
+        raise ValueError("it has too many source views, or too large ones")

@@ -1,0 +1,80 @@
+"""Runs the two stages under given settings. Importing this takes seconds, as it brings in diffusers."""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from meshreel.diffusion.ddim import last_steps
+from meshreel.diffusion.devices import choose_batch_size
+from meshreel.diffusion.load import load_model
+from meshreel.diffusion.model import Model
+from meshreel.errors import MeshreelError
+from meshreel.geometry.images import to_bytes
+from meshreel.jobs.look import Look, Recipe
+from meshreel.jobs.video import Pixels
+from meshreel.methods.appearance import Guide
+from meshreel.methods.feature_texture import FeatureTexture
+from meshreel.methods.placement import automatic_sources, given_sources
+from meshreel.methods.plan import Plan
+from meshreel.methods.texturing import make_appearance
+from meshreel.progress import Progress
+from meshreel.scene.scene import Scene
+from meshreel.scene.shot import Shot
+from meshreel.settings import DEFAULT_MODEL, Settings
+
+log = logging.getLogger(__name__)
+
+# Past this many times its native area, a model repeats things and attention becomes very slow.
+LARGEST_GOOD_AREA = 4
+
+
+def open_model(settings: Settings, look: Look | None) -> Model:
+    if look is None or settings.model is not None:
+        return load_model(settings.model or DEFAULT_MODEL, settings.controlnet, settings.device)
+    return load_model(look.recipe.model, settings.controlnet or look.recipe.controlnet, settings.device)
+
+
+def make_guide(model: Model, prompt: str, negative: str, settings: Settings) -> Guide:
+    known = {word for words in model.words.values() for word in words}
+    if known and not known & set(re.findall(r"[^\W\d_]+", prompt.lower())):
+        kinds = "".join(f"\n  {kind}: {', '.join(words)}" for kind, words in model.words.items())
+        log.warning("The %s model knows none of the prompt's words. It knows:%s", Path(model.name).name, kinds)
+    return Guide(prompt, negative, settings.guidance or model.guidance, settings.depth_strength)
+
+
+def stage_one(
+    model: Model, shot: Shot, sources: Scene | None, guide: Guide, settings: Settings, progress: Progress
+) -> Look:
+    viewpoints = given_sources(sources, shot) if sources else automatic_sources(shot)
+    batch_size = _batch_size(model, (model.native_size, model.native_size), settings)
+    appearance = make_appearance(
+        model, viewpoints, guide, model.schedule(settings.steps), settings.seed, batch_size, progress
+    )
+    return Look(Recipe(model.name, model.controlnet_name, model.family, settings.preset, settings.seed), appearance)
+
+
+def stage_two(
+    model: Model, shot: Shot, look: Look, guide: Guide, settings: Settings, numbers: Sequence[int]
+) -> Iterator[Pixels]:
+    if look.recipe.family != model.family:
+        raise MeshreelError(
+            f"The look was made with {look.recipe.model} ({look.recipe.family}), which is not of the family of "
+            f"{model.name} ({model.family}).\nLeave out --model, or make a new look."
+        )
+    plan = Plan(model, shot, look.appearance, settings.seed)
+    if plan.size[0] * plan.size[1] > LARGEST_GOOD_AREA * model.native_size**2:
+        log.warning(
+            "%s draws best near %d px. At %dx%d it is slow and may repeat details.",
+            model.name,
+            model.native_size,
+            *plan.size,
+        )
+    steps = last_steps(model.schedule(settings.steps), settings.denoise)
+    method = FeatureTexture(model, plan, look.appearance, guide, steps, settings.consistency)
+    for frame in method.frames(numbers, _batch_size(model, plan.size, settings)):
+        yield to_bytes(frame.image[:3])
+
+
+def _batch_size(model: Model, size: tuple[int, int], settings: Settings) -> int:
+    return settings.batch_size or choose_batch_size(model.device, size[0] * size[1] // model.vae_factor**2)
