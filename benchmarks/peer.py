@@ -1,0 +1,102 @@
+"""diffusers' own ControlNet pipeline, frame by frame: what meshreel is checked and timed against."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from diffusers import (
+    AutoencoderKL,
+    ControlNetModel,
+    DDIMScheduler,
+    StableDiffusionControlNetPipeline,
+    UNet2DConditionModel,
+)
+from transformers import CLIPTextModel, CLIPTokenizer
+
+from meshreel.diffusion import hub
+from meshreel.diffusion.ddim import sample
+from meshreel.diffusion.devices import choose_dtype
+from meshreel.diffusion.load import load_network
+from meshreel.diffusion.model import Model
+from meshreel.geometry.depth import depth_image
+from meshreel.geometry.images import to_bytes
+from meshreel.geometry.view import see
+from meshreel.jobs.video import Pixels
+from meshreel.scene.shot import Shot
+from meshreel.settings import DEFAULT_CONTROLNET
+
+
+def load_pipeline(name: str | Path, device: torch.device) -> Any:
+    """Fresh modules from the same files, with none of meshreel's changes."""
+    main = hub.locate(str(name), hub.PIPELINE)
+    own = "controlnet/config.json" in main.files
+    control = main if own else hub.locate(DEFAULT_CONTROLNET, hub.CONTROLNET)
+    main.download()
+    control.download()
+    pipeline = StableDiffusionControlNetPipeline(
+        unet=load_network(UNet2DConditionModel, main, "unet/", device),
+        controlnet=load_network(ControlNetModel, control, "controlnet/" if own else "", device),
+        vae=load_network(AutoencoderKL, main, "vae/", device),
+        text_encoder=load_network(CLIPTextModel, main, "text_encoder/", device),
+        tokenizer=CLIPTokenizer.from_pretrained(main.folder / "tokenizer"),
+        scheduler=DDIMScheduler.from_pretrained(main.folder / "scheduler", clip_sample=False),
+        safety_checker=None,
+        feature_extractor=None,
+        requires_safety_checker=False,
+    )
+    pipeline.set_progress_bar_config(disable=True)
+    return pipeline
+
+
+def frame_by_frame(
+    pipeline: Any,
+    shot: Shot,
+    size: tuple[int, int],
+    prompt: str,
+    steps: int,
+    guidance: float,
+    seed: int,
+    same_noise: bool = False,
+) -> Iterator[Pixels]:
+    """Each frame from noise of its own, as in the thesis's baseline, or with `same_noise` all from one noise."""
+    for number in range(shot.frame_count):
+        depth = depth_image(see(shot.viewpoint(number), size, pipeline.device))
+        generator = torch.Generator().manual_seed(seed * 100_000 + (0 if same_noise else number))
+        options = {
+            "num_inference_steps": steps,
+            "guidance_scale": guidance,
+            "generator": generator,
+            "output_type": "pt",
+        }
+        yield to_bytes(pipeline(prompt, depth.expand(1, 3, -1, -1), **options).images[0].float())
+
+
+def parity_inputs(model: Model, size: tuple[int, int]) -> dict[str, Any]:
+    """The pipeline's arguments, with nothing left at a neutral value."""
+    generator = torch.Generator().manual_seed(1)
+    width, height = model.level_sizes(size)[0]
+    return {
+        "prompt": "a red fox",
+        "negative_prompt": "blur",
+        "guidance_scale": 7.5,
+        "controlnet_conditioning_scale": 0.8,
+        "image": torch.rand(1, 1, size[1], size[0], generator=generator).expand(1, 3, -1, -1).to(model.device),
+        "latents": torch.randn(1, model.latent_channels, height, width, generator=generator).to(model.device),
+    }
+
+
+def their_picture(pipeline: Any, inputs: dict[str, Any], steps: int) -> torch.Tensor:
+    cast = inputs | {"latents": inputs["latents"].to(choose_dtype(pipeline.device))}
+    picture: torch.Tensor = pipeline(**cast, num_inference_steps=steps, output_type="pt").images.float()
+    return picture
+
+
+def our_picture(model: Model, inputs: dict[str, Any], steps: int) -> torch.Tensor:
+    """meshreel's loop with its additions off."""
+    guidance = inputs["guidance_scale"]
+    text = model.embed(inputs["prompt"], inputs["negative_prompt"], guidance)
+    conditioning = model.condition(text, inputs["image"][:, :1], guidance, inputs["controlnet_conditioning_scale"])
+    return model.decode(
+        sample(inputs["latents"], model.schedule(steps), lambda z, step: model.predict(z, step, conditioning))
+    )

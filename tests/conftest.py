@@ -1,0 +1,60 @@
+import os
+from dataclasses import replace
+from pathlib import Path
+
+# No test may reach the real hub. Those that test downloads start one of their own.
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+import pytest
+from hypothesis import settings
+
+import meshreel
+from benchmarks.random_models import Architecture, save_random_model
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+# Unlike both SD 1.5 and the pocket model in every size, so that a constant in place of a config value shows.
+TINY = Architecture(
+    channels=(8, 16, 16),
+    layers=1,
+    heads=2,
+    groups=4,
+    latent_side=12,
+    latent_channels=3,
+    vae_channels=(4, 8),
+    vae_scale=0.4,
+    hint_channels=(4, 8),
+    text_width=12,
+    text_layers=2,
+    window=20,
+)
+SHARED = Path(__file__).parents[2] / "shared"
+needs_shared = pytest.mark.skipif(
+    not SHARED.is_dir(), reason="needs the ../shared folder of third-party scenes and configs"
+)
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tmp_path_factory):
+    return save_random_model(tmp_path_factory.mktemp("tiny"), TINY)
+
+
+@pytest.fixture(scope="session")
+def tiny_v_folder(tmp_path_factory):
+    return save_random_model(tmp_path_factory.mktemp("tiny-v"), replace(TINY, prediction="v_prediction"))
+
+
+@pytest.fixture(scope="session")
+def tiny(tiny_folder):
+    return meshreel.load_model(str(tiny_folder), device="cpu")
+
+
+@pytest.fixture(scope="session")
+def tiny_look(tiny):
+    return meshreel.make_look("example:cloth", "red stripes", model=tiny, steps=3, negative="blur")
+
+
+@pytest.fixture(scope="session")
+def pocket():
+    return meshreel.load_model("pocket", device="cpu")

@@ -1,0 +1,68 @@
+"""With meshreel's additions off, its loop is diffusers' pipeline."""
+
+import json
+from dataclasses import replace
+
+import pytest
+import torch
+
+import meshreel
+from benchmarks.peer import load_pipeline, our_picture, parity_inputs, their_picture
+from benchmarks.random_models import Architecture, build
+from meshreel.diffusion.ddim import PREDICTIONS, Estimate, last_steps
+from tests.conftest import SHARED, needs_shared
+
+
+@pytest.mark.parametrize("folder", ["tiny_folder", "tiny_v_folder"])
+@pytest.mark.parametrize(("size", "guidance"), [((24, 24), 7.5), ((26, 18), 3.0), ((24, 24), 1.0)])
+def test_the_loop_equals_diffusers(request, folder, size, guidance):
+    path = request.getfixturevalue(folder)
+    model = meshreel.load_model(str(path), device="cpu")
+    inputs = parity_inputs(model, size) | {"guidance_scale": guidance}
+    theirs = their_picture(load_pipeline(path, model.device), inputs, 15)
+    assert (our_picture(model, inputs, 15) - theirs).abs().max() < 1e-4
+    assert (our_picture(model, inputs | {"image": 1 - inputs["image"]}, 15) - theirs).abs().max() > 1e-3
+    assert (our_picture(model, inputs | {"prompt": "a blue car"}, 15) - theirs).abs().max() > 1e-3
+
+
+def test_the_pocket_model_equals_diffusers(pocket):
+    # diffusers steps a trailing schedule rightly only where the count divides 1000.
+    inputs = parity_inputs(pocket, (64, 64)) | {"guidance_scale": 2.0}
+    theirs = their_picture(load_pipeline("pocket", pocket.device), inputs, 10)
+    assert (our_picture(pocket, inputs, 10) - theirs).abs().max() < 1e-4
+
+
+def test_the_published_schedule(tiny):
+    steps = tiny.schedule(15)
+    assert [step.timestep for step in steps] == list(range(925, 0, -66))
+    assert [step.timestep for step in last_steps(steps, 0.6)] == list(range(595, 0, -66))
+    assert len(last_steps(steps, 1)) == 15
+    assert len(last_steps(steps, 0)) == 1
+    assert len(last_steps(tiny.schedule(11), 0.9)) == 10
+
+
+def test_each_step_ends_where_the_next_begins(pocket):
+    steps = pocket.schedule(15)
+    assert [step.next_alpha for step in steps[:-1]] == [step.alpha for step in steps[1:]]
+
+
+@pytest.mark.parametrize("kind", PREDICTIONS)
+def test_every_prediction_type_recovers_the_clean_latent(kind):
+    truth, alpha = Estimate(torch.tensor([0.3, -2.0]), torch.tensor([1.5, 0.2])), 0.36
+    output = {"epsilon": truth.noise, "sample": truth.clean, "v_prediction": 0.6 * truth.noise - 0.8 * truth.clean}[
+        kind
+    ]
+    estimate = PREDICTIONS[kind](truth.at(alpha), output, alpha)
+    torch.testing.assert_close((estimate.clean, estimate.noise), (truth.clean, truth.noise))
+
+
+@needs_shared
+def test_the_full_size_random_model_is_sd_15():
+    with torch.device("meta"):
+        parts = build(replace(Architecture(), text_layers=1))
+    for name, count in {"unet": 859_520_964, "controlnet": 361_279_120, "vae": 83_653_863, "scheduler": None}.items():
+        published = json.loads((SHARED / f"configs/sd15/{name}.json").read_bytes())
+        ours = json.loads(parts[name].to_json_string())
+        differing = {key for key in published.keys() & ours.keys() if published[key] != ours[key]}
+        assert differing <= {"_diffusers_version", "sample_size" if name == "vae" else ""}
+        assert count is None or parts[name].num_parameters() == count

@@ -1,0 +1,73 @@
+"""Framing, cameras and time."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from meshreel import MeshreelError, load_scene
+from meshreel.geometry.view import see
+from meshreel.scene.shapes import Shape
+from meshreel.scene.shot import make_shot
+from tests.conftest import SHARED, needs_shared
+from tests.scenes import CPU, camera_at, cube, quad, scene_of
+
+
+def reach(shot, vertices=slice(None)):
+    """For each frame, how far the subject reaches towards the frame's edge, which is at 1."""
+    for frame in range(shot.frame_count):
+        viewpoint = shot.viewpoint(frame)
+        points = viewpoint.camera.to_camera_space(viewpoint.pose.vertices[vertices])
+        clip = np.c_[points, np.ones(len(points))] @ viewpoint.camera.camera_to_clip.T
+        assert (clip[:, 2] > viewpoint.camera.near).all()
+        yield np.abs(clip[:, :2] / clip[:, 3:]).max()
+
+
+@pytest.mark.parametrize("camera", [None, "fixed", "orbit", "follow"])
+@pytest.mark.parametrize(("name", "size"), [("walk", None), ("cloth", (64, 36)), ("turntable", (36, 64))])
+def test_the_subject_fills_the_frame_and_never_leaves_it(name, size, camera):
+    assert 0.8 < max(reach(make_shot(load_scene(f"example:{name}"), camera, size=size))) < 0.98
+
+
+@needs_shared
+@pytest.mark.parametrize(("name", "clip"), [("Fox.glb", "Run"), ("CesiumMan.glb", None)])
+def test_real_characters_are_upright_and_well_framed(name, clip):
+    shot = make_shot(load_scene(SHARED / "scenes/gltf" / name, clip=clip))
+    assert 0.8 < max(reach(shot)) < 0.98
+    assert shot.camera(0).world_to_camera[1, 1] > 0.95
+
+
+def test_a_subject_that_walks_away_stays_large_and_in_frame():
+    scene = scene_of(cube(), move=lambda vertices, time: vertices + np.array([12 * time, 0, 0]), duration=3)
+    reaches = list(reach(make_shot(scene, duration=6)))
+    assert 0.7 < min(reaches) <= max(reaches) < 1
+
+
+def test_a_floor_does_not_shrink_the_subject():
+    floor = quad(100)
+    scene = scene_of(cube(), Shape(floor.vertices[:, [0, 2, 1]], floor.faces).moved([0, -1, 0]))
+    assert 0.8 < max(reach(make_shot(scene), slice(8))) < 0.98
+
+
+def test_a_still_scene_gets_one_whole_orbit_and_a_dolly_moves_in():
+    shot = make_shot(scene_of(cube()))
+    assert shot.frame_count == 96
+    np.testing.assert_allclose(shot.camera(2).forward * [-1, 1, -1], shot.camera(0).forward, atol=1e-9)
+    first, last = (see(v, (32, 32), CPU).alpha.mean() for v in make_shot(scene_of(cube()), "dolly").spread(2))
+    assert last > 1.5 * first
+
+
+def test_frame_i_is_at_i_over_fps_and_a_longer_duration_loops():
+    scene = load_scene("example:walk")
+    shot = make_shot(scene, fps=Fraction(10), duration=5)
+    assert shot.frame_count == 50
+    np.testing.assert_allclose(shot.viewpoint(3).pose.vertices, scene.vertices(0.3))
+    np.testing.assert_allclose(shot.viewpoint(43).pose.vertices, scene.vertices(0.3), atol=1e-9)
+
+
+def test_the_files_camera_comes_first_and_sets_the_aspect():
+    scene = scene_of(cube(), cameras={"Wide": lambda time: camera_at().with_aspect(16 / 9)})
+    assert make_shot(scene).size_for(512, 8) == (680, 384)
+    assert make_shot(scene, "fixed").size_for(512, 8) == (512, 512)
+    with pytest.raises(MeshreelError, match="'Tele'.*'Wide', 'fixed', 'orbit'"):
+        make_shot(scene, "Tele")

@@ -1,0 +1,179 @@
+"""The atlas, baking, rendering, view quality, depth and noise."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import meshreel
+from meshreel.geometry.atlas import unwrap
+from meshreel.geometry.bake import bake_map, fill_index, find_texels
+from meshreel.geometry.depth import depth_image
+from meshreel.geometry.images import fill_holes
+from meshreel.geometry.noise import screen_noise, surface_noise
+from meshreel.geometry.quality import view_quality
+from meshreel.geometry.texture import build_mipmaps, render_map
+from meshreel.geometry.view import SUPERSAMPLING, gather_corners
+from meshreel.geometry.visibility import sight
+from meshreel.scene.camera import orthographic
+from meshreel.scene.shapes import Shape, ellipsoid, torus
+from tests.scenes import CPU, camera_at, cube, quad, scene_of, view_of
+
+QUAD_UVS = torch.tensor((quad().vertices[:, :2] * [0.5, -0.5] + 0.5)[quad().faces]).float()
+
+
+def paint(scene, pictures, density=20):
+    """Bake (view, picture) pairs. Returns a function that renders the result over black."""
+    atlas = unwrap([scene.pose(0)], density)
+    uvs = torch.tensor(atlas.uvs)
+    texels = find_texels(uvs, atlas.size)
+    colours, seen = torch.zeros(len(texels.points), 3), torch.zeros(len(texels.points), dtype=torch.bool)
+    for view, picture in pictures:
+        bake = bake_map(view, texels.points)
+        colours[bake.texels], seen[bake.texels] = bake(picture), True
+    index = fill_index(texels, seen, texels.points.interpolate(view.corners))
+    mipmaps = build_mipmaps(colours[index].permute(2, 0, 1))
+    return lambda view: render_map(view, uvs, atlas.size)(mipmaps, torch.zeros(3, 1, 1))
+
+
+@pytest.mark.parametrize("name", ["walk", "cloth", "turntable"])
+def test_every_face_has_a_place_of_its_own_in_the_atlas(name):
+    atlas = unwrap([meshreel.load_scene(f"example:{name}").pose(0)], 150)
+    uvs = torch.tensor(atlas.uvs)
+    assert 0 <= uvs.min() <= uvs.max() <= 1
+    first, last = find_texels(uvs, atlas.size), find_texels(uvs.flip(0), atlas.size)
+    assert (first.points.faces != len(uvs) - 1 - last.points.faces).float().mean() < 1e-3
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e3])
+def test_the_atlas_has_the_density_asked_for_at_any_scale(scale):
+    box = cube()
+    atlas = unwrap([scene_of(Shape(box.vertices * scale, box.faces)).pose(0)], 40 / scale)
+    assert len(find_texels(torch.tensor(atlas.uvs), atlas.size).points) == pytest.approx(24 * 40**2, rel=0.1)
+    np.testing.assert_allclose(atlas.uvs, unwrap([scene_of(box).pose(0)], 40).uvs, atol=1e-5)
+
+
+def test_a_floor_does_not_take_the_subjects_texels():
+    floor = quad(500)
+    atlas = unwrap([scene_of(cube(), Shape(floor.vertices[:, [0, 2, 1]], floor.faces)).pose(0)], 20)
+    faces = find_texels(torch.tensor(atlas.uvs), atlas.size).points.faces
+    assert (faces < 12).sum() == pytest.approx(24 * 20**2, rel=0.15)
+
+
+@settings(max_examples=10)
+@given(st.floats(0, 360), st.floats(-70, 70), st.booleans())
+def test_baked_colour_stays_on_its_surface_point(azimuth, elevation, flat):
+    ring = torus(1, 0.45)
+    scene, projection = scene_of(ring), orthographic(2, 2) if flat else None
+    colours = gather_corners(torch.tensor(ring.vertices).float() / 3 + 0.5, torch.tensor(ring.faces))
+    source, target = (
+        view_of(scene, camera_at(azimuth + turn, elevation, projection=projection), (96, 96)) for turn in (0, 20)
+    )
+    render = paint(scene, [(source, source.resolve(source.fragments.points.interpolate(colours)))])
+    error = render(target) - target.resolve(target.fragments.points.interpolate(colours))
+    shared = target.resolve(sight(source, target.fragments.points).visible[:, None].float())[0] == 1
+    assert shared.sum() > 500
+    assert error[:, shared].abs().mean() < 0.005
+
+
+def test_a_cube_baked_white_on_black_has_no_dark_seam():
+    scene = scene_of(cube())
+    views = [view_of(scene, camera_at(azimuth, 25, 7)) for azimuth in (30, 150, 270)]
+    render = paint(scene, [(view, view.alpha.expand(3, -1, -1)) for view in views])
+    for camera in (camera_at(77, -50, 7), camera_at(200, 5, 40), camera_at(45, 35, 2.5)):
+        view = view_of(scene, camera)
+        torch.testing.assert_close(render(view), view.alpha.expand(3, -1, -1), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("gap", [1.0, 0.3])
+def test_an_occluder_leaves_no_colour_on_what_is_behind_it(gap):
+    scene = scene_of(quad(1.2), quad(0.33, (0.07, 0.02, gap)))
+    front = view_of(scene)
+    red = (front.fragments.points.faces >= 2).float()[:, None]
+    picture = front.resolve(torch.cat([red, 0 * red, 1 - red], dim=1))
+    atlas = unwrap([scene.pose(0)], 30)
+    texels = find_texels(torch.tensor(atlas.uvs), atlas.size).points
+    bake = bake_map(front, texels)
+    rear = texels.faces[bake.texels] < 2
+    assert bake(picture)[rear, 0].max() == 0
+    assert bake(picture)[~rear, 0].min() > 0.999
+    assert rear.sum() > 0.8 * (texels.faces < 2).sum()
+
+
+def test_the_back_of_a_thin_slab_is_not_seen():
+    box = cube()
+    scene = scene_of(Shape(box.vertices * [1, 1, 0.001], box.faces))
+    back = view_of(scene, camera_at(180)).fragments.points
+    assert not sight(view_of(scene), back).visible.any()
+
+
+def test_the_texture_is_upright_and_minifies_to_its_mean():
+    texture = torch.zeros(1, 256, 256)
+    texture[:, :128, :128] = (torch.arange(128)[:, None] + torch.arange(128)) % 2
+    view = view_of(scene_of(quad()), camera_at(projection=orthographic(1, 1)), (22, 22))
+    image = render_map(view, QUAD_UVS, (256, 256))(build_mipmaps(texture), torch.zeros(1))[0]
+    torch.testing.assert_close(image[:10, :10], torch.full((10, 10), 0.5), atol=0.01, rtol=0)
+    assert image[12:].max() == image[:, 12:].max() == 0
+
+
+def test_edges_are_antialiased():
+    alpha = view_of(scene_of(ellipsoid([1, 1, 1]))).alpha
+    assert {0.25, 0.5, 0.75} <= set(alpha.unique().tolist())
+
+
+@given(st.floats(-60, 60), st.floats(-60, 60), st.booleans())
+def test_view_quality_is_minus_the_determinant_of_the_uv_jacobian(azimuth, elevation, flat):
+    view = view_of(scene_of(quad()), camera_at(azimuth, elevation, 3, projection=orthographic(1, 1) if flat else None))
+    points = view.fragments.points
+    uv = view.fragments.to_image(points.interpolate(QUAD_UVS))[:, 44:53, 44:53]
+    (du_dy, dv_dy), (du_dx, dv_dx) = (SUPERSAMPLING * d[:, 1:-1, 1:-1] for d in torch.gradient(uv, dim=(1, 2)))
+    quality = view.fragments.to_image(view_quality(view, QUAD_UVS, points)[:, None])[0, 45:52, 45:52]
+    torch.testing.assert_close(quality, -(du_dx * dv_dy - du_dy * dv_dx).abs(), rtol=0.01, atol=0)
+
+
+@pytest.mark.parametrize("projection", [None, orthographic(2, 2)])
+def test_near_is_brighter_and_far_is_above_the_black_background(projection):
+    view = view_of(scene_of(quad(0.4, (-0.6, 0, 1)), quad(0.4, (0.6, 0, -1))), camera_at(projection=projection))
+    depth = depth_image(view)[0]
+    assert depth[24, 15] > 0.9
+    assert 0.2 < depth[24, 31] < 0.3
+    assert depth[0, 0] == 0
+
+
+def test_a_flat_wall_is_even_and_an_empty_frame_is_black():
+    wall = depth_image(view_of(scene_of(quad(5)), camera_at(0.01)))
+    assert 0.9 < wall.min() <= wall.max() < wall.min() + 0.01
+    assert not depth_image(view_of(scene_of(quad(at=(0, 0, 9))))).any()
+
+
+def test_depth_does_not_pump_when_a_speck_comes_into_view():
+    ball = ellipsoid([1, 1, 1])
+    before, after = (
+        depth_image(view_of(s, size=(128, 128))) for s in (scene_of(ball), scene_of(ball, quad(0.02, (1.9, 0, -2))))
+    )
+    assert (before - after)[:, :, :100].abs().max() < 0.05
+
+
+def test_noise_is_white_and_depends_on_its_key():
+    noise = screen_noise("a", (128, 128), 4, CPU)
+    assert noise.mean().abs() < 0.02
+    assert noise.std() == pytest.approx(1, abs=0.02)
+    for other in (noise.roll(1, 0), noise.roll(1, 1), noise.roll(1, 2), screen_noise("b", (128, 128), 4, CPU)):
+        assert (noise * other).mean().abs() < 0.02
+    assert torch.equal(noise, screen_noise("a", (128, 128), 4, CPU))
+
+
+def test_noise_moves_with_the_surface_and_stays_put_on_the_background():
+    camera = camera_at(projection=orthographic(2, 2))
+    views = [view_of(scene_of(quad(at=(x, 0, 0))), camera, (64, 64)) for x in (0, 0.5)]
+    before, after = (surface_noise("a", view, QUAD_UVS, 11, (16, 16), 4) for view in views)
+    assert torch.equal(before[:, 4:12, 4:12], after[:, 4:12, 6:14])
+    assert torch.equal(before[:, :4], after[:, :4])
+    assert len(before[0, 4:12, 4:12].unique()) == 64
+
+
+def test_holes_are_filled_from_around_them():
+    image, known = torch.full((3, 21, 30), 0.7), torch.ones(1, 21, 30)
+    image[:, 3:18, 5:20], known[:, 3:18, 5:20] = 0, 0
+    torch.testing.assert_close(fill_holes(image, known), torch.full_like(image, 0.7), atol=1e-3, rtol=0)
