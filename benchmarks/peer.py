@@ -1,6 +1,6 @@
 """diffusers' own ControlNet pipeline, frame by frame: what meshreel is checked and timed against."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +16,14 @@ from transformers import CLIPTextModel, CLIPTokenizer
 
 from meshreel.diffusion import hub
 from meshreel.diffusion.ddim import sample
-from meshreel.diffusion.devices import choose_dtype
+from meshreel.diffusion.devices import choose_dtype, geometry_device
 from meshreel.diffusion.load import load_network
 from meshreel.diffusion.model import Model
 from meshreel.geometry.depth import depth_image
 from meshreel.geometry.images import to_bytes
 from meshreel.geometry.view import see
 from meshreel.jobs.video import Pixels
+from meshreel.methods.appearance import Guide
 from meshreel.scene.shot import Shot
 from meshreel.settings import DEFAULT_CONTROLNET
 
@@ -50,26 +51,21 @@ def load_pipeline(name: str | Path, device: torch.device) -> Any:
 
 
 def frame_by_frame(
-    pipeline: Any,
-    shot: Shot,
-    size: tuple[int, int],
-    prompt: str,
-    steps: int,
-    guidance: float,
-    seed: int,
-    same_noise: bool = False,
+    pipeline: Any, shot: Shot, numbers: Sequence[int], guide: Guide, steps: int, seed: int = 0
 ) -> Iterator[Pixels]:
-    """Each frame from noise of its own, as in the thesis's baseline, or with `same_noise` all from one noise."""
-    for number in range(shot.frame_count):
-        depth = depth_image(see(shot.viewpoint(number), size, pipeline.device))
-        generator = torch.Generator().manual_seed(seed * 100_000 + (0 if same_noise else number))
-        options = {
-            "num_inference_steps": steps,
-            "guidance_scale": guidance,
-            "generator": generator,
-            "output_type": "pt",
-        }
-        yield to_bytes(pipeline(prompt, depth.expand(1, 3, -1, -1), **options).images[0].float())
+    """Each frame from noise of its own, at the shot's size."""
+    size = shot.size_for(512, pipeline.vae_scale_factor)
+    for number in numbers:
+        depth = depth_image(see(shot.viewpoint(number), size, geometry_device(pipeline.device)))
+        result = pipeline(
+            guide.prompt,
+            depth.expand(1, 3, -1, -1),
+            num_inference_steps=steps,
+            guidance_scale=guide.guidance,
+            generator=torch.Generator().manual_seed(1000 * seed + number),
+            output_type="pt",
+        )
+        yield to_bytes(result.images[0].float())
 
 
 def parity_inputs(model: Model, size: tuple[int, int]) -> dict[str, Any]:

@@ -90,5 +90,7 @@ def save_random_model(folder: Path, shape: Architecture, dtype: torch.dtype = to
         if weight.ndim == 4 and not weight.any():
             torch.nn.init.normal_(weight, std=weight[0].numel() ** -0.5)
     for name, part in parts.items():
-        (torch.nn.Module.to(part, dtype) if isinstance(part, torch.nn.Module) else part).save_pretrained(folder / name)
+        if hasattr(part, "parameters"):
+            torch.nn.Module.to(part, dtype)
+        part.save_pretrained(folder / name)
     return folder

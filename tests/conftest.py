@@ -2,8 +2,12 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-# No test may reach the real hub. Those that test downloads start one of their own.
-os.environ["HF_HUB_OFFLINE"] = "1"
+from tests.mock_hub import SERVER
+
+# No test may reach the real hub, whose client reads these when it is imported.
+os.environ.update(
+    HF_HUB_OFFLINE="1", HF_ENDPOINT=f"http://127.0.0.1:{SERVER.server_port}", HF_HUB_DISABLE_IMPLICIT_TOKEN="1"
+)
 
 import pytest
 from hypothesis import settings

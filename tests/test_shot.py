@@ -69,5 +69,5 @@ def test_the_files_camera_comes_first_and_sets_the_aspect():
     scene = scene_of(cube(), cameras={"Wide": lambda time: camera_at().with_aspect(16 / 9)})
     assert make_shot(scene).size_for(512, 8) == (680, 384)
     assert make_shot(scene, "fixed").size_for(512, 8) == (512, 512)
-    with pytest.raises(MeshreelError, match="'Tele'.*'Wide', 'fixed', 'orbit'"):
+    with pytest.raises(MeshreelError, match=r"'Tele'.*'Wide', 'fixed', 'orbit'"):
         make_shot(scene, "Tele")

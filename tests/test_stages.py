@@ -177,7 +177,7 @@ def test_sources_are_picked_for_overlap_and_scale_until_the_frame_is_covered():
     assert len(pick(*[(np.arange(100) // 20 == k, 10) for k in range(5)])) == 3
 
 
-def test_a_view_writes_only_what_it_sees_clearly_better():
+def test_a_view_writes_what_it_sees_clearly_better_and_is_free_where_others_saw_a_slant():
     pose = scene_of(quad(0.6)).pose(0)
     cameras = [camera_at(65), camera_at(0), camera_at(0, distance=4.5), camera_at(0, distance=3)]
     sources = [Viewpoint(pose, camera) for camera in cameras]
@@ -186,7 +186,7 @@ def test_a_view_writes_only_what_it_sees_clearly_better():
     assert written[0] > 0.7
     assert written[2] < 0.1
     assert written[3] > 0.9
-    assert [bool(maps.fresh.any()) for maps in canvas.maps] == [True, False, False, False]
+    assert [bool(maps.fresh.any()) for maps in canvas.maps] == [True, True, False, False]
 
 
 def test_unseen_surface_and_backgrounds_are_not_black():

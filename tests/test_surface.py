@@ -39,9 +39,13 @@ def paint(scene, pictures, density=20):
 
 @pytest.mark.parametrize("name", ["walk", "cloth", "turntable"])
 def test_every_face_has_a_place_of_its_own_in_the_atlas(name):
-    atlas = unwrap([meshreel.load_scene(f"example:{name}").pose(0)], 150)
+    pose = meshreel.load_scene(f"example:{name}").pose(0)
+    atlas = unwrap([pose], 150)
     uvs = torch.tensor(atlas.uvs)
     assert 0 <= uvs.min() <= uvs.max() <= 1
+    corners = pose.vertices[pose.faces]
+    has_area = np.linalg.norm(np.cross(*(corners[:, 1:] - corners[:, :1]).swapaxes(0, 1)), axis=1) > 1e-8
+    assert uvs[has_area].flatten(1).any(1).all()
     first, last = find_texels(uvs, atlas.size), find_texels(uvs.flip(0), atlas.size)
     assert (first.points.faces != len(uvs) - 1 - last.points.faces).float().mean() < 1e-3
 

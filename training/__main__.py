@@ -5,6 +5,7 @@ Run the same command again to go on after a stop. See docs/pocket-model.md.
 
 import argparse
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -25,8 +26,8 @@ from training.prompts import WORDS, new_tokenizer
 GUIDANCE = 2.0
 
 
-def main() -> None:
-    options = _parser().parse_args()
+def main(argv: Sequence[str] | None = None) -> None:
+    options = _parser().parse_args(argv)
     torch.set_flush_denormal(True)  # denormal numbers in small gradients slow a CPU badly
     work, base, device = options.work, options.base, torch.device(options.device)
     data = load_pictures(work / "pictures", options.pictures, options.seed)
@@ -56,14 +57,15 @@ def main() -> None:
     loss_at = partial(denoiser_loss, denoiser, data, latents, options.batch, device)
     record("denoiser", fit(denoiser, loss_at, options.steps, work / "denoiser.pt"))
 
+    output = work / "model"
     parts = {"unet": denoiser.unet, "controlnet": denoiser.controlnet, "vae": vae, "text_encoder": encoder}
     for name, part in parts.items():
-        part.half().save_pretrained(options.output / name)
-    tokenizer.save_pretrained(options.output / "tokenizer")
-    networks.new_scheduler().save_pretrained(options.output / "scheduler")
+        torch.nn.Module.half(part).save_pretrained(output / name)
+    tokenizer.save_pretrained(output / "tokenizer")
+    networks.new_scheduler().save_pretrained(output / "scheduler")
     words = {part: [word for words in values for word in words] for part, values in WORDS.items()}
     card = {"guidance": GUIDANCE, "words": words, "training": runs}
-    (options.output / "meshreel.json").write_text(json.dumps(card, indent=1) + "\n")
+    (output / "meshreel.json").write_text(json.dumps(card, indent=1) + "\n")
 
 
 @torch.no_grad()
@@ -79,15 +81,14 @@ def _encode(vae: AutoencoderKL, colours: Tensor, cache: Path) -> Tensor:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("python -m training", description=__doc__)
     parser.formatter_class = argparse.ArgumentDefaultsHelpFormatter
-    parser.add_argument("--work", type=Path, default=Path("runs/pocket"), help="pictures and checkpoints")
-    parser.add_argument("--output", type=Path, default=Path("runs/pocket/model"), help="the finished model")
+    parser.add_argument("--work", type=Path, default=Path("runs/pocket"), help="for pictures, checkpoints and model/")
     parser.add_argument("--base", type=Path, help="a finished model whose denoiser is to be trained further")
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu", help="a torch device")
     parser.add_argument("--seed", type=int, default=0, help="picks the pictures; shard k uses seed + k")
     parser.add_argument("--pictures", type=int, default=12000, help="how many to render")
     parser.add_argument("--text-steps", type=int, default=1500, help="for the text encoder")
     parser.add_argument("--vae-steps", type=int, default=4500, help="for the VAE")
-    parser.add_argument("--steps", type=int, default=20000, help="for the U-Net and its ControlNet")
+    parser.add_argument("--steps", type=int, default=12900, help="for the U-Net and its ControlNet")
     parser.add_argument("--batch", type=int, default=32, help="crops per step")
     return parser
 

@@ -19,14 +19,13 @@ def load_pictures(folder: Path, count: int, seed: int) -> Picture:
     folder.mkdir(parents=True, exist_ok=True)
     shards = {folder / f"{index:06}.safetensors": index for index in range(seed, seed - (-count // SHARD))}
     if missing := {path: index for path, index in shards.items() if not path.exists()}:
-        with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-            list(tqdm(pool.map(_render_shard, missing, missing.values()), "pictures", len(missing), unit="shard"))
+        with ProcessPoolExecutor(None, multiprocessing.get_context("spawn"), torch.set_num_threads, (1,)) as pool:
+            list(tqdm(pool.map(render_shard, missing, missing.values()), "pictures", len(missing), unit="shard"))
     loaded = [load_file(path) for path in shards]
     return Picture(*(torch.cat([shard[field] for shard in loaded]) for field in Picture._fields))
 
 
-def _render_shard(path: Path, seed: int) -> None:
-    torch.set_num_threads(1)
+def render_shard(path: Path, seed: int) -> None:
     columns = zip(*itertools.islice(pictures(seed), SHARD), strict=True)
     partial = path.with_suffix(".partial")
     save_file(dict(zip(Picture._fields, map(torch.stack, columns), strict=True)), partial)

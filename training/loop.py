@@ -39,7 +39,7 @@ def fit(network: nn.Module, loss_at: Callable[[int], Tensor], steps: int, checkp
         torch.manual_seed(step)
         loss = loss_at(step)
         network.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 1.0, error_if_nonfinite=True, foreach=True)
         optimiser.step(min(1, (step + 1) / WARM_UP_STEPS, (1 - step / steps) / COOL_DOWN_SHARE))
         losses.append(loss.item())

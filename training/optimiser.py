@@ -40,7 +40,7 @@ class Optimiser:
         """`pace` scales both learning rates."""
         self.adam.param_groups[0]["lr"] = ADAM_RATE * pace
         self.adam.step()
-        alike: dict[torch.Size, list[tuple[Tensor, Tensor]]] = defaultdict(list)
+        alike: dict[torch.Size, list[tuple[nn.Parameter, Tensor]]] = defaultdict(list)
         for weight, momentum in zip(self.matrices, self.momenta, strict=True):
             if weight.grad is not None:
                 momentum.lerp_(weight.grad, 1 - MOMENTUM)

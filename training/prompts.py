@@ -15,7 +15,7 @@ from training.materials import BACKDROPS, COLOURS, MATERIALS
 from training.networks import TEXT_WIDTH, TOKEN_WINDOW
 
 # The words for each value of each part of a label. A label's part is -1 where the prompt leaves it open.
-WORDS = {
+WORDS: dict[str, list[tuple[str, ...]]] = {
     "materials": [material.words for material in MATERIALS],
     "colours": [(word,) for word in COLOURS],
     "backgrounds": [(word,) for word in BACKDROPS],

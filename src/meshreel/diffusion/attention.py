@@ -66,7 +66,7 @@ class Recorder:
 class Correspondence(NamedTuple):
     """Baking K sources' features and rendering them to a picture, as one map over the sources' joined tokens."""
 
-    index: Tensor  # [L, K]
+    tokens: Tensor  # [L, K]
     weights: Tensor  # [L, K]; a row sums to 1, or to 0 where no source sees the surface
 
 

@@ -6,7 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import huggingface_hub as hub
-from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, OfflineModeIsEnabled, RepositoryNotFoundError
+from huggingface_hub.errors import (
+    GatedRepoError,
+    HfHubHTTPError,
+    LocalEntryNotFoundError,
+    OfflineModeIsEnabled,
+    RepositoryNotFoundError,
+)
 
 from meshreel.errors import MeshreelError
 
@@ -129,6 +135,8 @@ def _download(name: str, files: list[str], revision: str | None) -> Path:
 
 
 def _unfetchable(name: str, error: Exception) -> MeshreelError:
+    if isinstance(error, LocalEntryNotFoundError) and isinstance(error.__cause__, Exception):
+        return _unfetchable(name, error.__cause__)
     if isinstance(error, OfflineModeIsEnabled):
         why = "it is not in the cache, and HF_HUB_OFFLINE is set"
     elif isinstance(error, GatedRepoError):

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch
 from diffusers import AutoencoderKL, ControlNetModel, DDIMScheduler, UNet2DConditionModel
 from safetensors import SafetensorError
 from transformers import CLIPTextModel, CLIPTokenizer
+from transformers.utils import logging as transformers_logging
 
 from meshreel.diffusion import hub
 from meshreel.diffusion.ddim import PREDICTIONS
@@ -16,7 +18,7 @@ from meshreel.diffusion.devices import choose_device, choose_dtype
 from meshreel.diffusion.model import Model
 from meshreel.diffusion.text import TextEncoder
 from meshreel.errors import MeshreelError
-from meshreel.settings import DEFAULT_CONTROLNET, DEFAULT_GUIDANCE
+from meshreel.settings import DEFAULT_CONTROLNET, DEFAULT_GUIDANCE, DEFAULT_MODEL
 
 log = logging.getLogger(__name__)
 
@@ -24,8 +26,13 @@ log = logging.getLogger(__name__)
 SLOW_ON_CPU_CHANNELS = 512
 
 
-def load_model(name: str, controlnet: str | None = None, device: str | None = None) -> Model:
+def load_model(
+    name: str | os.PathLike[str] = DEFAULT_MODEL,
+    controlnet: str | os.PathLike[str] | None = None,
+    device: str | None = None,
+) -> Model:
     """Without `controlnet`, takes the model folder's own, or else SD 1.5's depth ControlNet."""
+    name, controlnet = os.fspath(name), os.fspath(controlnet) if controlnet else None
     target = choose_device(device)
     main = hub.locate(name, hub.PIPELINE)
     unet_config = _config(main.folder / "unet/config.json")
@@ -52,24 +59,19 @@ def load_model(name: str, controlnet: str | None = None, device: str | None = No
         source.download()
 
     card = _config(main.folder / hub.CARD) if hub.CARD in main.files else {}
-    try:
-        tokenizer = CLIPTokenizer.from_pretrained(main.folder / "tokenizer")
-        return Model(
-            name=_lasting_name(name),
-            controlnet_name=controlnet and _lasting_name(controlnet),
-            scheduler=_scheduler(name, _config(main.folder / "scheduler/scheduler_config.json")),
-            unet=load_network(UNet2DConditionModel, main, "unet/", target),
-            controlnet=load_network(ControlNetModel, control, part, target),
-            vae=load_network(AutoencoderKL, main, "vae/", target),
-            text=TextEncoder(tokenizer, load_network(CLIPTextModel, main, "text_encoder/", target)),
-            guidance=float(card.get("guidance", DEFAULT_GUIDANCE)),
-            words=card.get("words", {}),
-        )
-    except (OSError, ValueError, SafetensorError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise MeshreelError(
-            f"{name} cannot be loaded: {cause}\nIts files may be damaged: copy or download them again."
-        ) from error
+    return Model(
+        name=_lasting_name(name),
+        controlnet_name=controlnet and _lasting_name(controlnet),
+        scheduler=_scheduler(name, _config(main.folder / "scheduler/scheduler_config.json")),
+        text=TextEncoder(
+            _tokenizer(main.folder / "tokenizer"), load_network(CLIPTextModel, main, "text_encoder/", target)
+        ),
+        unet=load_network(UNet2DConditionModel, main, "unet/", target),
+        controlnet=load_network(ControlNetModel, control, part, target),
+        vae=load_network(AutoencoderKL, main, "vae/", target),
+        guidance=float(card.get("guidance", DEFAULT_GUIDANCE)),
+        words=card.get("words", {}),
+    )
 
 
 def _lasting_name(name: str) -> str:
@@ -120,8 +122,34 @@ def _scheduler(name: str, config: dict[str, Any]) -> Any:
 
 
 def load_network(kind: Any, source: hub.Source, part: str, device: torch.device) -> Any:
-    half = any(".fp16" in file for file in hub.weights_in(source.files, part))
-    network = kind.from_pretrained(
-        source.folder / part, dtype=choose_dtype(device), use_safetensors=True, variant="fp16" if half else None
-    )
+    folder = source.folder / part
+    variant = "fp16" if any(".fp16" in file for file in hub.weights_in(source.files, part)) else None
+    bars_were_on = transformers_logging.is_progress_bar_enabled()
+    transformers_logging.disable_progress_bar()
+    try:
+        network, report = kind.from_pretrained(
+            folder, dtype=choose_dtype(device), use_safetensors=True, variant=variant, output_loading_info=True
+        )
+        if report["missing_keys"]:  # the libraries would go on with random weights in their place
+            raise ValueError(f"it lacks the weight {min(report['missing_keys'])}")
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        raise _damaged(folder, error) from error
+    finally:
+        if bars_were_on:
+            transformers_logging.enable_progress_bar()
     return network.to(device).requires_grad_(False)
+
+
+def _tokenizer(folder: Path) -> Any:
+    try:
+        tokenizer = CLIPTokenizer.from_pretrained(folder)
+    except Exception as error:  # the tokenizers library raises plain Exception
+        raise _damaged(folder, error) from error
+    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
+        raise _damaged(folder, ValueError("it has no vocabulary"))
+    return tokenizer
+
+
+def _damaged(folder: Path, error: Exception) -> MeshreelError:
+    cause = str(error).strip().partition("\n")[0].rstrip(". ")
+    return MeshreelError(f"{folder} cannot be loaded: {cause}.\nIts files may be damaged: copy or download them again.")

@@ -96,7 +96,7 @@ def _barycentrics(corners: Tensor, centres: Tensor) -> Tensor:  # [P, 3, 4], [P,
 def _clip(corners: Tensor, near: float, far: float) -> tuple[Tensor, Tensor]:  # -> [T, 3, 4], [T]
     """Cut triangles to the depth range and the guard band. Returns the pieces and the face of each."""
     faces = torch.arange(len(corners), dtype=torch.int32, device=corners.device)
-    planes = [((0, 0, 1, 0), -near), *([((0, 0, -1, 0), far)] if far < math.inf else [])]
+    planes = [((0, 0, 1, 0.0), -near), *([((0, 0, -1, 0.0), far)] if far < math.inf else [])]
     planes += [((x, y, 0, GUARD_BAND), 0.0) for x, y in ((1, 0), (-1, 0), (0, 1), (0, -1))]
     for normal, offset in planes:
         distance = corners @ corners.new_tensor(normal) + offset

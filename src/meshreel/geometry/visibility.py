@@ -16,6 +16,7 @@ STEEPEST = 10.0
 class Sighting:
     places: Tensor  # [P, 2] as (x, y) in 0..1 from the top left
     depth: Tensor  # [P]
+    facing: Tensor  # [P], see View.facing
     depth_per_pixel: Tensor  # [P], how far the point's own surface may recede within one pixel
     visible: Tensor  # [P]
 
@@ -38,7 +39,7 @@ def sight(view: View, points: SurfacePoints) -> Sighting:
     # The far side of a thin slab is within any tolerance, but it is turned the other way.
     same_side = view.sides[front] * view.sides.index_select(0, points.faces) > 0
     close = (depth - front_depth).abs() <= depth_per_pixel
-    return Sighting(places, depth, depth_per_pixel, in_frame & ((front == points.faces) | (close & same_side)))
+    return Sighting(places, depth, facing, depth_per_pixel, in_frame & ((front == points.faces) | (close & same_side)))
 
 
 def _cells(places: Tensor, size: Size) -> Tensor:

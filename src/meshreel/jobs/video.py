@@ -53,6 +53,9 @@ class Video:
         with staging(folder, folder) as aside:
             for number, pixels in zip(self.numbers, self, strict=True):
                 Image.fromarray(pixels).save(aside / f"{number:05}.png", compress_level=3)
+        others = sum(int(path.stem) not in self.numbers for path in folder.glob("*.png") if path.stem.isdecimal())
+        if others:
+            log.warning("%s also holds %d other numbered frames, which were left as they are.", folder, others)
 
     def _save_mp4(self, path: Path) -> None:
         with av.open(str(path), "w", format="mp4", options={"movflags": "+faststart"}) as container:

@@ -43,7 +43,7 @@ class SourceFeatures:
         recorder = Recorder()
         latent = Estimate(*torch.from_numpy(self._trajectory.leg(view, step.alpha)).to(device)).at(step.alpha)
         self._model.predict(latent, step, self._conditioning[view : view + 1], recorder)
-        features = recorder.features
+        features: Features = recorder.features
         weight = sum(part.nbytes for layer in features.values() for part in layer)
         for place, kept in self._kept.items():
             kept[key] = _moved(features, place)

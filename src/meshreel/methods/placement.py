@@ -13,8 +13,9 @@ from meshreel.scene.framing import aimed_camera, find_ground, find_subject, fitt
 from meshreel.scene.scene import Scene, Viewpoint
 from meshreel.scene.shot import Shot, frame_rate
 
-# Turns from the first view, in degrees. The two sides close in on the back, where a join shows least.
-RING = (0, -45, 45, -90, 90, -135, 135, 180)
+# Turns from the first view, in degrees. The four sides come first, so that each is painted in the middle of a picture
+# and not at the rim of its neighbour's.
+RING = (0, -90, 90, 180, -45, 45, -135, 135)
 # Every other view stands this much higher, to see the tops of things.
 RISE = math.radians(18)
 CLOSE_TURNS, CLOSE_ZOOM = (0, 180), 1.7

@@ -91,7 +91,8 @@ class Plan:
         self, cells: tuple[Tensor, ...], sightings: list[Sighting], seen: Tensor
     ) -> dict[int, Correspondence]:
         """Each token averages the nearest token of every picked source that sees its surface point (eq. 5.7)."""
-        shares, start, result = (seen / seen.sum(0).clamp(min=1)).T, 0, {}
+        shares, start = (seen / seen.sum(0).clamp(min=1)).T, 0
+        result: dict[int, Correspondence] = {}
         for covered, level, source_level in zip(cells, self._levels, self._source_levels, strict=True):
             rows, start = slice(start, start + len(covered)), start + len(covered)
             tokens = [s.cells(source_level)[rows] + k * math.prod(source_level) for k, s in enumerate(sightings)]

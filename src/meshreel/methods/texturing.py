@@ -29,6 +29,8 @@ from meshreel.progress import Progress
 from meshreel.scene.scene import Viewpoint
 
 TEXELS_PER_PIXEL = 1.4
+# The surface has at most as many texels as this many source views have pixels: about 4096 on a side for SD 1.5.
+MOST_TEXTURE_PICTURES = 36
 # A view overwrites a texel only if it sees it this many times better, in area, than every earlier view.
 BETTER = 1.5
 # How far past the silhouette, as a share of the picture's side, a view keeps what the model drew there.
@@ -39,7 +41,7 @@ HALO = 1 / 32
 class SourceMaps:
     render: RenderMap
     write: BakeMap  # W: what this view sees clearly better than every earlier view
-    fresh: Tensor  # M, [1, h, w]: surface that no earlier view saw
+    fresh: Tensor  # M, [1, h, w]: surface that no earlier view saw well
     halo: Tensor  # [1, H, W]
 
 
@@ -95,15 +97,14 @@ class Canvas:
 
 
 def _fresh_cells(view: View, earlier: Sequence[View], size: Size) -> Tensor:  # [1, h, w]
+    """A glimpse at a slant does not count as seeing: forcing its smeared texels on this view would spread them."""
     cells, points = view.cells(size)
+    facing = sight(view, points).facing
+    fresh = torch.zeros(size[0] * size[1], dtype=torch.bool, device=cells.device).index_fill_(0, cells, True)
     for other in earlier:
-        unseen = ~sight(other, points).visible
-        cells, points = cells[unseen], points[unseen]
-    return (
-        torch.zeros(size[0] * size[1], dtype=torch.bool, device=cells.device)
-        .index_fill_(0, cells, True)
-        .view(1, size[1], -1)
-    )
+        sighting = sight(other, points)
+        fresh[cells[sighting.visible & (BETTER * sighting.facing >= facing)]] = False
+    return fresh.view(1, size[1], size[0])
 
 
 def make_appearance(
@@ -119,7 +120,8 @@ def make_appearance(
     latent_size = model.level_sizes(size)[0]
     progress("Unwrapping", 0, 2)
     poses = list(dict.fromkeys(source.pose for source in sources))
-    atlas = unwrap(poses, TEXELS_PER_PIXEL * size[1] * max(map(frame_heights_per_unit, sources)))
+    density = TEXELS_PER_PIXEL * size[1] * max(map(frame_heights_per_unit, sources))
+    atlas = unwrap(poses, density, MOST_TEXTURE_PICTURES * size[0] * size[1])
     progress("Unwrapping", 1, 2)
     views = [see(source, size, geometry_device(model.device)) for source in sources]
     canvas = Canvas(sources, views, atlas, latent_size)

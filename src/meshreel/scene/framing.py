@@ -32,11 +32,11 @@ class Subject:
 
     @property
     def centres(self) -> Floats:  # [T, 3]
-        return np.asarray(self.outlines.min(1) + self.outlines.max(1)) / 2
+        return (self.outlines.min(1) + self.outlines.max(1)) / 2
 
     @property
     def extent(self) -> Floats:  # [3]
-        return np.asarray(np.ptp(self.outlines, axis=1).max(0))
+        return np.ptp(self.outlines, axis=1).max(0)
 
     @property
     def points(self) -> Floats:  # [T * P, 3]
@@ -44,7 +44,7 @@ class Subject:
 
     @property
     def centre(self) -> Floats:  # [3]
-        return np.asarray(self.points.min(0) + self.points.max(0)) / 2
+        return (self.points.min(0) + self.points.max(0)) / 2
 
     @property
     def travels(self) -> bool:
@@ -58,7 +58,9 @@ class Subject:
         return math.radians(60 if length > 1.5 * width else 30), math.radians(45 if flat else 12)
 
 
-def sample_times(duration: float, most: int) -> Floats:
+def sample_times(duration: float, triangles: int) -> Floats:
+    """Sixteen a second, or fewer where posing the scene that often would take more than a few seconds."""
+    most = np.clip(20_000_000 // triangles, 17, 2000)
     return np.linspace(0, duration, 1 if duration == 0 else int(np.clip(16 * duration, 9, most)))
 
 
@@ -77,7 +79,7 @@ def find_ground(pose: Pose) -> Bools:  # [objects]
     others = [part for part, keep in zip(parts, pose.shown & ~flat, strict=True) if keep]
     if not others:
         return np.zeros(len(parts), dtype=bool)
-    return np.asarray(flat & (extents.max(1) > 1.5 * np.ptp(np.concatenate(others), axis=0).max()))
+    return flat & (extents.max(1) > 1.5 * np.ptp(np.concatenate(others), axis=0).max())
 
 
 def _outline(pose: Pose) -> Floats | None:  # [P, 3]

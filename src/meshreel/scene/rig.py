@@ -111,10 +111,10 @@ class Rig:
         # The joints alone place a skinned mesh: its own node's transform does not count.
         joints = (to_world[mesh.skin.joints] @ mesh.skin.inverse_binds)[:, :3].reshape(-1, 12)
         blended = (mesh.skin.weights @ joints).reshape(-1, 3, 4)
-        return np.asarray(np.einsum("vij,vj->vi", blended[..., :3], positions) + blended[..., 3])
+        return np.einsum("vij,vj->vi", blended[..., :3], positions) + blended[..., 3]
 
 
 def rotation_matrices(quaternions: Floats) -> Floats:  # [N, 4] of any length -> [N, 3, 3]
     unit = quaternions / np.maximum(np.linalg.norm(quaternions, axis=1, keepdims=True), 1e-30)
     cross = np.cross(np.eye(3), unit[:, None, :3])
-    return np.asarray(np.eye(3) + 2 * unit[:, 3, None, None] * cross + 2 * cross @ cross)
+    return np.eye(3) + 2 * unit[:, 3, None, None] * cross + 2 * cross @ cross

@@ -69,10 +69,10 @@ def make_shot(
                 f"{duration:g} s is over the limit of {limits.FRAMES:,} frames. Give a shorter --duration."
             )
         path: CameraPath
-        if camera in scene.cameras:
+        if camera is not None and camera in scene.cameras:
             path = partial(scene.camera, camera)
         else:
-            subject = find_subject(scene.pose, sample_times(min(duration, scene.duration), 97))
+            subject = find_subject(scene.pose, sample_times(min(duration, scene.duration), len(scene.faces)))
             move = MOVES[camera or ("follow" if subject.travels else "fixed")]
             path = move(scene, subject, size[0] / size[1] if size else 1.0, duration)
     except MeshreelError as error:

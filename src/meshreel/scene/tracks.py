@@ -25,7 +25,7 @@ class Track:
         after = int(np.searchsorted(self.times, time + slack, side="right"))
         before = max(after - 1, 0)
         if after in (0, len(keys)) or self.interpolation == "STEP":
-            return np.asarray(keys[before])
+            return keys[before]
         span = self.times[after] - self.times[before]
         share = (time - self.times[before]) / span
         if self.interpolation == "CUBICSPLINE":
@@ -33,7 +33,7 @@ class Track:
             return _hermite(keys[before], leaving, keys[after], arriving, share)
         if self.is_rotation:
             return _slerp(keys[before], keys[after], share)
-        return np.asarray(keys[before] + share * (keys[after] - keys[before]))
+        return keys[before] + share * (keys[after] - keys[before])
 
 
 def _hermite(start: Floats, leaving: Floats, end: Floats, arriving: Floats, s: float) -> Floats:
@@ -45,4 +45,4 @@ def _slerp(start: Floats, end: Floats, share: float) -> Floats:
     cosine = float(start @ end)
     arc = np.arccos(min(abs(cosine), 1.0)) / np.pi
     first, second = (1 - share) * np.sinc((1 - share) * arc), share * np.sinc(share * arc)
-    return np.asarray((first * start + np.copysign(second, cosine) * end) / np.sinc(arc))
+    return (first * start + np.copysign(second, cosine) * end) / np.sinc(arc)

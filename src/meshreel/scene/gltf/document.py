@@ -67,7 +67,7 @@ class Document:
                 raise ValueError(f"accessor {index} holds NaN or infinity")
             stored = np.where(np.isfinite(stored), stored, 0)
         if self.item("accessors", index).get("normalized") and stored.dtype.kind in "iu":
-            return np.asarray(np.maximum(stored / np.iinfo(stored.dtype).max, -1))
+            return np.maximum(stored / np.iinfo(stored.dtype).max, -1)
         return stored.astype(np.float64)
 
     def integers(self, index: int, width: int, rows: Ints | slice = slice(None)) -> Ints:  # [count, width]

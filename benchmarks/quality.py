@@ -1,0 +1,48 @@
+"""Steadiness and sharpness over an orbit, beside diffusers' pipeline frame by frame."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import meshreel
+from benchmarks.peer import frame_by_frame, load_pipeline
+from meshreel.jobs.metrics import measure
+from meshreel.jobs.pictures import contact_sheet
+from meshreel.scene.shot import make_shot
+
+PROMPTS = ("wood", "blue marble", "lava at night", "gold", "brick in the sky", "tiger stripes in snow")
+SCENES = ("example:turntable", "example:walk")
+PEER, OURS, LOOSE = "diffusers, frame by frame", "meshreel", "meshreel, `--consistency 0`"
+
+
+def run(name: str, device: str | None, frames: int, prompts: Sequence[str], sheet: Path) -> None:
+    """Prompts take the scenes in turn, held in their first pose. The camera turns 3.75 degrees a frame."""
+    model = meshreel.load_model(name, device=device)
+    pipeline, numbers = load_pipeline(name, model.device), range(frames)
+    scores: dict[str, list[tuple[float, ...]]] = {PEER: [], LOOSE: [], OURS: []}
+    tiles = []
+    for seed, prompt in enumerate(prompts):
+        scene = replace(meshreel.load_scene(SCENES[seed % len(SCENES)]), duration=0.0)
+        look = meshreel.make_look(scene, prompt, model=model, seed=seed)
+        shot, appearance = make_shot(scene, size=look.appearance.source_size), look.appearance
+        videos = {
+            PEER: list(frame_by_frame(pipeline, shot, numbers, appearance.guide, meshreel.Settings.steps, seed)),
+            LOOSE: list(meshreel.render(scene, look=look, model=model, seed=seed, frames=numbers, consistency=0)),
+            OURS: list(meshreel.render(scene, look=look, model=model, seed=seed, frames=numbers)),
+        }
+        for method, video in videos.items():
+            scores[method].append(astuple(measure(video, shot, appearance.atlas)))
+        tiles += [videos[method][index] for method in (PEER, OURS) for index in (0, 1, frames // 2, -1)]
+        print(f"{prompt}: " + "; ".join(f"{m} {s[-1][0]:.5f}, {s[-1][1]:.3f}" for m, s in scores.items()), flush=True)
+    sheet.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(contact_sheet(tiles, 8)).save(sheet)
+
+    means = {method: np.mean(rows, axis=0) for method, rows in scores.items()}
+    print("\n| | UV-MSE | Times meshreel's | Sharpness | Share of diffusers' |\n|---|---|---|---|---|")
+    for method, (mse, sharpness) in means.items():
+        times, share = mse / means[OURS][0], sharpness / means[PEER][1]
+        print(f"| {method} | {mse:.5f} | {times:.2f} | {sharpness:.3f} | {share:.2f} |")
+    print(f"\nFrames are in {sheet}: diffusers on the left, meshreel on the right.")

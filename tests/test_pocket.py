@@ -1,0 +1,92 @@
+"""The method's effects, on the one trained model that is always at hand."""
+
+from dataclasses import replace
+
+import av
+import numpy as np
+import pytest
+
+import meshreel
+from benchmarks.peer import frame_by_frame, load_pipeline
+from meshreel.cli.main import main
+from meshreel.diffusion.hub import POCKET
+from meshreel.geometry.atlas import unwrap
+from meshreel.geometry.view import see
+from meshreel.jobs.metrics import measure
+from meshreel.methods.appearance import Guide
+from meshreel.scene.shot import make_shot
+from tests.scenes import CPU
+
+
+@pytest.fixture(scope="module")
+def teapot():
+    return make_shot(replace(meshreel.load_scene("example:turntable"), duration=0.0), size=(128, 128))
+
+
+@pytest.fixture(scope="module")
+def draw(pocket, teapot):
+    pipeline = load_pipeline("pocket", CPU)
+    return lambda prompt, count=1: list(
+        frame_by_frame(pipeline, teapot, range(count), Guide(prompt, "", pocket.guidance, 1), 15)
+    )
+
+
+def inside(shot, number=0):
+    return see(shot.viewpoint(number), shot.size, CPU).alpha[0].numpy() > 0.5
+
+
+def test_it_fits_in_the_wheel():
+    assert sum(path.stat().st_size for path in POCKET.rglob("*.*")) < 16e6
+
+
+def test_an_orbit_is_steady_and_stays_sharp(pocket, teapot, draw):
+    look = meshreel.make_look(teapot.scene, "lava at night", model=pocket)
+    videos = [meshreel.render(teapot.scene, look=look, model=pocket, frames="0-5", consistency=c) for c in (None, 0)]
+    ours, loose, theirs = (measure(v, teapot, look.appearance.atlas) for v in (*videos, draw("lava at night", 6)))
+    assert theirs.uv_mse > 10 * ours.uv_mse
+    assert loose.uv_mse > 1.2 * ours.uv_mse
+    assert ours.sharpness > 2 / 3 * theirs.sharpness
+
+
+@pytest.mark.parametrize(
+    ("prompt", "channel"), [("a red fox", 0), ("Green marble, polished", 1), ("blue brick teapot", 2)]
+)
+def test_the_prompt_decides_the_picture(pocket, teapot, prompt, channel):
+    (frame,) = meshreel.render(teapot.scene, prompt, model=pocket, steps=4, frames=0)
+    colour = frame[inside(teapot)].mean(0)
+    assert colour[channel] > 1.2 * np.delete(colour, channel).max()
+
+
+def test_it_follows_depth_and_only_fur_grows_past_the_silhouette(teapot, draw):
+    mask = inside(teapot)
+    gold, fur = (draw(f"yellow {material} at night")[0][..., 0] > 70 for material in ("metal", "fur"))
+    assert (gold & mask).sum() / (gold | mask).sum() > 0.9
+    assert (fur & ~mask).sum() > (gold & ~mask).sum() + 0.05 * mask.sum()
+
+
+@pytest.mark.parametrize(("prompt", "warned"), [("a knight in armour", True), ("a GOLDEN knight", False)])
+def test_a_prompt_without_its_words_gets_a_list_of_them(pocket, caplog, prompt, warned):
+    meshreel.make_look("example:cloth", prompt, model=pocket, steps=1)
+    assert all(word in caplog.text for word in ("marble", "purple", "snow")) == warned
+
+
+def test_the_metrics_on_clips_whose_answer_is_known(teapot):
+    atlas = unwrap([teapot.scene.pose(0)], 60)
+    flashing = [np.uint8(level) * inside(teapot, n)[..., None].repeat(3, 2) for n, level in enumerate([51, 102, 51])]
+    metrics = measure(flashing, teapot, atlas)
+    assert metrics.uv_mse == pytest.approx(0.2**2)
+    assert metrics.sharpness == 0
+    ramp = np.broadcast_to(np.arange(0, 256, 2, dtype=np.uint8)[:, None, None], (128, 128, 3))
+    assert measure([ramp, ramp], teapot, atlas).sharpness == pytest.approx(2 / 255, rel=1e-3)
+
+
+def test_the_demo_shows_clay_beside_a_moving_coloured_result(tmp_path):
+    assert main(["demo", "-o", str(tmp_path / "demo.mp4")]) == 0
+    with av.open(str(tmp_path / "demo.mp4")) as container:
+        frames = np.stack([frame.to_ndarray(format="rgb24")[:320] for frame in container.decode(video=0)]).astype(int)
+    clay, result = np.split(frames, 2, axis=2)
+    body = clay[..., 0] > 90
+    assert len(frames) == 48
+    assert np.ptp(clay[body], axis=1).mean() < 20
+    assert np.ptp(result[body], axis=1).mean() > 50
+    assert np.abs(result[6] - result[18])[body[6] != body[18]].mean() > 40
