@@ -1,6 +1,7 @@
 """Measure meshreel. `--model random-sd15` is SD 1.5 at full size with random weights, made on first use."""
 
 import argparse
+import os
 import sys
 from pathlib import Path
 
@@ -20,6 +21,7 @@ def main() -> int:
     parser.add_argument("--views", type=int, help="speed: fewer source views, likewise")
     parser.add_argument("--prompt", action="append", help="quality: in place of the usual six; may repeat")
     options = parser.parse_args()
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     model = _random_sd15() if options.model == "random-sd15" else options.model
     from benchmarks import gallery, parity, quality, speed
 

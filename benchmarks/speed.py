@@ -5,6 +5,7 @@ Every row runs in a process of its own, so that its peak memory is its own. Load
 
 import multiprocessing
 import platform
+import sys
 import tempfile
 import threading
 import time
@@ -157,7 +158,11 @@ def run(trial: Trial) -> None:
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool,
     ):
         look = Path(folder) / "benchmark.look"
-        one, two, theirs = (pool.submit(row, trial, look).result() for row in (stage_one, stage_two, peer))
+        costs = []
+        for row in (stage_one, stage_two, peer):
+            costs.append(pool.submit(row, trial, look).result())
+            print(f"{row.__name__}: {costs[-1]}", file=sys.stderr, flush=True)
+        one, two, theirs = costs
         one_pass = pool.submit(unet_seconds, trial, look).result()
     hardware = (
         torch.cuda.get_device_name(device)
