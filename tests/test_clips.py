@@ -84,3 +84,11 @@ def test_unnamed_animations_of_different_nodes_are_one_clip(tmp_path):
     scene = load_scene(gltf.save(tmp_path / "old.glb"))
     assert scene.clips == {"(unnamed)": 2}
     np.testing.assert_allclose(scene.vertices(2)[0], [1, 2, 0])
+
+
+def test_a_rest_pose_is_not_the_default_clip(tmp_path):
+    gltf = Gltf()
+    actor = gltf.node(mesh=gltf.mesh())
+    gltf.clip("TPose", slide(actor, [0, 0, 0], seconds=1 / 30))
+    gltf.clip("Run", slide(actor, [1, 0, 0]))
+    assert load_scene(gltf.save(tmp_path / "actor.glb")).playing == ("Run",)

@@ -12,10 +12,10 @@ from meshreel import MeshreelError, load_scene, make_look, render
 from meshreel.geometry.atlas import unwrap
 from meshreel.geometry.view import see
 from meshreel.methods import features
+from meshreel.methods.canvas import Canvas
 from meshreel.methods.placement import automatic_sources, frame_heights_per_unit
 from meshreel.methods.plan import Plan
 from meshreel.methods.selection import Content, pick_sources
-from meshreel.methods.texturing import Canvas
 from meshreel.scene.binding import match_objects
 from meshreel.scene.scene import SceneObject, Viewpoint
 from meshreel.scene.shapes import Shape, ellipsoid

@@ -88,7 +88,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--pictures", type=int, default=12000, help="how many to render")
     parser.add_argument("--text-steps", type=int, default=1500, help="for the text encoder")
     parser.add_argument("--vae-steps", type=int, default=4500, help="for the VAE")
-    parser.add_argument("--steps", type=int, default=11200, help="for the U-Net and its ControlNet")
+    parser.add_argument("--steps", type=int, default=10400, help="for the U-Net and its ControlNet")
     parser.add_argument("--batch", type=int, default=32, help="crops per step")
     return parser
 

@@ -12,6 +12,8 @@ from meshreel.geometry.raster import Size
 from meshreel.geometry.sampling import SparseMap, as_rows, bilinear
 from meshreel.geometry.view import SUPERSAMPLING, View
 
+# Along each axis, in the finest view of a texture.
+TEXELS_PER_PIXEL = 1.4
 # A slanted sample's footprint is long and thin. The filter covers its area, or this share of its length if more.
 LEAST_LENGTH_COVERED = 0.5
 

@@ -14,12 +14,11 @@ from meshreel.geometry.images import from_bytes, resize
 from meshreel.geometry.noise import surface_noise
 from meshreel.geometry.quality import view_quality, view_scale
 from meshreel.geometry.raster import SurfacePoints
-from meshreel.geometry.texture import build_mipmaps, render_map
+from meshreel.geometry.texture import TEXELS_PER_PIXEL, build_mipmaps, render_map
 from meshreel.geometry.view import View, see
 from meshreel.geometry.visibility import Sighting, sight
 from meshreel.methods.appearance import Appearance
 from meshreel.methods.selection import measure_content, pick_sources
-from meshreel.methods.texturing import TEXELS_PER_PIXEL
 from meshreel.scene.binding import matching_faces
 from meshreel.scene.shot import Shot
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from meshreel.errors import MeshreelError
@@ -25,6 +26,10 @@ class Clip:
     def duration(self) -> float:
         return max([0.0, *(float(track.times[-1]) for track in self.tracks.values())])
 
+    @property
+    def moves(self) -> bool:
+        return any(np.ptp(track.values, axis=0).any() for track in self.tracks.values())
+
 
 def choose_clips(clips: Sequence[Clip], wanted: Sequence[str], rig: Rig, objects: Sequence[SceneObject]) -> list[Clip]:
     """The wanted clips, and the first clip of each actor or camera that they leave alone."""
@@ -38,7 +43,7 @@ def choose_clips(clips: Sequence[Clip], wanted: Sequence[str], rig: Rig, objects
     busy = {actor for clip in chosen for actor in actors[clip]}
     topologies = {mesh.node: o.topology for mesh, o in zip(rig.meshes, objects, strict=True)}
     named = {topologies[node] for clip in chosen for node, _ in clip.tracks if node in topologies}
-    for clip in clips:
+    for clip in sorted(clips, key=lambda clip: not clip.moves):  # a rest pose often comes first in a file
         # A row of copies of one mesh, each with a named clip of its own, is a menu: naming one passes over the rest.
         on_menu = all(topologies.get(node) in named for node, _ in clip.tracks)
         if not actors[clip] & busy and not (on_menu and not _TIMELINE_ACTION.search(clip.name)):
