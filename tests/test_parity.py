@@ -26,10 +26,9 @@ def test_the_loop_equals_diffusers(request, folder, size, guidance):
 
 
 def test_the_pocket_model_equals_diffusers(pocket):
-    # diffusers steps a trailing schedule rightly only where the count divides 1000.
     inputs = parity_inputs(pocket, (64, 64)) | {"guidance_scale": 2.0}
-    theirs = their_picture(load_pipeline("pocket", pocket.device), inputs, 10)
-    assert (our_picture(pocket, inputs, 10) - theirs).abs().max() < 1e-4
+    theirs = their_picture(load_pipeline("pocket", pocket.device), inputs, 15)
+    assert (our_picture(pocket, inputs, 15) - theirs).abs().max() < 1e-4
 
 
 def test_the_published_schedule(tiny):
@@ -41,8 +40,11 @@ def test_the_published_schedule(tiny):
     assert len(last_steps(tiny.schedule(11), 0.9)) == 10
 
 
-def test_each_step_ends_where_the_next_begins(pocket):
-    steps = pocket.schedule(15)
+def test_each_step_ends_where_the_next_begins(tiny_folder):
+    model = meshreel.load_model(tiny_folder, device="cpu")
+    model.scheduler.register_to_config(timestep_spacing="trailing")
+    steps = model.schedule(15)
+    assert [step.timestep for step in steps[:3]] == [999, 932, 866]
     assert [step.next_alpha for step in steps[:-1]] == [step.alpha for step in steps[1:]]
 
 

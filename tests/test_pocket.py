@@ -52,7 +52,7 @@ def test_an_orbit_is_steady_and_stays_sharp(pocket, teapot, draw):
     ("prompt", "channel"), [("a red fox", 0), ("Green marble, polished", 1), ("blue brick teapot", 2)]
 )
 def test_the_prompt_decides_the_picture(pocket, teapot, prompt, channel):
-    (frame,) = meshreel.render(teapot.scene, prompt, model=pocket, steps=4, frames=0)
+    (frame,) = meshreel.render(teapot.scene, prompt, model=pocket, steps=6, frames=0)
     colour = frame[inside(teapot)].mean(0)
     assert colour[channel] > 1.2 * np.delete(colour, channel).max()
 

@@ -149,8 +149,8 @@ def test_a_frame_at_a_source_view_takes_its_features_token_for_token(tiny, tiny_
     for side in (12, 6, 3):
         index, weights = frame.correspondences[side**2]
         covered = frame.view.cells((side, side))[0]
-        assert torch.equal(index[covered, 0], covered)
-        assert torch.equal(weights[:, 0].nonzero()[:, 0], covered)
+        assert torch.equal(index.gather(1, weights.argmax(1, keepdim=True))[covered, 0].long(), covered)
+        torch.testing.assert_close(weights.sum(1), torch.zeros(side**2).index_fill(0, covered, 1))
 
 
 def test_the_trajectory_is_continuous_between_steps(tiny_look):

@@ -89,11 +89,11 @@ def new_text_encoder(tokenizer: CLIPTokenizer) -> CLIPTextModel:
 
 
 def new_scheduler() -> DDIMScheduler:
-    """Sampling starts where no signal is left, or a model this small reads the colours from the noise."""
+    """SD 1.5's timesteps, on cosine noise levels."""
     return DDIMScheduler(
         beta_schedule="squaredcos_cap_v2",
         prediction_type="v_prediction",
-        timestep_spacing="trailing",
+        steps_offset=1,
         clip_sample=False,
     )
 

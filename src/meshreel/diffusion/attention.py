@@ -64,7 +64,7 @@ class Recorder:
 
 
 class Correspondence(NamedTuple):
-    """Baking K sources' features and rendering them to a picture, as one map over the sources' joined tokens."""
+    """Baking sources' features and rendering them to a picture, as one map of K taps into their joined tokens."""
 
     tokens: Tensor  # [L, K]
     weights: Tensor  # [L, K]; a row sums to 1, or to 0 where no source sees the surface
@@ -112,9 +112,7 @@ def blend_features(
     weights: Tensor,  # [B, L, K], alpha included
 ) -> Tensor:  # [G, B, N, L, D]
     """own + mask * alpha * (rendered - own). The output projection is linear, so blending before it is exact."""
-    weights = weights.to(own.dtype)[:, None]
-    blended = own * (1 - weights.sum(3, keepdim=True))
-    for column in range(index.shape[2]):
-        rendered = sources.index_select(2, index[..., column].flatten()).unflatten(2, index.shape[:2]).transpose(1, 2)
-        blended.addcmul_(rendered, weights[..., column, None])
-    return blended
+    rows, weights = sources.permute(2, 0, 1, 3).flatten(1), weights.to(own.dtype)
+    rendered = F.embedding_bag(index.flatten(0, 1), rows, per_sample_weights=weights.flatten(0, 1), mode="sum")
+    rendered = rendered.view(*index.shape[:2], *sources.shape[:2], -1).permute(2, 0, 3, 1, 4)
+    return rendered.addcmul(own, 1 - weights.sum(2)[:, None, :, None])

@@ -20,9 +20,6 @@ class Sighting:
     depth_per_pixel: Tensor  # [P], how far the point's own surface may recede within one pixel
     visible: Tensor  # [P]
 
-    def cells(self, size: Size) -> Tensor:  # [P]
-        return _cells(self.places, size)
-
 
 def sight(view: View, points: SurfacePoints) -> Sighting:
     """The depth tolerance is measured in pixels and grows with the slope, so it suits a scene of any size."""

@@ -14,6 +14,7 @@ from meshreel.geometry.images import from_bytes, resize
 from meshreel.geometry.noise import surface_noise
 from meshreel.geometry.quality import view_quality, view_scale
 from meshreel.geometry.raster import SurfacePoints
+from meshreel.geometry.sampling import bilinear
 from meshreel.geometry.texture import TEXELS_PER_PIXEL, build_mipmaps, render_map
 from meshreel.geometry.view import View, see
 from meshreel.geometry.visibility import Sighting, sight
@@ -89,13 +90,17 @@ class Plan:
     def _correspond(
         self, cells: tuple[Tensor, ...], sightings: list[Sighting], seen: Tensor
     ) -> dict[int, Correspondence]:
-        """Each token averages the nearest token of every picked source that sees its surface point (eq. 5.7)."""
-        shares, start = (seen / seen.sum(0).clamp(min=1)).T, 0
+        """Each token averages every picked source that sees its surface point (eq. 5.7), sampled at that point."""
+        shares, start = seen / seen.sum(0).clamp(min=1), 0
         result: dict[int, Correspondence] = {}
         for covered, level, source_level in zip(cells, self._levels, self._source_levels, strict=True):
             rows, start = slice(start, start + len(covered)), start + len(covered)
-            tokens = [s.cells(source_level)[rows] + k * math.prod(source_level) for k, s in enumerate(sightings)]
-            index = covered.new_zeros(math.prod(level), len(tokens)).index_copy_(0, covered, torch.stack(tokens, dim=1))
-            weights = shares.new_zeros(index.shape).index_copy_(0, covered, shares[rows])
-            result.setdefault(len(index), Correspondence(index.to(self._model.device), weights.to(self._model.device)))
+            taps = [bilinear(sighting.places[rows], covered.new_tensor(source_level)) for sighting in sightings]
+            tokens = torch.cat([tap.index + k * math.prod(source_level) for k, tap in enumerate(taps)], dim=1)
+            weights = torch.cat([tap.weights * shares[k, rows, None] for k, tap in enumerate(taps)], dim=1)
+            whole = (
+                part.new_zeros(math.prod(level), part.shape[1]).index_copy_(0, covered, part)
+                for part in (tokens, weights)
+            )
+            result.setdefault(math.prod(level), Correspondence(*(part.to(self._model.device) for part in whole)))
         return result
