@@ -25,19 +25,17 @@ from meshreel.geometry.view import see
 from meshreel.jobs.video import Pixels
 from meshreel.methods.appearance import Guide
 from meshreel.scene.shot import Shot
-from meshreel.settings import DEFAULT_CONTROLNET
 
 
 def load_pipeline(name: str | Path, device: torch.device) -> Any:
     """Fresh modules from the same files, with none of meshreel's changes."""
     main = hub.locate(str(name), hub.PIPELINE)
-    own = "controlnet/config.json" in main.files
-    control = main if own else hub.locate(DEFAULT_CONTROLNET, hub.CONTROLNET)
+    control, part = hub.locate_controlnet(main, None)
     main.download()
     control.download()
     pipeline = StableDiffusionControlNetPipeline(
         unet=load_network(UNet2DConditionModel, main, "unet/", device),
-        controlnet=load_network(ControlNetModel, control, "controlnet/" if own else "", device),
+        controlnet=load_network(ControlNetModel, control, part, device),
         vae=load_network(AutoencoderKL, main, "vae/", device),
         text_encoder=load_network(CLIPTextModel, main, "text_encoder/", device),
         tokenizer=CLIPTokenizer.from_pretrained(main.folder / "tokenizer"),

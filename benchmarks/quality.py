@@ -1,7 +1,7 @@
 """Steadiness and sharpness over an orbit, beside diffusers' pipeline frame by frame."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,7 @@ from PIL import Image
 
 import meshreel
 from benchmarks.peer import frame_by_frame, load_pipeline
-from meshreel.jobs.metrics import measure
+from meshreel.jobs.evaluation.metrics import measure
 from meshreel.jobs.pictures import contact_sheet
 from meshreel.scene.shot import make_shot
 
@@ -34,7 +34,8 @@ def run(name: str, device: str | None, frames: int, prompts: Sequence[str], shee
             OURS: list(meshreel.render(scene, look=look, model=model, seed=seed, frames=numbers)),
         }
         for method, video in videos.items():
-            scores[method].append(astuple(measure(video, shot, appearance.atlas)))
+            metrics = measure(video, shot, appearance.atlas)
+            scores[method].append((metrics.uv_mse or 0, metrics.sharpness or 0))
         tiles += [videos[method][index] for method in (PEER, OURS) for index in (0, 1, frames // 2, -1)]
         print(f"{prompt}: " + "; ".join(f"{m} {s[-1][0]:.5f}, {s[-1][1]:.3f}" for m, s in scores.items()), flush=True)
     sheet.parent.mkdir(parents=True, exist_ok=True)

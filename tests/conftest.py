@@ -1,4 +1,5 @@
 import os
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -62,3 +63,14 @@ def tiny_look(tiny):
 @pytest.fixture(scope="session")
 def pocket():
     return meshreel.load_model("pocket", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def browser():
+    path = shutil.which("chromium") or pytest.skip("needs chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    # No name resolves, so the browser can reach loopback and nothing else.
+    flags = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=flags)

@@ -43,7 +43,7 @@ def test_only_the_decoders_self_attention_is_recorded_and_a_picture_injected_int
     latents, step, recorder = torch.randn(1, 3, 9, 13), tiny.schedule(4)[1], Recorder()
     alone = tiny.predict(latents, step, conditioning, recorder)
     assert tiny.level_sizes((26, 18)) == [(13, 9), (7, 5), (4, 3)]
-    assert [layer.key.shape[2] for layer in recorder.features.values()] == [35, 35, 117, 117]
+    assert [layer.key.shape[2] for layer in recorder.features[0].values()] == [35, 35, 117, 117]
     maps = {count: Correspondence(torch.arange(count)[:, None], torch.ones(count, 1)) for count in (35, 117)}
-    again = tiny.predict(latents, step, conditioning, Injector({0: recorder.features}, [(0,)], [maps], 0.7))
+    again = tiny.predict(latents, step, conditioning, Injector({0: recorder.features[0]}, [(0,)], [maps], 0.7))
     torch.testing.assert_close(again.noise, alone.noise, atol=1e-4, rtol=0)

@@ -82,6 +82,9 @@ def test_preview_and_info(run):
         ("render sign.glb fox --sources example:walk", "no cameras"),
         ("render sign.glb --look sign.glb", "not a look"),
         ("render sign.glb fox --model ./nowhere", "no model folder"),
+        ("compare sign.glb fox --seed 1,2 --steps 3,4", "one option at a time"),
+        ("compare sign.glb fox --consistency 0.5,2", "--consistency must be"),
+        ("compare sign.glb fox --duration 60", "Give --frames 0-"),
         ("look sign.glb fox -o sign.glb", "ends in .look"),
         ("look sign.glb fox -o sign.glb/a.look", "Cannot write"),
     ],
@@ -132,6 +135,7 @@ def test_the_docs_show_real_commands_and_every_option():
         "look",
         "preview",
         "info",
+        "compare",
     }
     assert [option.name for option in fields(Settings) if f"`--{option.name.replace('_', '-')}" not in text] == []
 

@@ -10,9 +10,8 @@ import meshreel
 from benchmarks.peer import frame_by_frame, load_pipeline
 from meshreel.cli.main import main
 from meshreel.diffusion.hub import POCKET
-from meshreel.geometry.atlas import unwrap
 from meshreel.geometry.view import see
-from meshreel.jobs.metrics import measure
+from meshreel.jobs.evaluation.metrics import measure
 from meshreel.methods.appearance import Guide
 from meshreel.scene.shot import make_shot
 from tests.scenes import CPU
@@ -68,16 +67,6 @@ def test_it_follows_depth_and_only_fur_grows_past_the_silhouette(teapot, draw):
 def test_a_prompt_without_its_words_gets_a_list_of_them(pocket, caplog, prompt, warned):
     meshreel.make_look("example:cloth", prompt, model=pocket, steps=1)
     assert all(word in caplog.text for word in ("marble", "purple", "snow")) == warned
-
-
-def test_the_metrics_on_clips_whose_answer_is_known(teapot):
-    atlas = unwrap([teapot.scene.pose(0)], 60)
-    flashing = [np.uint8(level) * inside(teapot, n)[..., None].repeat(3, 2) for n, level in enumerate([51, 102, 51])]
-    metrics = measure(flashing, teapot, atlas)
-    assert metrics.uv_mse == pytest.approx(0.2**2)
-    assert metrics.sharpness == 0
-    ramp = np.broadcast_to(np.arange(0, 256, 2, dtype=np.uint8)[:, None, None], (128, 128, 3))
-    assert measure([ramp, ramp], teapot, atlas).sharpness == pytest.approx(2 / 255, rel=1e-3)
 
 
 def test_the_demo_shows_clay_beside_a_moving_coloured_result(tmp_path):

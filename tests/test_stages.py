@@ -13,9 +13,10 @@ from meshreel.geometry.atlas import unwrap
 from meshreel.geometry.view import see
 from meshreel.methods import features
 from meshreel.methods.canvas import Canvas
+from meshreel.methods.dressing import Dressing
 from meshreel.methods.placement import automatic_sources, frame_heights_per_unit
-from meshreel.methods.plan import Plan
 from meshreel.methods.selection import Content, pick_sources
+from meshreel.methods.sources import Sources
 from meshreel.scene.binding import match_objects
 from meshreel.scene.scene import SceneObject, Viewpoint
 from meshreel.scene.shapes import Shape, ellipsoid
@@ -135,20 +136,22 @@ def test_no_network_runs_more_often_than_it_must(tiny, tiny_look):
     finally:
         for hook in hooks:
             hook.remove()
-    plan = Plan(tiny, shot, tiny_look.appearance, 0)
-    picked = len({pick for frame in range(6) for pick in plan.frame(frame).picks})
+    sources = Sources(tiny, Dressing(shot.scene.objects, tiny_look.appearance, CPU))
+    picked = len(
+        {pick for frame in range(6) for pick in sources.guide(see(shot.viewpoint(frame), (24, 24), CPU)).picks}
+    )
     assert 0 < picked < views
     assert counts == {"unet": 2 * 10 * (6 + picked), "hint": 6 + views, "encode": 6, "decode": 6}
 
 
 def test_a_frame_at_a_source_view_takes_its_features_token_for_token(tiny, tiny_look):
     source = tiny_look.appearance.sources[2]
-    scene = replace(load_scene("example:cloth"), cameras={"Same": lambda time: source.camera})
-    frame = Plan(tiny, make_shot(scene), tiny_look.appearance, 0).frame(0)
+    view = see(source, (24, 24), CPU)
+    frame = Sources(tiny, Dressing(source.pose.objects, tiny_look.appearance, CPU)).guide(view)
     assert frame.picks == (2,)
     for side in (12, 6, 3):
         index, weights = frame.correspondences[side**2]
-        covered = frame.view.cells((side, side))[0]
+        covered = view.cells((side, side))[0]
         assert torch.equal(index.gather(1, weights.argmax(1, keepdim=True))[covered, 0].long(), covered)
         torch.testing.assert_close(weights.sum(1), torch.zeros(side**2).index_fill(0, covered, 1))
 

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from meshreel.diffusion.load import load_model
     from meshreel.errors import MeshreelError
     from meshreel.jobs.api import make_look, preview, render
+    from meshreel.jobs.evaluation.compare import compare
     from meshreel.jobs.look import Look, load_look
     from meshreel.jobs.video import Video
     from meshreel.scene.load import load_scene
@@ -19,6 +20,7 @@ __all__ = [
     "Scene",
     "Settings",
     "Video",
+    "compare",
     "load_look",
     "load_model",
     "load_scene",
@@ -32,6 +34,7 @@ _HOMES = {
     "diffusion.load": ("load_model",),
     "errors": ("MeshreelError",),
     "jobs.api": ("make_look", "preview", "render"),
+    "jobs.evaluation.compare": ("compare",),
     "jobs.look": ("Look", "load_look"),
     "jobs.video": ("Video",),
     "scene.load": ("load_scene",),

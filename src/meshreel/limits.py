@@ -9,3 +9,6 @@ PIXELS = 4096 * 4096
 SIDE = 8192
 SOURCE_VIEWS = 32
 PROMPT_CHARACTERS = 5000
+# A comparison page holds its pictures: this many takes, of this many pixels over all frames.
+COMPARED_TAKES = 8
+COMPARED_PIXELS = 500 * 512 * 512

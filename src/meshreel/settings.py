@@ -15,8 +15,12 @@ from meshreel.errors import MeshreelError
 
 DEFAULT_MODEL = "stable-diffusion-v1-5/stable-diffusion-v1-5"
 DEFAULT_CONTROLNET = "lllyasviel/control_v11f1p_sd15_depth"
+DEFAULT_EMBEDDER = "openai/clip-vit-base-patch32"
 DEFAULT_GUIDANCE = 7.5
 DEFAULT_FPS = 24
+METHODS = ("feature-texture", "generative-rendering", "static-texture", "per-frame")
+# These paint no texture, so they skip stage 1.
+LOOKLESS_METHODS = ("generative-rendering", "per-frame")
 
 # What an option bears on. `preview` takes the shot's options, `look` also the look's, and `render` all.
 SHOT, OUTPUT, LOOK, FRAMES = "shot", "output", "look", "frames"
@@ -28,6 +32,7 @@ class Kind:
 
     expected: str
     convert: Callable[[Any], Any]
+    show: Callable[[Any], str] = str
 
 
 def _within(value: Any, low: float, high: float) -> Any:
@@ -81,7 +86,9 @@ def _rate(value: str | float | Fraction) -> Fraction:
 
 _NAME = Kind("a name or a path", os.fspath)
 PROMPT = Kind(f"text of at most {limits.PROMPT_CHARACTERS} characters", _prompt)
-_SIZE = Kind(f"WIDTHxHEIGHT, each from 8 to {limits.SIDE}, and {limits.PIXELS:,} pixels at most", _size)
+_SIZE = Kind(
+    f"WIDTHxHEIGHT, each from 8 to {limits.SIDE}, and {limits.PIXELS:,} pixels at most", _size, "{0[0]}x{0[1]}".format
+)
 
 
 def _option(default: Any, group: str, kind: Kind, metavar: str, text: str) -> Any:
@@ -112,7 +119,7 @@ class Settings:
     frames: range | None = _option(
         None,
         OUTPUT,
-        Kind("a frame or a range such as 17-28", _frames),
+        Kind("a frame or a range such as 17-28", _frames, lambda frames: f"{frames[0]}-{frames[-1]}"),
         "A-B",
         "only these frames, counted from 0, both ends included",
     )
@@ -163,7 +170,7 @@ class Settings:
     )
 
     method: str = _option(
-        "feature-texture", FRAMES, _choice("feature-texture"), "NAME", "how frames are kept consistent"
+        METHODS[0], FRAMES, _choice(*METHODS), "NAME", f"how frames are kept consistent: {', '.join(METHODS)}"
     )
     consistency: float = _option(
         0.7, FRAMES, _number(0, 1), "X", "higher is steadier; lower lets light change with the view"
@@ -178,6 +185,11 @@ class Settings:
             if value is not None:
                 value = checked(f"--{option.name.replace('_', '-')}", option.metadata["kind"], value)
             object.__setattr__(self, option.name, option.default if value is None else value)
+
+    def as_text(self) -> dict[str, str]:
+        """The options that are set, as a user would type them."""
+        values = {option.name: (getattr(self, option.name), option.metadata["kind"]) for option in fields(self)}
+        return {name: kind.show(value) for name, (value, kind) in values.items() if value is not None}
 
 
 def checked(name: str, kind: Kind, value: object) -> Any:

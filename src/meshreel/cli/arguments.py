@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, NoReturn
 
-from meshreel.settings import FRAMES, LOOK, OUTPUT, SHOT, Settings
+from meshreel.settings import DEFAULT_EMBEDDER, FRAMES, LOOK, OUTPUT, SHOT, Settings
 
 _TITLES = {SHOT: "the shot", OUTPUT: "the video", LOOK: "the model and the look", FRAMES: "consistency"}
 _EXAMPLES = """examples:
@@ -58,6 +58,20 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     render = command("render", "make a video from a prompt or a saved look", video.format("SCENE"), list(_TITLES))
     render.add_argument("prompt", nargs="?", metavar="PROMPT", help="what the video shows (default: the look's)")
     render.add_argument("--look", metavar="FILE", help="a saved look, in place of making one")
+    compare = command(
+        "compare",
+        "play the methods side by side with their metrics, or the values of one option, as in --consistency 0.3,0.7,1",
+        "a folder for index.html and report.json (default: SCENE-report)",
+        list(_TITLES),
+    )
+    compare.add_argument("prompt", nargs="?", metavar="PROMPT", help="what the videos show (default: the look's)")
+    compare.add_argument("--look", metavar="FILE", help="a saved look, in place of making one")
+    compare.add_argument(
+        "--embedder",
+        default=DEFAULT_EMBEDDER,
+        metavar="NAME",
+        help="measures frame consistency: a CLIP or DINOv2 model such as facebook/dinov2-small (default: %(default)s)",
+    )
     look = command("look", "make a look and a picture of it", "a .look file (default: SCENE.look)", [SHOT, LOOK])
     look.add_argument("prompt", metavar="PROMPT", help="what the objects look like")
     command("preview", "render the shot in clay, without a model", video.format("SCENE-preview"), [SHOT, OUTPUT])

@@ -11,10 +11,12 @@ from meshreel.cli.arguments import settings_in
 from meshreel.errors import MeshreelError
 from meshreel.jobs import api
 from meshreel.jobs import demo as demonstration
+from meshreel.jobs.evaluation import compare as comparison
 from meshreel.jobs.files import replacing
 from meshreel.jobs.info import describe
 from meshreel.progress import Progress
 from meshreel.scene.load import EXAMPLE, load_scene
+from meshreel.settings import METHODS
 
 
 def demo(arguments: Namespace, progress: Progress) -> str:
@@ -25,6 +27,29 @@ def render(arguments: Namespace, progress: Progress) -> str:
     scene = load_scene(arguments.scene, clip=arguments.clip)
     video = api.render(scene, arguments.prompt, look=arguments.look, progress=progress, **settings_in(arguments))
     return str(video.save(_output(arguments, ".mp4")))
+
+
+def compare(arguments: Namespace, progress: Progress) -> str:
+    options = settings_in(arguments)
+    # Commas belong to a prompt, and cannot set its values apart.
+    lists = [name for name in comparison.VARIABLE if name != "negative" and "," in (options[name] or "")]
+    if len(lists) > 1:
+        raise MeshreelError(f"Compare one option at a time, not {' and '.join(lists)}.")
+    if lists:
+        vary = lists[0], [value.strip() for value in options.pop(lists[0]).split(",")]
+    else:
+        vary = "method", [options["method"]] if options["method"] else list(METHODS)
+    page = comparison.compare(
+        load_scene(arguments.scene, clip=arguments.clip),
+        arguments.prompt,
+        _output(arguments, "-report"),
+        vary=vary,
+        embedder=arguments.embedder,
+        look=arguments.look,
+        progress=progress,
+        **options,
+    )
+    return f"{page}\n{page.with_name('report.json')}"
 
 
 def preview(arguments: Namespace, progress: Progress) -> str:

@@ -18,7 +18,8 @@ class Console(logging.Handler):
         tqdm.write(record.getMessage(), file=sys.stderr)
 
     def __call__(self, task: str, done: int, total: int) -> None:
-        if self._bar is None:
+        if self._bar is None or self._bar.desc != task:
+            self.close()
             layout = "{desc:<10} {percentage:3.0f}% {bar:24} {n}/{total}, {elapsed} gone, {remaining} left"
             # Frames come in batches, so time left follows the mean rate. A log file gets few updates.
             interval = 0.1 if sys.stderr.isatty() else 10

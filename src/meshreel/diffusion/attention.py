@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -52,15 +52,19 @@ class LayerFeatures(NamedTuple):
 Features = Mapping[int, LayerFeatures]
 
 
-@dataclass
 class Recorder:
-    """Ordinary attention that keeps one picture's features (eq. 5.6)."""
+    """Keeps each picture's features (eq. 5.6). Several pictures all attend to each other (eq. 4.1)."""
 
-    features: dict[int, LayerFeatures] = field(default_factory=dict)
+    def __init__(self, pictures: int = 1) -> None:
+        self.features: list[dict[int, LayerFeatures]] = [{} for _ in range(pictures)]
 
     def __call__(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        self.features[layer] = LayerFeatures(key, value, plain(layer, query, key, value))
-        return self.features[layer].output
+        count = len(self.features)
+        query, key, value = (part.unflatten(0, (-1, count)).transpose(1, 2) for part in (query, key, value))
+        output = plain(layer, query.flatten(2, 3), key.flatten(2, 3), value.flatten(2, 3)).unflatten(2, (count, -1))
+        for picture, features in enumerate(self.features):
+            features[layer] = LayerFeatures(key[:, :, picture], value[:, :, picture], output[:, :, picture])
+        return output.transpose(1, 2).flatten(0, 1)
 
 
 class Correspondence(NamedTuple):

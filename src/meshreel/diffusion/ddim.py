@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 
@@ -30,6 +31,10 @@ class Estimate:
 
     def lerp(self, other: Estimate, share: float) -> Estimate:
         return Estimate(self.clean.lerp(other.clean, share), self.noise.lerp(other.noise, share))
+
+
+def joined(parts: Sequence[Estimate]) -> Estimate:
+    return Estimate(torch.cat([part.clean for part in parts]), torch.cat([part.noise for part in parts]))
 
 
 def from_noise(latents: Tensor, noise: Tensor, alpha: float) -> Estimate:

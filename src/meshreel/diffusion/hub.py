@@ -15,6 +15,7 @@ from huggingface_hub.errors import (
 )
 
 from meshreel.errors import MeshreelError
+from meshreel.settings import DEFAULT_CONTROLNET
 
 POCKET = Path(__file__).parents[1] / "pocket"
 CARD = "meshreel.json"
@@ -115,6 +116,18 @@ def locate(name: str, layout: Layout) -> Source:
     return Source(
         name, folder, small + weights, {file: sizes[file] for file in weights if not (folder / file).exists()}
     )
+
+
+def fetch(name: str, patterns: list[str]) -> Path:
+    """A folder, or these files of a hub repository, from the cache when the hub cannot be reached."""
+    return local_folder(name) or _download(name, patterns, None)
+
+
+def locate_controlnet(main: Source, name: str | None) -> tuple[Source, str]:
+    """The named ControlNet, or else the model's own, or else the default; and its subfolder."""
+    if name is None and "controlnet/config.json" in main.files:
+        return main, "controlnet/"
+    return locate(name or DEFAULT_CONTROLNET, CONTROLNET), ""
 
 
 def _is_whole(files: Collection[str], layout: Layout) -> bool:

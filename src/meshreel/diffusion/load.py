@@ -3,12 +3,13 @@
 import json
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from diffusers import AutoencoderKL, ControlNetModel, DDIMScheduler, UNet2DConditionModel
-from safetensors import SafetensorError
 from transformers import CLIPTextModel, CLIPTokenizer
 from transformers.utils import logging as transformers_logging
 
@@ -18,7 +19,7 @@ from meshreel.diffusion.devices import choose_device, choose_dtype
 from meshreel.diffusion.model import Model
 from meshreel.diffusion.text import TextEncoder
 from meshreel.errors import MeshreelError
-from meshreel.settings import DEFAULT_CONTROLNET, DEFAULT_GUIDANCE, DEFAULT_MODEL
+from meshreel.settings import DEFAULT_GUIDANCE, DEFAULT_MODEL
 
 log = logging.getLogger(__name__)
 
@@ -35,22 +36,20 @@ def load_model(
     name, controlnet = os.fspath(name), os.fspath(controlnet) if controlnet else None
     target = choose_device(device)
     main = hub.locate(name, hub.PIPELINE)
-    unet_config = _config(main.folder / "unet/config.json")
+    unet_config = read_config(main.folder / "unet/config.json")
     if unet_config.get("addition_embed_type") or unet_config.get("class_embed_type"):
         raise MeshreelError(f"{name} is an SDXL-style model. Give one of the Stable Diffusion 1 or 2 family.")
-    own = controlnet is None and "controlnet/config.json" in main.files
-    control = main if own else hub.locate(controlnet or DEFAULT_CONTROLNET, hub.CONTROLNET)
-    part = "controlnet/" if own else ""
+    control, part = hub.locate_controlnet(main, controlnet)
     _check_fit(
         name,
         control.name,
         unet_config,
-        _config(main.folder / "vae/config.json"),
-        _config(control.folder / part / "config.json"),
+        read_config(main.folder / "vae/config.json"),
+        read_config(control.folder / part / "config.json"),
     )
     if target.type == "cpu" and max(unet_config.get("block_out_channels", [0])) >= SLOW_ON_CPU_CHANNELS:
         log.warning("On a CPU, %s is slow: expect minutes for each frame. `--model pocket` is quick.", name)
-    sources = [main] if own else [main, control]
+    sources = [main] if control is main else [main, control]
     if pending := {source.name: sum(source.pending.values()) for source in sources if source.pending}:
         size = sum(pending.values())
         amount = f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
@@ -58,11 +57,11 @@ def load_model(
     for source in sources:
         source.download()
 
-    card = _config(main.folder / hub.CARD) if hub.CARD in main.files else {}
+    card = read_config(main.folder / hub.CARD) if hub.CARD in main.files else {}
     return Model(
         name=_lasting_name(name),
         controlnet_name=controlnet and _lasting_name(controlnet),
-        scheduler=_scheduler(name, _config(main.folder / "scheduler/scheduler_config.json")),
+        scheduler=_scheduler(name, read_config(main.folder / "scheduler/scheduler_config.json")),
         text=TextEncoder(
             _tokenizer(main.folder / "tokenizer"), load_network(CLIPTextModel, main, "text_encoder/", target)
         ),
@@ -80,7 +79,7 @@ def _lasting_name(name: str) -> str:
     return name if folder is None or name == "pocket" else str(folder.absolute())
 
 
-def _config(path: Path) -> dict[str, Any]:
+def read_config(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError) as error:
@@ -124,32 +123,35 @@ def _scheduler(name: str, config: dict[str, Any]) -> Any:
 def load_network(kind: Any, source: hub.Source, part: str, device: torch.device) -> Any:
     folder = source.folder / part
     variant = "fp16" if any(".fp16" in file for file in hub.weights_in(source.files, part)) else None
-    bars_were_on = transformers_logging.is_progress_bar_enabled()
-    transformers_logging.disable_progress_bar()
-    try:
+    with reading(folder):
         network, report = kind.from_pretrained(
             folder, dtype=choose_dtype(device), use_safetensors=True, variant=variant, output_loading_info=True
         )
         if report["missing_keys"]:  # the libraries would go on with random weights in their place
             raise ValueError(f"it lacks the weight {min(report['missing_keys'])}")
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        raise _damaged(folder, error) from error
-    finally:
-        if bars_were_on:
-            transformers_logging.enable_progress_bar()
     return network.to(device).requires_grad_(False)
 
 
 def _tokenizer(folder: Path) -> Any:
-    try:
+    with reading(folder):
         tokenizer = CLIPTokenizer.from_pretrained(folder)
-    except Exception as error:  # the tokenizers library raises plain Exception
-        raise _damaged(folder, error) from error
-    if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
-        raise _damaged(folder, ValueError("it has no vocabulary"))
+        if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
+            raise ValueError("it has no vocabulary")
     return tokenizer
 
 
-def _damaged(folder: Path, error: Exception) -> MeshreelError:
-    cause = str(error).strip().partition("\n")[0].rstrip(". ")
-    return MeshreelError(f"{folder} cannot be loaded: {cause}.\nIts files may be damaged: copy or download them again.")
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Lets a library load from `path` without its progress bars, and names the path if that fails."""
+    bars_were_on = transformers_logging.is_progress_bar_enabled()
+    transformers_logging.disable_progress_bar()
+    try:
+        yield
+    except Exception as error:  # the tokenizers library raises plain Exception
+        cause = str(error).strip().partition("\n")[0].rstrip(". ")
+        raise MeshreelError(
+            f"{path} cannot be loaded: {cause}.\nIts files may be damaged: copy or download them again."
+        ) from error
+    finally:
+        if bars_were_on:
+            transformers_logging.enable_progress_bar()

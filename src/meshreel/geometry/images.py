@@ -37,3 +37,8 @@ def fill_holes(image: Tensor, known: Tensor) -> Tensor:  # [C, H, W], [1, H, W] 
     share = resize(weight, half)
     coarse = fill_holes(resize(image * weight, half) / share, (2 * share).clamp(max=1))
     return resize(coarse, (width, height)).lerp(image, known)
+
+
+def dilate(mask: Tensor, radius: int) -> Tensor:  # [1, H, W]
+    rows = F.max_pool2d(mask, (1, 2 * radius + 1), stride=1, padding=(0, radius))
+    return F.max_pool2d(rows, (2 * radius + 1, 1), stride=1, padding=(radius, 0))

@@ -32,3 +32,8 @@ def bilinear(places: Tensor, sizes: Tensor) -> SparseMap:  # [P, 2] in 0..1; [2]
 
 def as_rows(image: Tensor) -> Tensor:  # [C, H, W] -> [H * W, C]
     return image.flatten(1).T
+
+
+def sample_at(image: Tensor, places: Tensor) -> Tensor:  # [C, H, W], [h, w, 2] in 0..1 -> [C, h, w]
+    """Bilinear, repeating the border."""
+    return F.grid_sample(image[None], 2 * places[None] - 1, padding_mode="border", align_corners=False)[0]

@@ -2,30 +2,34 @@
 
 from __future__ import annotations
 
+import copy
 import logging
 import os
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
+from meshreel import limits
 from meshreel.errors import MeshreelError
 from meshreel.jobs.look import Look, load_look
 from meshreel.jobs.video import Pixels, Video
+from meshreel.methods.appearance import Guide
 from meshreel.progress import Progress, silent
 from meshreel.scene.binding import match_objects
 from meshreel.scene.load import load_scene, read_scene
 from meshreel.scene.names import listing
 from meshreel.scene.scene import Scene, SceneObject
 from meshreel.scene.shot import Shot, make_shot
-from meshreel.settings import PROMPT, Settings, checked
+from meshreel.settings import LOOK, LOOKLESS_METHODS, PROMPT, Settings, checked
 
 if TYPE_CHECKING:
     from meshreel.diffusion.model import Model
-    from meshreel.methods.appearance import Guide
 
 log = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
+MODEL_OPTIONS = ("model", "controlnet", "device")
+LOOK_OPTIONS = [option.name for option in fields(Settings) if option.metadata["group"] == LOOK]
 
 
 def make_look(
@@ -82,50 +86,95 @@ class Job:
     ) -> None:
         if model is None or isinstance(model, str | os.PathLike):
             options, model = options | {"model": model}, None
-        self.settings, self._model, self._progress = Settings(**options), model, progress
-        if look is None and not checked("The prompt", PROMPT, prompt or "").strip():
+        self.settings, self._progress = Settings(**options), progress
+        prompt = checked("The prompt", PROMPT, prompt or "")
+        if look is None and not prompt.strip():
             raise MeshreelError('Give a prompt, such as "a red fox in snow", or a saved look with --look.')
         if look is not None and self.settings.sources is not None:
             raise MeshreelError("--sources places the views of a new look. Leave out either it or --look.")
         self.shot = _shot(scene, self.settings)
         self.numbers = self.shot.select(self.settings.frames)
         self._look = look if look is None or isinstance(look, Look) else load_look(look)
-        self._prompt: str = checked("The prompt", PROMPT, prompt or (self._look.prompt if self._look else ""))
-        self._sources = None if self.settings.sources is None else read_scene(self.settings.sources)
+        self._prompt: str = prompt or (self._look.prompt if self._look else "")
+        self._sources = _read_sources(self.settings.sources, self.shot)
         if self._look:
             _check_fit(self.shot.scene, self._look.appearance.objects, "The look" if self._look is look else str(look))
-        if self._sources and not self._sources.cameras:
-            raise MeshreelError(
-                f"{self.settings.sources}: It has no cameras to use as source views. Export it with them."
-            )
-        if self._sources and self._sources.objects:
-            _check_fit(self.shot.scene, self._sources.objects, str(self.settings.sources))
+        # These are shared with the jobs that derive from this one.
+        self._models: dict[object, Model] = {self._key(MODEL_OPTIONS): model} if model else {}
+        self._looks: dict[object, Look] = {}
+        self._warned: set[str] = set()
 
-    @cached_property
+    def with_settings(self, changes: Mapping[str, Any]) -> Job:
+        """The same shot under other settings, with the same model and look where they allow it."""
+        job = copy.copy(self)
+        job.settings = replace(self.settings, **changes)
+        if job.settings.sources != self.settings.sources:
+            job._sources = _read_sources(job.settings.sources, self.shot)
+        return job
+
+    @property
+    def has_saved_look(self) -> bool:
+        return self._look is not None
+
+    @property
     def model(self) -> Model:
         from meshreel.jobs.stages import open_model
 
-        return self._model or open_model(self.settings, self._look)
+        if (key := self._key(MODEL_OPTIONS)) not in self._models:
+            self._models.clear()  # two large models do not fit one card
+            self._models[key] = open_model(self.settings, self._look)
+        return self._models[key]
 
-    @cached_property
+    @property
     def guide(self) -> Guide:
-        from meshreel.jobs.stages import make_guide
+        from meshreel.jobs.stages import warn_of_unknown_words
 
+        if self.model.name not in self._warned:
+            self._warned.add(self.model.name)
+            warn_of_unknown_words(self.model, self._prompt)
         inherited = self._look.appearance.guide.negative if self._look else ""
         negative = inherited if self.settings.negative is None else self.settings.negative
-        return make_guide(self.model, self._prompt, negative, self.settings)
+        return Guide(
+            self._prompt, negative, self.settings.guidance or self.model.guidance, self.settings.depth_strength
+        )
 
-    @cached_property
+    @property
     def look(self) -> Look:
         from meshreel.jobs.stages import stage_one
 
-        return self._look or stage_one(self.model, self.shot, self._sources, self.guide, self.settings, self._progress)
+        if self._look:
+            return self._look
+        if (key := self._key(LOOK_OPTIONS)) not in self._looks:
+            self._looks[key] = stage_one(
+                self.model, self.shot, self._sources, self.guide, self.settings, self._progress
+            )
+        return self._looks[key]
 
     def frames(self) -> Iterator[Pixels]:
         from meshreel.jobs.stages import stage_two
 
-        frames = stage_two(self.model, self.shot, self.look, self.guide, self.settings, self.numbers)
+        look = self._look if self.settings.method in LOOKLESS_METHODS else self.look
+        frames = stage_two(
+            self.model, self.shot, look, self._sources, self.guide, self.settings, self.numbers, self._progress
+        )
         return _counted(frames, "Frames", len(self.numbers), self._progress)
+
+    def _key(self, names: Sequence[str]) -> tuple[object, ...]:
+        return tuple(getattr(self.settings, name) for name in names)
+
+
+def _read_sources(path: str | None, shot: Shot) -> Scene | None:
+    if path is None:
+        return None
+    sources = read_scene(path)
+    if not 0 < len(sources.cameras) <= limits.SOURCE_VIEWS:
+        raise MeshreelError(
+            f"{path}: It has {len(sources.cameras) or 'no'} cameras to use as source views. "
+            f"Export it with 1 to {limits.SOURCE_VIEWS}."
+        )
+    if sources.objects:
+        _check_fit(shot.scene, sources.objects, path)
+    return sources
 
 
 def _shot(scene: Scene | PathLike, settings: Settings) -> Shot:

@@ -3,10 +3,13 @@
 import logging
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
+import torch
+
 from meshreel.diffusion.ddim import last_steps
-from meshreel.diffusion.devices import choose_batch_size
+from meshreel.diffusion.devices import choose_batch_size, geometry_device
 from meshreel.diffusion.load import load_model
 from meshreel.diffusion.model import Model
 from meshreel.errors import MeshreelError
@@ -14,12 +17,16 @@ from meshreel.geometry.images import to_bytes
 from meshreel.jobs.look import Look, Recipe
 from meshreel.jobs.video import Pixels
 from meshreel.methods.appearance import Guide
+from meshreel.methods.dressing import Dressing
 from meshreel.methods.feature_texture import FeatureTexture
+from meshreel.methods.generative_rendering import generative_rendering
+from meshreel.methods.per_frame import draw_each, per_frame
 from meshreel.methods.placement import automatic_sources, given_sources
 from meshreel.methods.plan import Plan
-from meshreel.methods.texturing import make_appearance
+from meshreel.methods.prompting import Prompter
+from meshreel.methods.texturing import make_appearance, source_atlas
 from meshreel.progress import Progress
-from meshreel.scene.scene import Scene
+from meshreel.scene.scene import Scene, Viewpoint
 from meshreel.scene.shot import Shot
 from meshreel.settings import DEFAULT_MODEL, Settings
 
@@ -35,34 +42,50 @@ def open_model(settings: Settings, look: Look | None) -> Model:
     return load_model(look.recipe.model, settings.controlnet or look.recipe.controlnet, settings.device)
 
 
-def make_guide(model: Model, prompt: str, negative: str, settings: Settings) -> Guide:
+def warn_of_unknown_words(model: Model, prompt: str) -> None:
     known = {word for words in model.words.values() for word in words}
     if known and not known & set(re.findall(r"[^\W\d_]+", prompt.lower())):
         kinds = "".join(f"\n  {kind}: {', '.join(words)}" for kind, words in model.words.items())
         log.warning("The %s model knows none of the prompt's words. It knows:%s", Path(model.name).name, kinds)
-    return Guide(prompt, negative, settings.guidance or model.guidance, settings.depth_strength)
+
+
+def source_views(shot: Shot, sources: Scene | None) -> list[Viewpoint]:
+    return given_sources(sources, shot) if sources else automatic_sources(shot)
 
 
 def stage_one(
     model: Model, shot: Shot, sources: Scene | None, guide: Guide, settings: Settings, progress: Progress
 ) -> Look:
-    viewpoints = given_sources(sources, shot) if sources else automatic_sources(shot)
     batch_size = _batch_size(model, (model.native_size, model.native_size), settings)
     appearance = make_appearance(
-        model, viewpoints, guide, model.schedule(settings.steps), settings.seed, batch_size, progress
+        model, source_views(shot, sources), guide, model.schedule(settings.steps), settings.seed, batch_size, progress
     )
     return Look(Recipe(model.name, model.controlnet_name, model.family, settings.preset, settings.seed), appearance)
 
 
 def stage_two(
-    model: Model, shot: Shot, look: Look, guide: Guide, settings: Settings, numbers: Sequence[int]
+    model: Model,
+    shot: Shot,
+    look: Look | None,
+    sources: Scene | None,
+    guide: Guide,
+    settings: Settings,
+    numbers: Sequence[int],
+    progress: Progress,
 ) -> Iterator[Pixels]:
-    if look.recipe.family != model.family:
+    """A method that needs no look takes the atlas that stage 1 would make, so that its noise is the same."""
+    device = geometry_device(model.device)
+    if look is None:
+        uvs = torch.from_numpy(source_atlas(source_views(shot, sources), model.native_size).uvs).to(device)
+    elif look.recipe.family == model.family:
+        dressing = Dressing(shot.scene.objects, look.appearance, device)
+        uvs = dressing.uvs
+    else:
         raise MeshreelError(
             f"The look was made with {look.recipe.model} ({look.recipe.family}), which is not of the family of "
             f"{model.name} ({model.family}).\nLeave out --model, or make a new look."
         )
-    plan = Plan(model, shot, look.appearance, settings.seed)
+    plan, steps = Plan(model, shot, uvs, settings.seed), model.schedule(settings.steps)
     if plan.size[0] * plan.size[1] > LARGEST_GOOD_AREA * model.native_size**2:
         log.warning(
             "%s draws best near %d px. At %dx%d it is slow and may repeat details.",
@@ -70,10 +93,19 @@ def stage_two(
             model.native_size,
             *plan.size,
         )
-    steps = last_steps(model.schedule(settings.steps), settings.denoise)
-    method = FeatureTexture(model, plan, look.appearance, guide, steps, settings.consistency)
-    for frame in method.frames(numbers, _batch_size(model, plan.size, settings)):
-        yield to_bytes(frame.image[:3])
+    batch_size = _batch_size(model, plan.size, settings)
+    if settings.method == "generative-rendering":
+        frames = generative_rendering(
+            model, plan, Prompter(model, guide), steps, settings.consistency, numbers, batch_size, progress
+        )
+    elif settings.method == "per-frame":
+        frames = draw_each(plan, partial(per_frame, model, plan, Prompter(model, guide), steps), numbers, batch_size)
+    elif settings.method == "static-texture":
+        frames = (plan.finish(number, dressing.static(plan.view(number))) for number in numbers)
+    else:
+        draw = FeatureTexture(model, plan, dressing, guide, last_steps(steps, settings.denoise), settings.consistency)
+        frames = draw_each(plan, draw, numbers, batch_size)
+    return (to_bytes(frame.image[:3]) for frame in frames)
 
 
 def _batch_size(model: Model, size: tuple[int, int], settings: Settings) -> int:

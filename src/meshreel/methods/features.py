@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 
@@ -9,9 +10,9 @@ from meshreel.diffusion.attention import Features, LayerFeatures, Recorder
 from meshreel.diffusion.ddim import Estimate, Step
 from meshreel.diffusion.devices import free_memory
 from meshreel.diffusion.model import Model
-from meshreel.geometry.depth import depth_image
 from meshreel.geometry.view import View
 from meshreel.methods.appearance import Appearance
+from meshreel.methods.prompting import Prompter
 
 # The share of the free memory that features may take, on the model's device and again on the host.
 MEMORY_SHARE = 0.4
@@ -22,10 +23,7 @@ class SourceFeatures:
 
     def __init__(self, model: Model, appearance: Appearance, views: Sequence[View], guidance: float) -> None:
         """`guidance` is the frames', which decides whether a negative half is needed."""
-        guide = appearance.guide
-        text = model.embed(guide.prompt, guide.negative, guidance)
-        depths = torch.stack([depth_image(view) for view in views]).to(model.device)
-        self._conditioning = model.condition(text, depths, guidance, guide.depth_strength)
+        self._conditioning = Prompter(model, replace(appearance.guide, guidance=guidance))(views)
         self._model, self._trajectory = model, appearance.trajectory
         # What no longer fits the device moves to the host, and what no longer fits there is extracted again.
         places = dict.fromkeys([model.device, torch.device("cpu")] if model.device.type == "cuda" else [model.device])
@@ -43,14 +41,14 @@ class SourceFeatures:
         recorder = Recorder()
         latent = Estimate(*torch.from_numpy(self._trajectory.leg(view, step.alpha)).to(device)).at(step.alpha)
         self._model.predict(latent, step, self._conditioning[view : view + 1], recorder)
-        features: Features = recorder.features
+        features: Features = recorder.features[0]
         weight = sum(part.nbytes for layer in features.values() for part in layer)
         for place, kept in self._kept.items():
             kept[key] = _moved(features, place)
             if len(kept) * weight <= self._budgets[place]:
                 break
             key, features = kept.popitem(last=False)
-        return recorder.features
+        return recorder.features[0]
 
 
 def _moved(features: Features, device: torch.device) -> dict[int, LayerFeatures]:

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 from meshreel import limits
-from meshreel.errors import MeshreelError
 from meshreel.geometry.view import see
 from meshreel.scene.framing import aimed_camera, find_ground, find_subject, fitting_distance
 from meshreel.scene.scene import Scene, Viewpoint
@@ -53,10 +52,6 @@ def automatic_sources(shot: Shot) -> list[Viewpoint]:
 
 def given_sources(given: Scene, shot: Shot) -> list[Viewpoint]:
     """Each camera of a scene, at every frame if there are few, or else at 8 times. It may borrow the shot's meshes."""
-    if len(given.cameras) > limits.SOURCE_VIEWS:
-        raise MeshreelError(
-            f"{given.name} has {len(given.cameras)} cameras, over the limit of {limits.SOURCE_VIEWS} source views."
-        )
     frames = round(given.duration * frame_rate(given)) + 1
     if frames * len(given.cameras) <= limits.SOURCE_VIEWS:
         times = np.linspace(0, given.duration, frames)

@@ -7,11 +7,10 @@ import torch
 from torch import Tensor
 
 from meshreel.diffusion.attention import Injector, Recorder
-from meshreel.diffusion.ddim import Estimate, Step, from_clean, sample
+from meshreel.diffusion.ddim import Estimate, Step, from_clean, joined, sample
 from meshreel.diffusion.devices import geometry_device
 from meshreel.diffusion.model import Model
-from meshreel.geometry.atlas import unwrap
-from meshreel.geometry.depth import depth_image
+from meshreel.geometry.atlas import Atlas, unwrap
 from meshreel.geometry.images import to_bytes
 from meshreel.geometry.noise import screen_noise
 from meshreel.geometry.texture import TEXELS_PER_PIXEL
@@ -19,11 +18,19 @@ from meshreel.geometry.view import see
 from meshreel.methods.appearance import Appearance, Guide, Trajectory
 from meshreel.methods.canvas import Canvas
 from meshreel.methods.placement import frame_heights_per_unit
+from meshreel.methods.prompting import Prompter
 from meshreel.progress import Progress
 from meshreel.scene.scene import Viewpoint
 
 # The surface has at most as many texels as this many source views have pixels: about 4096 on a side for SD 1.5.
 MOST_TEXTURE_PICTURES = 36
+
+
+def source_atlas(sources: Sequence[Viewpoint], side: int) -> Atlas:
+    """Fine enough for the closest of these views, when they are `side` pixels high."""
+    poses = list(dict.fromkeys(source.pose for source in sources))
+    density = TEXELS_PER_PIXEL * side * max(map(frame_heights_per_unit, sources))
+    return unwrap(poses, density, MOST_TEXTURE_PICTURES * side**2)
 
 
 def make_appearance(
@@ -38,17 +45,13 @@ def make_appearance(
     size = (model.native_size, model.native_size)
     latent_size = model.level_sizes(size)[0]
     progress("Unwrapping", 0, 2)
-    poses = list(dict.fromkeys(source.pose for source in sources))
-    density = TEXELS_PER_PIXEL * size[1] * max(map(frame_heights_per_unit, sources))
-    atlas = unwrap(poses, density, MOST_TEXTURE_PICTURES * size[0] * size[1])
+    atlas = source_atlas(sources, model.native_size)
     progress("Unwrapping", 1, 2)
     views = [see(source, size, geometry_device(model.device)) for source in sources]
     canvas = Canvas(sources, views, atlas, latent_size)
     progress("Unwrapping", 2, 2)
 
-    text = model.embed(guide.prompt, guide.negative, guide.guidance)
-    depths = torch.stack([depth_image(view) for view in views]).to(model.device)
-    conditioning = model.condition(text, depths, guide.guidance, guide.depth_strength)
+    conditioning = Prompter(model, guide)(views)
     keys = [f"{seed} source {index}" for index in range(len(views))]
     start = torch.stack([screen_noise(key, latent_size, model.latent_channels, model.device) for key in keys])
     history: list[Estimate] = []
@@ -67,7 +70,7 @@ def make_appearance(
             # The view keeps its own noise, as DDIM does. New noise at each step would average its detail away.
             known = Estimate(encode([index]), (history[-1].noise if history else start)[one]).at(step.alpha)
             latents[one] = torch.where(canvas.maps[index].fresh.to(model.device), latents[one], known)
-            estimate = model.predict(latents[one], step, conditioning[one], Injector({0: recorder.features}, [(0,)]))
+            estimate = model.predict(latents[one], step, conditioning[one], Injector({0: recorder.features[0]}, [(0,)]))
             canvas.write(index, model.decode(estimate.clean)[0])
         return latents, first
 
@@ -79,7 +82,7 @@ def make_appearance(
         if share < 1:
             batches = [slice(index, index + batch_size) for index in range(1, len(views), batch_size)]
             own = [first, *(model.predict(latents[batch], step, conditioning[batch]) for batch in batches)]
-            shares.append(Estimate(torch.cat([part.clean for part in own]), torch.cat([part.noise for part in own])))
+            shares.append(joined(own))
         if share > 0:
             shares.append(from_clean(latents, encode(range(len(views))), step.alpha))
         history.append(shares[0].lerp(shares[-1], share))

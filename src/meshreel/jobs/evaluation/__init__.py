@@ -1,0 +1,1 @@
+"""Measures of videos, and the page that compares them."""
