@@ -2,11 +2,9 @@
 
 from pathlib import Path
 
-import numpy as np
-from PIL import Image, ImageDraw
-
 import meshreel
 from benchmarks.peer import frame_by_frame, load_pipeline
+from benchmarks.report import labelled, save_sheet
 from meshreel.jobs.pictures import contact_sheet
 from meshreel.methods.appearance import Guide
 from meshreel.scene.shot import make_shot
@@ -26,9 +24,5 @@ def run(name: str, device: str | None, sheet: Path) -> None:
         (pixels,) = frame_by_frame(
             pipeline, shot, [0], Guide(prompt, "", model.guidance, 1.0), meshreel.Settings.steps, seed
         )
-        tile = Image.fromarray(np.pad(pixels, ((0, 16), (0, 0), (0, 0))))
-        ImageDraw.Draw(tile).text((side / 2, side + 8), prompt, fill="white", anchor="mm", font_size=11)
-        tiles.append(np.asarray(tile))
-    sheet.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(contact_sheet(tiles, 5)).save(sheet)
-    print(sheet)
+        tiles.append(labelled(pixels, prompt))
+    save_sheet([contact_sheet(tiles, 5)], sheet)
