@@ -38,6 +38,9 @@ SHARED = Path(__file__).parents[2] / "shared"
 needs_shared = pytest.mark.skipif(
     not SHARED.is_dir(), reason="needs the ../shared folder of third-party scenes and configs"
 )
+# `.ci/test` sets this to a Python that has bpy. The tests run their own scripts in it, so Blender itself will not do.
+BPY = os.environ.get("MESHREEL_BLENDER", "")
+needs_blender = pytest.mark.skipif("python" not in Path(BPY).name, reason="needs MESHREEL_BLENDER: a Python with bpy")
 
 
 @pytest.fixture(scope="session")

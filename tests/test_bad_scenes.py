@@ -37,10 +37,11 @@ def refused(path, cause):
         (lambda data: b"", "empty"),
         (lambda data: data[:7], "cut short"),
         (lambda data: data[:-20], "cut short"),
-        (lambda data: b"Kaydara FBX Binary  \0\x1a\0\xe8\x1c", "not glTF"),
+        (lambda data: b"Kaydara FBX Binary  \0\x1a\0\xe8\x1c", r"but a \.fbx file"),
+        (lambda data: b"<html>", "not glTF"),
         (lambda data: b"version https://git-lfs.github.com/spec/v1\noid sha256:0", "Git LFS"),
         (lambda data: data[:4] + b"\1" + data[5:], "glTF 1"),
-        (lambda data: b"[" * 100_000, "not valid glTF"),
+        (lambda data: b"[" * 100_000, "not valid"),
     ],
 )
 def test_damaged_files(tmp_path, damage, cause):
@@ -72,7 +73,8 @@ def positions(gltf):
             lambda g: g.json["accessors"][g.json["meshes"][0]["primitives"][0]["indices"]].update(count=10**9),
             "triangles, over",
         ),
-        (lambda g: g.json.update(extensionsRequired=["KHR_draco_mesh_compression"]), "draco.*without compression"),
+        (lambda g: g.json.update(extensionsRequired=["ACME_voxels"]), "ACME_voxels.*without that"),
+        (lambda g: [g.node(children=[i + 2] if i else []) for i in range(2002)], "nest 2,002 deep"),
         (lambda g: g.json["cameras"][0]["perspective"].update(yfov=0), "lens"),
         (lambda g: g.clip("Back", (0, "translation", [1, 0], np.zeros((2, 3)))), "do not ascend"),
         (lambda g: g.json.update(buffers=[{"uri": "gone.bin", "byteLength": 9}]), r"'gone\.bin' is missing"),

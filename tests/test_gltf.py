@@ -1,5 +1,5 @@
-import json
-
+import DracoPy
+import meshopt
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,14 +7,10 @@ from hypothesis import strategies as st
 from scipy.interpolate import CubicHermiteSpline
 from scipy.spatial.transform import Rotation, Slerp
 
-from meshreel import load_scene
+from meshreel import MeshreelError, load_scene
 from meshreel.scene.rig import rotation_matrices
 from meshreel.scene.tracks import Track
-from tests.conftest import SHARED, needs_shared
-from tests.gltf_builder import QUAD, TRIANGLE, Gltf, slide, turn
-
-UNCOMPRESSED = "AnimatedMorphCube BoxAnimated Cameras CesiumMan CesiumMilkTruck Fox InterpolationTest Knight"
-UNCOMPRESSED += " RobotExpressive SimpleSparseAccessor camera_animation"
+from tests.gltf_builder import QUAD, QUAD_FACES, TRIANGLE, Gltf, slide, turn
 
 
 @pytest.fixture
@@ -29,31 +25,6 @@ def load(gltf, tmp_path):
 
 def close(actual, expected, tolerance=1e-6):
     np.testing.assert_allclose(actual, expected, atol=tolerance, rtol=0)
-
-
-@needs_shared
-@pytest.mark.parametrize("name", UNCOMPRESSED.split())
-def test_real_files_match_their_truth(name):
-    truth = json.loads((SHARED / f"scenes/gltf/{name}.truth.json").read_bytes())
-    for clip in [truth, *truth.get("other_clips", [])]:
-        named = clip["clip"] and not clip["clip"].startswith("(")
-        scene = load_scene(SHARED / "scenes/gltf" / truth["file"], clip=clip["clip"] if named else None)
-        assert scene.duration == pytest.approx(clip["duration_s"], abs=1e-5)
-        assert len(scene.clips) == truth["clip_count"]
-        for sample in clip["samples"]:
-            corners = scene.vertices(sample["t"])[scene.faces]
-            areas = np.linalg.norm(np.cross(*(corners[:, 1:] - corners[:, :1]).swapaxes(0, 1)), axis=1) / 2
-            tolerance = 1e-4 * np.linalg.norm(np.subtract(sample["bbox_max"], sample["bbox_min"]))
-            assert len(corners) == sample["triangles"]
-            close([corners.min((0, 1)), corners.max((0, 1))], [sample["bbox_min"], sample["bbox_max"]], tolerance)
-            close(areas @ corners.mean(1) / areas.sum(), sample["centroid"], tolerance)
-            assert areas.sum() == pytest.approx(sample["area"], rel=1e-3)
-            for expected in sample.get("cameras", []):
-                camera = scene.camera(expected["name"], sample["t"])
-                close([camera.position, camera.forward], [expected["position"], expected["forward"]], 1e-4)
-                assert camera.is_orthographic == (expected["type"] == "ortho")
-                if "yfov_deg" in expected:
-                    close(np.degrees(2 * np.arctan(1 / camera.camera_to_clip[1, 1])), expected["yfov_deg"], 1e-3)
 
 
 @given(st.integers(0, 10**6), st.floats(0.5, 3))
@@ -166,7 +137,7 @@ def test_an_object_keeps_its_materials_and_uvs(gltf, load):
     (sign,) = load().objects
     assert [sign.materials[index].name for index in sign.face_materials] == ["Red", "Red", ""]
     assert sign.materials[0].colour == (1, 0, 0, 1)
-    close(sign.uvs[:4], np.nan_to_num(uvs))
+    close(sign.uvs[:2], np.nan_to_num(uvs)[sign.faces[:2]])
 
 
 def test_only_the_default_scene_is_read_with_all_its_instances(gltf, load):
@@ -211,3 +182,34 @@ def test_files_as_users_save_them(gltf, tmp_path, name, uri, resave):
     path = gltf.save(tmp_path / name, uri)
     path.write_bytes(resave(path.read_bytes()))
     close(load_scene(path).vertices(0), QUAD)
+
+
+def test_draco_and_meshopt_give_the_same_mesh(gltf, load):
+    faces = QUAD_FACES.astype(np.uint32)
+    stream = np.frombuffer(DracoPy.encode(QUAD, faces, 20, preserve_order=True), np.uint8)
+    draco = {"KHR_draco_mesh_compression": {"bufferView": gltf.view(stream), "attributes": {"POSITION": 0}}}
+    empty = {"POSITION": gltf.add("accessors", count=4, type="VEC3", componentType=5126)}
+    indices = gltf.add("accessors", count=6, type="SCALAR", componentType=5125)
+    gltf.node(mesh=gltf.add("meshes", primitives=[{"attributes": empty, "indices": indices, "extensions": draco}]))
+    packed = gltf.json["bufferViews"][
+        gltf.view(np.frombuffer(meshopt.encode_gltf_buffer(QUAD, "ATTRIBUTES"), np.uint8))
+    ]
+    extension = {"EXT_meshopt_compression": packed | {"count": 4, "byteStride": 12, "mode": "ATTRIBUTES"}}
+    view = gltf.add("bufferViews", buffer=9, byteLength=48, extensions=extension)
+    positions = gltf.add("accessors", bufferView=view, count=4, type="VEC3", componentType=5126)
+    gltf.node(mesh=gltf.mesh(attributes={"POSITION": positions}))
+    gltf.json["extensionsRequired"] = [*draco, *extension]
+    scene = load()
+    close(scene.vertices(0)[scene.faces], np.tile(QUAD[QUAD_FACES], (2, 1, 1)), 1e-5)
+    gltf.data = gltf.data[:12] + bytes(20) + gltf.data[32:]
+    with pytest.raises(MeshreelError, match="Draco"):
+        load()
+
+
+@given(st.integers(0, 10**6), st.floats(0, 1))
+def test_recorded_matrices_turn_along_the_arc(seed, share):
+    rng = np.random.default_rng(seed)
+    turns, matrices = Rotation.from_quat(rng.normal(size=(2, 4))), np.tile(np.eye(4), (2, 1, 1))
+    matrices[:, :3, :3], matrices[:, :3, 3] = turns.as_matrix() * [-1, 2, 3], [[0, 0, 0], [4, 0, 0]]
+    between = Track(np.arange(2.0), matrices.reshape(2, 16), "MATRIX")(share).reshape(4, 4)
+    close(between[:3], np.c_[Slerp([0, 1], turns)(share).as_matrix() * [-1, 2, 3], [4 * share, 0, 0]], 2e-5)

@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 
 from meshreel import MeshreelError, load_scene
+from meshreel.geometry.depth import depth_image
 from meshreel.geometry.view import see
-from meshreel.scene.shapes import Shape
+from meshreel.scene.framing import Stance
+from meshreel.scene.scenery import find_scenery
+from meshreel.scene.shapes import Shape, ellipsoid
 from meshreel.scene.shot import make_shot
 from tests.conftest import SHARED, needs_shared
 from tests.scenes import CPU, camera_at, cube, quad, scene_of
@@ -71,3 +74,37 @@ def test_the_files_camera_comes_first_and_sets_the_aspect():
     assert make_shot(scene, "fixed").size_for(512, 8) == (512, 512)
     with pytest.raises(MeshreelError, match=r"'Tele'.*'Wide', 'fixed', 'orbit'"):
         make_shot(scene, "Tele")
+
+
+@pytest.mark.parametrize("camera", ["fixed", "orbit", "dolly", "follow"])
+def test_angle_height_and_distance_place_an_automatic_camera(camera):
+    scene = scene_of(cube(), cameras={"Own": lambda time: camera_at()})
+    near, far = (make_shot(scene, camera, stance=Stance(90, 30, distance)).camera(0) for distance in (1, 2))
+    np.testing.assert_allclose(near.forward, [-(0.75**0.5), -0.5, 0], atol=1e-9)
+    np.testing.assert_allclose(far.position, 2 * near.position, atol=1e-9)
+    with pytest.raises(MeshreelError, match="not the file's 'Own'"):
+        make_shot(scene, "Own", stance=Stance(90))
+
+
+def test_a_floor_does_not_flatten_the_subjects_depth():
+    floor, ball = quad(100), ellipsoid([1, 1, 1])
+    scenes = scene_of(ball), scene_of(ball, Shape(floor.vertices[:, [0, 2, 1]], floor.faces).moved([0, -1, 0]))
+    alone, standing = (see(make_shot(scene).viewpoint(0), (48, 48), CPU) for scene in scenes)
+    inside = alone.alpha == 1
+    assert depth_image(standing)[inside].std() > 0.55 * depth_image(alone)[inside].std()
+    assert depth_image(standing)[0, :, 0].diff().min() >= 0
+
+
+@pytest.mark.parametrize("joined", [True, False])
+def test_in_a_room_the_camera_stays_inside_and_frames_the_subject(joined):
+    box = Shape(cube().vertices * [5, 3, 5] + [0, 2, 0], cube().faces)
+    sides = [Shape(box.vertices[faces.ravel()], np.arange(6).reshape(2, 3)) for faces in np.split(box.faces, 6)]
+    shot = make_shot(scene_of(cube(), *([box] if joined else sides)), fps=Fraction(4))
+    assert 0.8 < max(reach(shot, slice(8))) < 0.98
+    assert all((np.abs(viewpoint.camera.position - [0, 2, 0]) < [5, 3, 5]).all() for viewpoint in shot.spread(16))
+    assert depth_image(see(shot.viewpoint(0), (32, 32), CPU)).min() > 0.1
+
+
+def test_a_body_is_not_the_room_of_its_eyes():
+    body, eye = ellipsoid([1, 2, 1]), ellipsoid([0.1] * 3)
+    assert not find_scenery(scene_of(body, eye.moved([0, 1, 0.5]), eye.moved([0, -1.85, 0])).pose(0)).any()

@@ -7,18 +7,22 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import meshreel
-from meshreel.geometry.atlas import unwrap
+from meshreel import load_scene
+from meshreel.geometry.atlas import _charts, unwrap
 from meshreel.geometry.bake import bake_map, fill_index, find_texels
 from meshreel.geometry.depth import depth_image
 from meshreel.geometry.images import fill_holes
 from meshreel.geometry.noise import screen_noise, surface_noise
 from meshreel.geometry.quality import view_quality
 from meshreel.geometry.texture import build_mipmaps, render_map
-from meshreel.geometry.view import SUPERSAMPLING, gather_corners
+from meshreel.geometry.view import SUPERSAMPLING, gather_corners, see
 from meshreel.geometry.visibility import sight
+from meshreel.methods.canvas import Canvas
 from meshreel.scene.camera import orthographic
-from meshreel.scene.shapes import Shape, ellipsoid, torus
+from meshreel.scene.scene import Viewpoint
+from meshreel.scene.shapes import Shape, capsule, ellipsoid, torus
 from tests.scenes import CPU, camera_at, cube, quad, scene_of, view_of
+from tests.test_plain_formats import obj
 
 QUAD_UVS = torch.tensor((quad().vertices[:, :2] * [0.5, -0.5] + 0.5)[quad().faces]).float()
 
@@ -181,3 +185,69 @@ def test_holes_are_filled_from_around_them():
     image, known = torch.full((3, 21, 30), 0.7), torch.ones(1, 21, 30)
     image[:, 3:18, 5:20], known[:, 3:18, 5:20] = 0, 0
     torch.testing.assert_close(fill_holes(image, known), torch.full_like(image, 0.7), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("kind", ["flipped", "doubled", "degenerate"])
+def test_flipped_doubled_and_degenerate_faces_hide_nothing(kind):
+    dome = ellipsoid([1, 1, 1], sides=48)
+    faces, vertices = dome.faces.copy(), dome.vertices
+    if kind == "flipped":
+        faces[::2] = faces[::2, ::-1]
+    elif kind == "doubled":
+        faces, vertices = np.r_[faces, faces[:, ::-1] + len(vertices)], np.r_[vertices, vertices]
+    else:
+        faces = np.r_[faces, faces[:, [0, 1, 1]]]
+    scene = scene_of(Shape(vertices, faces))
+    view, atlas = view_of(scene, size=(96, 96)), unwrap([scene.pose(0)], 40)
+    points = find_texels(torch.from_numpy(atlas.uvs), atlas.size).points
+    front = points.interpolate(view.corners)[:, 2] > -4.3
+    assert sight(view, points).visible[front].float().mean() > (0.93 if kind != "doubled" else 0.8)
+
+
+@pytest.mark.parametrize(
+    "second", ["0 0\nvt 1 0\nvt 1 1\nvt 0 1", "1 0\nvt 0 0\nvt 0 1\nvt 1 1", "0 0\nvt 9 0\nvt 9 9\nvt 0 9"]
+)
+def test_quads_with_overlapping_mirrored_or_tiled_uvs_each_take_their_own_colour(tmp_path, second):
+    text = "".join(f"v {x + left} {y} 0\n" for left in (-1.2, 0.2) for x, y in ((0, 0), (1, 0), (1, 1), (0, 1)))
+    text += f"vt 0 0\nvt 1 0\nvt 1 1\nvt 0 1\nvt {second}\nusemtl A\nf 1/1 2/2 3/3 4/4\nusemtl B\nf 5/5 6/6 7/7 8/8\n"
+    (tmp_path / "quads.obj").write_text(text)
+    scene = load_scene(tmp_path / "quads.obj")
+    view, picture = view_of(scene), torch.zeros(3, 48, 48)
+    picture[0, :, :24], picture[2, :, 24:] = 1, 1
+    canvas = Canvas([Viewpoint(scene.pose(0), view.camera)], [view], unwrap([scene.pose(0)], 30), (12, 12))
+    canvas.write(0, picture)
+    torch.testing.assert_close(canvas.render(0)[:, 17, [14, 33]], torch.tensor([[1.0, 0], [0, 0], [0, 1]]))
+
+
+def test_a_mesh_without_uvs_is_cut_into_charts_once_for_all_its_copies_and_prompts(tmp_path):
+    (tmp_path / "cube.obj").write_bytes(obj(cube().vertices * [1, 1.25, 3], cube().faces))
+    scene, calls = load_scene(tmp_path / "cube.obj"), []
+    box = Shape(scene.vertices(0), scene.faces)
+    copies = scene_of(box, Shape(3 * box.vertices[:, [1, 2, 0]], box.faces).moved([9, 0, 0])).pose(0)
+    before = _charts.cache_info().misses
+    for density in (20, 40):
+        uvs = unwrap([copies], density, progress=lambda *call: calls.append(call)).uvs
+    assert _charts.cache_info().misses == before + 1
+    assert calls[:3] == [("Unwrapping", done, 24) for done in (0, 12, 24)]
+    areas = np.abs(np.linalg.det(uvs[:, 1:] - uvs[:, :1]))
+    assert areas[12:].sum() / areas[:12].sum() == pytest.approx(9, rel=0.1)
+
+
+def test_a_bent_cylinder_without_uvs_does_not_tear_along_its_seams():
+    rod = capsule([0, -1, 0], [0, 1, 0], 0.3, 0.3)
+
+    def bend(vertices, time):
+        upper = np.clip(vertices[:, 1:2] + 0.5, 0, 1) * time
+        return (1 - upper) * vertices + upper * vertices[:, [1, 0, 2]] * [-1, 1, 1]
+
+    scene = scene_of(rod, move=bend, duration=1)
+    atlas, paint = unwrap([scene.pose(0)], 60), torch.tensor(0.5 + 0.3 * rod.vertices[rod.faces]).float()
+    texels = find_texels(torch.from_numpy(atlas.uvs), atlas.size)
+    colours = texels.points.interpolate(paint)
+    texture = colours[fill_index(texels, torch.ones(len(colours), dtype=torch.bool), colours)].permute(2, 0, 1)
+    for azimuth in (0, 120, 240):
+        view = see(Viewpoint(scene.pose(1), camera_at(azimuth)), (64, 64), CPU)
+        picture = render_map(view, torch.from_numpy(atlas.uvs), atlas.size)(build_mipmaps(texture), 0)
+        assert (picture - view.resolve(view.fragments.points.interpolate(paint)))[
+            :, view.alpha[0] == 1
+        ].abs().max() < 0.05

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from meshreel.jobs.evaluation.compare import compare
     from meshreel.jobs.look import Look, load_look
     from meshreel.jobs.video import Video
+    from meshreel.scene.from_arrays import scene_from_arrays
     from meshreel.scene.load import load_scene
     from meshreel.scene.scene import Scene
     from meshreel.settings import Settings
@@ -27,6 +28,7 @@ __all__ = [
     "make_look",
     "preview",
     "render",
+    "scene_from_arrays",
 ]
 
 # Names are imported on first use, so that `--help` and reading a scene never wait for torch.
@@ -37,6 +39,7 @@ _HOMES = {
     "jobs.evaluation.compare": ("compare",),
     "jobs.look": ("Look", "load_look"),
     "jobs.video": ("Video",),
+    "scene.from_arrays": ("scene_from_arrays",),
     "scene.load": ("load_scene",),
     "scene.scene": ("Scene",),
     "settings": ("Settings",),

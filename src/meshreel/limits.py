@@ -1,7 +1,12 @@
 """How large an input may be. Past these, meshreel refuses at once instead of running out of memory."""
 
+from meshreel.errors import MeshreelError
+
 TRIANGLES = 5_000_000
 NODES = 200_000
+# Levels of nodes, one inside another.
+NESTING = 2000
+FILE_BYTES = 1_500_000_000
 # Numbers decoded from one scene file, morph targets and animation included.
 SCENE_VALUES = 300_000_000
 FRAMES = 1_000_000
@@ -12,3 +17,8 @@ PROMPT_CHARACTERS = 5000
 # A comparison page holds its pictures: this many takes, of this many pixels over all frames.
 COMPARED_TAKES = 8
 COMPARED_PIXELS = 500 * 512 * 512
+
+
+def check_triangles(count: int) -> None:
+    if count > TRIANGLES:
+        raise MeshreelError(f"It has {count:,} or more triangles, over the limit of {TRIANGLES:,}. Decimate it.")

@@ -19,6 +19,7 @@ DEFAULT_EMBEDDER = "openai/clip-vit-base-patch32"
 DEFAULT_GUIDANCE = 7.5
 DEFAULT_FPS = 24
 METHODS = ("feature-texture", "generative-rendering", "static-texture", "per-frame")
+PASSES = ("clay", "depth", "normal", "uv", "mask")
 # These paint no texture, so they skip stage 1.
 LOOKLESS_METHODS = ("generative-rendering", "per-frame")
 
@@ -50,7 +51,7 @@ def _whole(low: int, high: int) -> Kind:
 
 
 def _choice(*names: str) -> Kind:
-    return Kind(" or ".join(names), lambda value: names[names.index(value)])
+    return Kind(" or ".join(names), lambda value: names[names.index(str(value).strip().lower())])
 
 
 def _prompt(value: str) -> str:
@@ -84,6 +85,8 @@ def _rate(value: str | float | Fraction) -> Fraction:
     return Fraction(_within(next((b for b in broadcast if math.isclose(b, rate, rel_tol=2e-4)), rate), 0.01, 1000))
 
 
+RATE = Kind("a rate from 0.01 to 1000, such as 25 or 24000/1001", _rate)
+UP, PASS = _choice("y", "z"), _choice(*PASSES)
 _NAME = Kind("a name or a path", os.fspath)
 PROMPT = Kind(f"text of at most {limits.PROMPT_CHARACTERS} characters", _prompt)
 _SIZE = Kind(
@@ -106,10 +109,17 @@ class Settings:
         "NAME",
         "one of the file's, or fixed, orbit, dolly or follow (default: the file's first, else a well-framed one)",
     )
+    angle: float | None = _option(
+        None, SHOT, _number(-360, 360), "DEGREES", "where an automatic camera stands: 0 is the front, 90 the +X side"
+    )
+    height: float | None = _option(None, SHOT, _number(-90, 90), "DEGREES", "how far above the subject it stands")
+    distance: float | None = _option(
+        None, SHOT, _number(0.01, 100), "X", "how far away it stands: at 1 the subject just fits, and 0.5 is a close-up"
+    )
     fps: Fraction | None = _option(
         None,
         OUTPUT,
-        Kind("a rate from 0.01 to 1000, such as 25 or 24000/1001", _rate),
+        RATE,
         "RATE",
         f"frames per second (default: the file's, else {DEFAULT_FPS})",
     )
@@ -186,14 +196,16 @@ class Settings:
                 value = checked(f"--{option.name.replace('_', '-')}", option.metadata["kind"], value)
             object.__setattr__(self, option.name, option.default if value is None else value)
 
-    def as_text(self) -> dict[str, str]:
+    def as_text(self, groups: Iterable[str] = (SHOT, OUTPUT, LOOK, FRAMES)) -> dict[str, str]:
         """The options that are set, as a user would type them."""
-        values = {option.name: (getattr(self, option.name), option.metadata["kind"]) for option in fields(self)}
-        return {name: kind.show(value) for name, (value, kind) in values.items() if value is not None}
+        chosen = [o for o in fields(self) if o.metadata["group"] in groups and getattr(self, o.name) is not None]
+        return {option.name: option.metadata["kind"].show(getattr(self, option.name)) for option in chosen}
 
 
 def checked(name: str, kind: Kind, value: object) -> Any:
     try:
+        if isinstance(value, bool):
+            raise TypeError
         return kind.convert(value)
     except (ValueError, TypeError, ArithmeticError) as error:
         raise MeshreelError(f"{name} must be {kind.expected}, not {value!r:.80}.") from error

@@ -3,15 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import xatlas
 from numpy.typing import NDArray
 
 from meshreel.errors import MeshreelError
+from meshreel.progress import Progress, silent
 from meshreel.scene.arrays import Floats, Ints
-from meshreel.scene.framing import find_ground
 from meshreel.scene.scene import Pose
+from meshreel.scene.scenery import find_scenery
 
 # Charts are packed at no more than this many texels and then scaled up, since packing time grows with the area.
 MOST_PACKED_TEXELS = 500_000
@@ -28,45 +30,83 @@ class Atlas:
     size: tuple[int, int]  # width, height
 
 
-def unwrap(poses: Sequence[Pose], texels_per_unit: float, most_texels: float = 9e6) -> Atlas:
+def first_at_full_size(areas: Floats) -> Ints:  # [poses, ...] -> [...]
+    """Things may grow from nothing, so the first pose is not always the one to paint."""
+    return (areas >= 0.8 * areas.max(0)).argmax(0)
+
+
+def unwrap(
+    poses: Sequence[Pose], texels_per_unit: float, most_texels: float = 9e6, progress: Progress = silent
+) -> Atlas:
     """Lay out each object as it is in the first of `poses` that shows it at nearly its full size."""
-    areas = np.stack([pose.object_areas for pose in poses])
-    best = (areas >= 0.8 * areas.max(0)).argmax(0)
+    areas, objects = np.stack([pose.object_areas for pose in poses]), poses[0].objects
+    best = first_at_full_size(areas)
     parts = {index: poses[index].object_vertices for index in set(best.tolist())}
-    areas, ground = areas[best, np.arange(len(best))], find_ground(poses[0])
+    areas, scenery = areas[best, np.arange(len(best))], find_scenery(poses[0])
     if not areas.any():
         raise MeshreelError("There is no surface to paint: every mesh is hidden or has no area.")
     # A wide floor must not take the subject's texels.
-    subject_area, ground_area = areas[~ground].sum(), areas[ground].sum()
-    shrink = np.where(
-        ground, math.sqrt(min(1, 3 * subject_area / ground_area)) if ground_area and subject_area else 1, 1
+    subject_area, scenery_area = areas[~scenery].sum(), areas[scenery].sum()
+    areas = (
+        np.where(scenery, areas * min(1, 3 * subject_area / scenery_area), areas)
+        if subject_area * scenery_area
+        else areas
     )
-    area = float(areas @ shrink**2)
-    texels = float(np.clip(area * texels_per_unit**2, 64**2, max(64**2, most_texels)))
+    texels = float(np.clip(areas.sum() * texels_per_unit**2, 64**2, max(64**2, most_texels)))
     packed = min(texels, MOST_PACKED_TEXELS)
 
-    atlas, objects, added = xatlas.Atlas(), poses[0].objects, []
+    pieces, originals = [], dict[str, Floats]()
     for index in np.flatnonzero(areas):
-        corners = _snap(parts[best[index]][index] * (shrink[index] / math.sqrt(area)))[objects[index].faces]
-        for rows in _pieces(corners.mean(1), np.arange(len(corners))):
-            # Files split vertices along their own seams. Joining equal ones again gives larger charts.
-            points, welded = np.unique(corners[rows].reshape(-1, 3), axis=0, return_inverse=True)
-            atlas.add_mesh(points.astype(np.float32), welded.reshape(-1, 3).astype(np.uint32))
-            added.append((index, rows))
+        corners = _normalised(parts[best[index]][index][objects[index].faces])
+        # Copies of one mesh take the first one's shape, so that it is cut into charts once.
+        original = originals.setdefault(objects[index].topology, corners)
+        corners = original if np.allclose(_edges(corners), _edges(original), 0.01, 0.05) else corners
+        pieces += [(index, corners, rows) for rows in _pieces(corners.mean(1), np.arange(len(corners)))]
+    atlas, scaled, total = xatlas.Atlas(), [], sum(len(rows) for *_, rows in pieces)
+    for done, (index, corners, rows) in zip(np.cumsum([0] + [len(p[2]) for p in pieces]), pieces, strict=False):
+        progress("Unwrapping", int(done), total)
+        faces, flat = _charts(corners[rows].astype(np.float32).tobytes())
+        # xatlas takes an array at an address that it has seen for the same mesh again, so none may be freed yet.
+        scaled.append(flat * np.float32(math.sqrt(areas[index] / areas.sum())))
+        atlas.add_uv_mesh(scaled[-1], faces)
     packing = xatlas.PackOptions()
     packing.texels_per_unit, packing.padding = math.sqrt(packed) / _WIDTH, PADDING
     atlas.generate(pack_options=packing)
     uvs = [np.zeros((len(o.faces), 3, 2), np.float32) for o in objects]
-    for place, (index, rows) in enumerate(added):
+    for place, (index, _, rows) in enumerate(pieces):
         _, faces, coordinates = atlas[place]
         uvs[index][rows] = coordinates[faces]
+    progress("Unwrapping", total, total)
     scale = min(math.sqrt(texels / packed), math.sqrt(max(1024**2, 2 * most_texels) / (atlas.width * atlas.height)))
     return Atlas(np.concatenate(uvs), (math.ceil(atlas.width * scale), math.ceil(atlas.height * scale)))
 
 
-def _snap(points: Floats) -> Floats:
-    """Rounding gives a scene the same atlas at any scale or place."""
-    return np.round((points - points.min(0)) * _WIDTH * 64) / 64
+@lru_cache(maxsize=1300)  # the pieces of a scene at the limit of triangles, so that another prompt does not wait again
+def _charts(corners: bytes) -> tuple[NDArray[np.uint32], NDArray[np.float32]]:  # -> [F, 3], [V, 2]
+    """Triangles cut into flat charts, at the size that they have in space."""
+    # Files split vertices along their own seams. Joining equal ones again gives larger charts.
+    points, welded = np.unique(np.frombuffer(corners, np.float32).reshape(-1, 3), axis=0, return_inverse=True)
+    atlas, packing = xatlas.Atlas(), xatlas.PackOptions()
+    packing.resolution, packing.texels_per_unit = 0, 128 / math.sqrt(max(_area(points[welded.reshape(-1, 3)]), 1e-6))
+    atlas.add_mesh(points, welded.reshape(-1, 3).astype(np.uint32))
+    atlas.generate(pack_options=packing)
+    _, faces, flat = atlas[0]
+    return faces, np.nan_to_num(flat * [atlas.width, atlas.height] / packing.texels_per_unit).astype(np.float32)
+
+
+def _area(corners: NDArray[np.floating]) -> float:  # [F, 3, 3]
+    return float(
+        np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1).sum() / 2
+    )
+
+
+def _edges(corners: Floats) -> Floats:  # [F, 3, 3] -> [F, 3]
+    return np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2)
+
+
+def _normalised(corners: Floats) -> Floats:  # [F, 3, 3]
+    """Rounding gives a mesh the same charts at any scale or place."""
+    return np.round((corners - corners.min((0, 1))) * (_WIDTH * 64 / math.sqrt(_area(corners)))) / 64
 
 
 def _pieces(centres: Floats, rows: Ints) -> list[Ints]:

@@ -1,8 +1,9 @@
 """One posed mesh seen by one camera, rasterised once. Every other map of the view derives from this."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -10,7 +11,8 @@ from torch import Tensor
 from meshreel.geometry.raster import Fragments, Size, SurfacePoints, rasterise
 from meshreel.scene.arrays import Floats, Ints
 from meshreel.scene.camera import Camera
-from meshreel.scene.scene import Viewpoint
+from meshreel.scene.scene import Pose, Viewpoint
+from meshreel.scene.scenery import find_scenery
 
 # Samples per pixel along each axis.
 SUPERSAMPLING = 2
@@ -23,6 +25,14 @@ class View:
     faces: Tensor  # [F, 3]
     corners: Tensor  # [F, 3, 3] in camera space
     fragments: Fragments  # at SUPERSAMPLING times `size`
+    pose: Pose | None = None
+
+    def subject_samples(self) -> Tensor:  # [P]
+        """Which of the covered samples show the subject, and not its scenery."""
+        faces = self.fragments.points.faces
+        if self.pose is None or not (scenery := find_scenery(self.pose)).any():
+            return torch.ones_like(faces, dtype=torch.bool)
+        return torch.from_numpy(np.repeat(~scenery, [len(o.faces) for o in self.pose.objects])).to(faces.device)[faces]
 
     def resolve(self, samples: Tensor) -> Tensor:  # [P, C] -> [C, H, W]
         """Average the covered samples into pixels. The result is premultiplied by `alpha`."""
@@ -71,7 +81,8 @@ def to_clip(camera: Camera, points: Tensor) -> Tensor:  # [..., 3] in camera spa
 
 def see(viewpoint: Viewpoint, size: Size, device: torch.device) -> View:
     """The camera keeps its vertical extent, and takes the aspect of `size`."""
-    return see_mesh(viewpoint.pose.vertices, viewpoint.pose.faces, viewpoint.camera, size, device)
+    pose = viewpoint.pose
+    return replace(see_mesh(pose.vertices, pose.faces, viewpoint.camera, size, device), pose=pose)
 
 
 def see_mesh(vertices: Floats, faces: Ints, camera: Camera, size: Size, device: torch.device) -> View:

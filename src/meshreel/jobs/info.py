@@ -10,7 +10,7 @@ from meshreel.scene.scene import SceneObject
 from meshreel.scene.shot import frame_count, frame_rate
 
 
-def describe(source: str, clips: list[str]) -> dict[str, Any]:
+def describe(source: str, clips: list[str], up: str) -> dict[str, Any]:
     if Path(source).suffix.lower() == ".look":
         look = load_look(source)
         appearance = look.appearance
@@ -23,12 +23,12 @@ def describe(source: str, clips: list[str]) -> dict[str, Any]:
             "texture_size": list(appearance.atlas.size),
             "objects": _objects(appearance.objects),
         }
-    scene = load_scene(source, clip=clips)
+    scene = load_scene(source, clip=clips, up=up)
     return {
         "kind": "scene",
         "duration": scene.duration,
         "fps": float(frame_rate(scene)),
-        "frames": frame_count(scene.duration, frame_rate(scene)),
+        "frames": frame_count(scene.duration, frame_rate(scene)) + (scene.ends_on_frame and scene.duration > 0),
         "triangles": len(scene.faces),
         "clips": [
             {"name": name, "duration": length, "playing": name in scene.playing} for name, length in scene.clips.items()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from meshreel.geometry.atlas import Atlas
 from meshreel.jobs.files import replacing
 from meshreel.methods.appearance import Appearance, Guide, Trajectory
 from meshreel.scene.camera import Camera
-from meshreel.scene.load import check_file
+from meshreel.scene.files import check_file
 from meshreel.scene.scene import Pose, SceneObject, Viewpoint
 
 FORMAT_VERSION = 1
@@ -59,6 +59,7 @@ class Look:
 
     recipe: Recipe
     appearance: Appearance
+    name: str = "The look"  # for messages: its file
 
     @property
     def prompt(self) -> str:
@@ -117,7 +118,7 @@ def load_look(path: str | os.PathLike[str]) -> Look:
                 raise MeshreelError(
                     f"It has format version {header['version']}, from a newer meshreel. Upgrade meshreel."
                 )
-            return _build(header, {name: file.get_tensor(name) for name in _TENSORS})
+            return replace(_build(header, {name: file.get_tensor(name) for name in _TENSORS}), name=str(path))
     except MeshreelError as error:
         raise MeshreelError(f"{path}: {error}") from error
     except OSError as error:

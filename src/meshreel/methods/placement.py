@@ -7,9 +7,11 @@ import numpy as np
 import torch
 
 from meshreel import limits
+from meshreel.geometry.atlas import first_at_full_size
 from meshreel.geometry.view import see
-from meshreel.scene.framing import aimed_camera, find_ground, find_subject, fitting_distance
+from meshreel.scene.framing import aimed_camera, find_subject, fit_lens, fitting_distance
 from meshreel.scene.scene import Scene, Viewpoint
+from meshreel.scene.scenery import find_scenery
 from meshreel.scene.shot import Shot, frame_rate
 
 # Turns from the first view, in degrees. The four sides come first, so that each is painted in the middle of a picture
@@ -28,15 +30,16 @@ def automatic_sources(shot: Shot) -> list[Viewpoint]:
     """A ring around the whole subject, two closer views of its upper part, and any other scale that the shot needs."""
     frames = shot.spread(9)
     areas = np.array([frame.pose.object_areas.sum() for frame in frames])
-    pose = frames[int((areas >= 0.8 * areas.max()).argmax())].pose
+    pose = frames[int(first_at_full_size(areas))].pose
     subject = find_subject(lambda _: pose, [0.0])
     azimuth, elevation = subject.best_angles
     angles = [(azimuth + math.radians(turn), elevation + RISE * (turn % 90 != 0)) for turn in RING]
-    distance = max(fitting_distance(subject.points - subject.centre, [a], e, 1.0) for a, e in angles)
-    cameras = [aimed_camera(subject.centre, a, e, distance) for a, e in angles]
+    zoom = min(fit_lens(subject, subject.centre, [a], e, 1.0)[1] for a, e in angles)
+    distance = max(fitting_distance(subject.points - subject.centre, [a], e, 1.0, zoom) for a, e in angles)
+    cameras = [aimed_camera(subject.centre, a, e, distance, zoom=zoom) for a, e in angles]
     upper = subject.centre + np.array([0, subject.extent[1] * (1 - 1 / CLOSE_ZOOM) / 2, 0])
     cameras += [
-        aimed_camera(upper, azimuth + math.radians(t), elevation, distance, zoom=CLOSE_ZOOM) for t in CLOSE_TURNS
+        aimed_camera(upper, azimuth + math.radians(t), elevation, distance, zoom=zoom * CLOSE_ZOOM) for t in CLOSE_TURNS
     ]
     sources = [Viewpoint(pose, camera) for camera in cameras]
 
@@ -70,7 +73,7 @@ def given_sources(given: Scene, shot: Shot) -> list[Viewpoint]:
 def frame_heights_per_unit(viewpoint: Viewpoint) -> float:
     """The share of the frame's height that a unit of length takes on the subject. 0 if it is not seen."""
     pose = viewpoint.pose
-    subject = replace(pose, shown=pose.shown & ~find_ground(pose))
+    subject = replace(pose, shown=pose.shown & ~find_scenery(pose))
     view = see(Viewpoint(subject, viewpoint.camera), _PROBE_SIZE, torch.device("cpu"))
     depth = view.fragments.depth[view.fragments.mask]
     return 1 / float(view.pixel_extent(depth.median()) * _PROBE_SIZE[1]) if len(depth) else 0.0

@@ -19,18 +19,18 @@ from meshreel.methods.appearance import Appearance, Guide, Trajectory
 from meshreel.methods.canvas import Canvas
 from meshreel.methods.placement import frame_heights_per_unit
 from meshreel.methods.prompting import Prompter
-from meshreel.progress import Progress
+from meshreel.progress import Progress, silent
 from meshreel.scene.scene import Viewpoint
 
 # The surface has at most as many texels as this many source views have pixels: about 4096 on a side for SD 1.5.
 MOST_TEXTURE_PICTURES = 36
 
 
-def source_atlas(sources: Sequence[Viewpoint], side: int) -> Atlas:
+def source_atlas(sources: Sequence[Viewpoint], side: int, progress: Progress = silent) -> Atlas:
     """Fine enough for the closest of these views, when they are `side` pixels high."""
     poses = list(dict.fromkeys(source.pose for source in sources))
     density = TEXELS_PER_PIXEL * side * max(map(frame_heights_per_unit, sources))
-    return unwrap(poses, density, MOST_TEXTURE_PICTURES * side**2)
+    return unwrap(poses, density, MOST_TEXTURE_PICTURES * side**2, progress)
 
 
 def make_appearance(
@@ -44,12 +44,9 @@ def make_appearance(
 ) -> Appearance:
     size = (model.native_size, model.native_size)
     latent_size = model.level_sizes(size)[0]
-    progress("Unwrapping", 0, 2)
-    atlas = source_atlas(sources, model.native_size)
-    progress("Unwrapping", 1, 2)
+    atlas = source_atlas(sources, model.native_size, progress)
     views = [see(source, size, geometry_device(model.device)) for source in sources]
     canvas = Canvas(sources, views, atlas, latent_size)
-    progress("Unwrapping", 2, 2)
 
     conditioning = Prompter(model, guide)(views)
     keys = [f"{seed} source {index}" for index in range(len(views))]

@@ -20,7 +20,23 @@ def match_objects(objects: Sequence[SceneObject], known: Sequence[SceneObject]) 
     for index, o in enumerate(objects):
         if matches[index] is None and o.topology in by_topology:
             matches[index] = next(spare[o.topology], by_topology[o.topology][0])
+    for index, o in enumerate(objects):
+        if matches[index] is None:
+            alike = [i for i, other in enumerate(known) if _same_surface(o, other)]
+            matches[index] = min(alike, key=lambda i: (known[i].name != o.name, i in matches), default=None)
     return matches
+
+
+def _same_surface(one: SceneObject, other: SceneObject) -> bool:
+    """Formats split vertices at different seams, and another pose may cut a few concave polygons another way."""
+    if len(one.faces) != len(other.faces):
+        return False
+    whole, split = sorted((one, other), key=lambda o: o.vertex_count)
+    if split.vertex_count == split.faces.size:  # loose triangles would fit any mesh with as many
+        return False
+    joined = np.zeros(split.vertex_count, np.int64)
+    joined[split.faces] = whole.faces
+    return bool((joined[split.faces] == whole.faces).all(1).mean() > 0.98)
 
 
 def matching_faces(objects: Sequence[SceneObject], known: Sequence[SceneObject]) -> Ints:  # [F]

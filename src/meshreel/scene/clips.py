@@ -21,14 +21,17 @@ _TIMELINE_ACTION = re.compile(r"Action(\.\d+)?$")
 class Clip:
     name: str
     tracks: Mapping[Target, Track]
+    length: float | None = None  # without it, the clip ends at its last key
 
     @property
     def duration(self) -> float:
+        if self.length is not None:
+            return self.length
         return max([0.0, *(float(track.times[-1]) for track in self.tracks.values())])
 
     @property
     def moves(self) -> bool:
-        return any(np.ptp(track.values, axis=0).any() for track in self.tracks.values())
+        return any(not np.allclose(v, t.values[0], 1e-5, 1e-5) for t in self.tracks.values() for v in t.values[1:])
 
 
 def choose_clips(clips: Sequence[Clip], wanted: Sequence[str], rig: Rig, objects: Sequence[SceneObject]) -> list[Clip]:
@@ -69,7 +72,7 @@ def _actors(clips: Sequence[Clip], rig: Rig) -> dict[Clip, set[Hashable]]:
 
     def actor(clip: Clip, node: int, name: str) -> Hashable:
         # Blender keeps shape keys and lenses in actions of their own, beside the action of their object.
-        apart = name not in ("translation", "rotation", "scale") and (
+        apart = name not in ("translation", "rotation", "scale", "matrix") and (
             node not in carriers or _TIMELINE_ACTION.search(clip.name)
         )
         return (node, name) if apart else groups[node]

@@ -6,8 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from meshreel.scene.arrays import Floats
+from meshreel.scene.assets import Asset
+from meshreel.scene.clips import Clip
 from meshreel.scene.rig import Node, Rig, RiggedMesh, Skin, Target
-from meshreel.scene.scene import Scene, SceneObject
+from meshreel.scene.scene import SceneObject
 from meshreel.scene.shapes import Shape, capsule, ellipsoid, grid, join, lathe, torus
 from meshreel.scene.tracks import Track
 
@@ -16,7 +18,7 @@ X, Y, Z = range(3)
 _PHASE = np.linspace(0, 2 * np.pi, 49)
 
 
-def walk() -> Scene:
+def walk() -> Asset:
     """A skinned figure that takes four steps on the spot."""
     seconds, phase = 2.0, 2 * _PHASE
     places: list[Floats] = []
@@ -59,7 +61,7 @@ def walk() -> Scene:
     return _scene("walk", {"Bear": body}, Rig(nodes, [RiggedMesh(hips, body.vertices, skin=skin)], tracks))
 
 
-def cloth() -> Scene:
+def cloth() -> Asset:
     """A flag on a pole. Its travelling waves are morph targets."""
     across, up = np.meshgrid(np.linspace(0, 1, 37), np.linspace(0, 1, 27))
     flag = grid(np.stack([1.4 * across, 0.45 + 1.05 * up - 0.12 * across**2, 0 * up], axis=-1))
@@ -75,7 +77,7 @@ def cloth() -> Scene:
     return _scene("cloth", {"Flag": flag, "Pole": pole}, rig)
 
 
-def turntable() -> Scene:
+def turntable() -> Asset:
     """A teapot that turns once."""
     along = np.linspace(0, 1, 25)
     belly = lathe(np.r_[0, 0.3 + 0.24 * np.sin(np.pi * along**0.85), 0], np.r_[0, 0.8 * along, 0.8], sides=40)
@@ -102,10 +104,9 @@ def _turn(seconds: float, axis: int, angles: Floats) -> Track:
     return _keys(seconds, quaternions, is_rotation=True)
 
 
-def _scene(name: str, shapes: Mapping[str, Shape], rig: Rig) -> Scene:
-    objects = tuple(SceneObject(label, shape.faces, len(shape.vertices)) for label, shape in shapes.items())
-    duration, clip = max(float(track.times[-1]) for track in rig.tracks.values()), name.capitalize()
-    return Scene(f"example:{name}", objects, rig.pose, duration, clips={clip: duration}, playing=(clip,))
+def _scene(name: str, shapes: Mapping[str, Shape], rig: Rig) -> Asset:
+    objects = [SceneObject(label, shape.faces, len(shape.vertices)) for label, shape in shapes.items()]
+    return Asset(objects, Rig(rig.nodes, rig.meshes), clips=[Clip(name.capitalize(), rig.tracks)])
 
 
-EXAMPLES: dict[str, Callable[[], Scene]] = {"walk": walk, "cloth": cloth, "turntable": turntable}
+EXAMPLES: dict[str, Callable[[], Asset]] = {"walk": walk, "cloth": cloth, "turntable": turntable}

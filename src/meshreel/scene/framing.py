@@ -6,21 +6,33 @@ import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import make_smoothing_spline
 
 from meshreel.errors import MeshreelError
-from meshreel.scene.arrays import Bools, Floats
+from meshreel.scene.arrays import Floats
 from meshreel.scene.camera import Camera, look_at, perspective
 from meshreel.scene.scene import CameraPath, Pose, Scene
+from meshreel.scene.scenery import find_scenery, room_around
 
 FIELD_OF_VIEW = math.radians(25)
 # The share of the frame that the subject may fill.
 FILL = 0.9
 DOLLY_ZOOM = 2.5
+# A lens of about 95 degrees.
+WIDEST_ZOOM = 0.2
 # A subject's outline is kept as its extreme points along these directions.
 _DIRECTIONS = np.array([d for d in itertools.product(range(-2, 3), repeat=3) if math.gcd(*d) == 1], dtype=np.float64)
+
+
+class Stance(NamedTuple):
+    """Where the user puts an automatic camera. None leaves it to the subject's shape."""
+
+    angle: float | None = None  # degrees round from the front
+    height: float | None = None  # degrees above the subject
+    distance: float | None = None  # times the distance at which the subject just fits
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +41,7 @@ class Subject:
 
     times: Floats  # [T]
     outlines: Floats  # [T, P, 3]
+    room: Floats | None  # [2, 3]: the corners of the walls around it
 
     @property
     def centres(self) -> Floats:  # [T, 3]
@@ -68,22 +81,11 @@ def find_subject(pose_at: Callable[[float], Pose], times: Sequence[float] | Floa
     outlines = {time: outline for time in times if (outline := _outline(pose_at(time))) is not None}
     if not outlines:
         raise MeshreelError("There is nothing to frame: every mesh is hidden or has no size.")
-    return Subject(np.array(list(outlines)), np.stack(list(outlines.values())))
-
-
-def find_ground(pose: Pose) -> Bools:  # [objects]
-    """Level, flat objects that are much wider than everything else together."""
-    parts = pose.object_vertices
-    extents = np.array([np.ptp(part, axis=0) for part in parts])
-    flat = extents[:, 1] < 0.1 * extents[:, [0, 2]].min(1)
-    others = [part for part, keep in zip(parts, pose.shown & ~flat, strict=True) if keep]
-    if not others:
-        return np.zeros(len(parts), dtype=bool)
-    return flat & (extents.max(1) > 1.5 * np.ptp(np.concatenate(others), axis=0).max())
+    return Subject(np.array(list(outlines)), np.stack(list(outlines.values())), room_around(pose_at(min(outlines))))
 
 
 def _outline(pose: Pose) -> Floats | None:  # [P, 3]
-    wanted = zip(pose.object_vertices, pose.shown & ~find_ground(pose), strict=True)
+    wanted = zip(pose.object_vertices, pose.shown & ~find_scenery(pose), strict=True)
     parts = [part for part, keep in wanted if keep and np.ptp(part, axis=0).any()]
     if not parts:
         return None
@@ -93,11 +95,28 @@ def _outline(pose: Pose) -> Floats | None:  # [P, 3]
     return extremes[(_DIRECTIONS @ extremes.T).argmax(1)]
 
 
-def fitting_distance(offsets: Floats, azimuths: Sequence[float] | Floats, elevation: float, aspect: float) -> float:
+def fitting_distance(
+    offsets: Floats, azimuths: Sequence[float] | Floats, elevation: float, aspect: float, zoom: float = 1.0
+) -> float:
     """How far from a target the camera stands, so that points at `offsets` [P, 3] from it fit at every azimuth."""
-    slopes = FILL * math.tan(FIELD_OF_VIEW / 2) * np.array([aspect, 1])
+    slopes = FILL * math.tan(FIELD_OF_VIEW / 2) / zoom * np.array([aspect, 1])
     turned = np.concatenate([offsets @ look_at(np.zeros(3), a, elevation, 0)[:3, :3].T for a in azimuths])
     return float(1.0001 * (turned[:, 2] + (np.abs(turned[:, :2]) / slopes).max(1)).max())
+
+
+def fit_lens(
+    subject: Subject, targets: Floats, azimuths: Sequence[float] | Floats, elevation: float, aspect: float
+) -> tuple[float, float]:
+    """A distance and a zoom for `targets` [T, 3] or [3]. In a room the lens widens until the camera stays inside."""
+    targets = targets.reshape(-1, 1, 3)
+    offsets = (subject.outlines - targets).reshape(-1, 3)
+    backs = np.stack([look_at(np.zeros(3), azimuth, elevation, 0)[2, :3] for azimuth in azimuths])
+    for zoom in [*np.geomspace(1, WIDEST_ZOOM, 12).tolist(), 1.0]:
+        distance = fitting_distance(offsets, azimuths, elevation, aspect, zoom)
+        places = targets + 1.05 * distance * backs
+        if subject.room is None or ((subject.room[0] < places) & (places < subject.room[1])).all():
+            break
+    return distance, zoom
 
 
 def aimed_camera(
@@ -107,37 +126,60 @@ def aimed_camera(
     return Camera(look_at(target, azimuth, elevation, distance), projection, near=distance / 200)
 
 
-def fixed(scene: Scene, subject: Subject, aspect: float, duration: float) -> CameraPath:
+@dataclass(frozen=True, eq=False)
+class Framing:
+    """A subject, and how the user wants it seen."""
+
+    scene: Scene
+    subject: Subject
+    aspect: float
+    duration: float
+    stance: Stance
+
+    @property
+    def angles(self) -> tuple[float, float]:
+        typed = (self.stance.angle, self.stance.height)
+        azimuth, elevation = (
+            b if t is None else math.radians(t) for t, b in zip(typed, self.subject.best_angles, strict=True)
+        )
+        return azimuth, elevation
+
+
+def fixed(framing: Framing) -> CameraPath:
     """Stands still, with the whole motion in view."""
-    return _approach(subject, aspect, lambda _: 1.0)
+    return _approach(framing, lambda _: 1.0)
 
 
-def dolly(scene: Scene, subject: Subject, aspect: float, duration: float) -> CameraPath:
+def dolly(framing: Framing) -> CameraPath:
     """Moves in from the whole subject to a close-up."""
-    return _approach(subject, aspect, lambda time: DOLLY_ZOOM ** (time / duration))
+    return _approach(framing, lambda time: DOLLY_ZOOM ** (time / framing.duration))
 
 
-def _approach(subject: Subject, aspect: float, closeness: Callable[[float], float]) -> CameraPath:
-    azimuth, elevation = subject.best_angles
+def _approach(framing: Framing, closeness: Callable[[float], float]) -> CameraPath:
+    (azimuth, elevation), aspect = framing.angles, framing.aspect
     axes = look_at(np.zeros(3), azimuth, elevation, 0)[:3, :3]
-    turned = subject.points @ axes.T
+    turned = framing.subject.points @ axes.T
     target = (turned.min(0) + turned.max(0)) / 2 @ axes
-    distance, front = fitting_distance(subject.points - target, [azimuth], elevation, aspect), np.ptp(turned[:, 2]) / 2
-    return lambda time: aimed_camera(target, azimuth, elevation, front + (distance - front) / closeness(time), aspect)
+    (distance, zoom), front = fit_lens(framing.subject, target, [azimuth], elevation, aspect), np.ptp(turned[:, 2]) / 2
+    scale = framing.stance.distance or 1
+    return lambda time: aimed_camera(
+        target, azimuth, elevation, scale * (front + (distance - front) / closeness(time)), aspect, zoom
+    )
 
 
-def orbit(scene: Scene, subject: Subject, aspect: float, duration: float) -> CameraPath:
+def orbit(framing: Framing) -> CameraPath:
     """Goes once around the subject in the shot's length."""
-    return _track(scene, subject, aspect, duration, turns=1)
+    return _track(framing, turns=1)
 
 
-def follow(scene: Scene, subject: Subject, aspect: float, duration: float) -> CameraPath:
+def follow(framing: Framing) -> CameraPath:
     """Travels with the subject, without its bobbing."""
-    return _track(scene, subject, aspect, duration, turns=0)
+    return _track(framing, turns=0)
 
 
-def _track(scene: Scene, subject: Subject, aspect: float, duration: float, turns: int) -> CameraPath:
-    (azimuth, elevation), times, centre = subject.best_angles, subject.times, subject.centre
+def _track(framing: Framing, turns: int) -> CameraPath:
+    subject, (azimuth, elevation), aspect = framing.subject, framing.angles, framing.aspect
+    times, centre = subject.times, subject.centre
     route = np.tile(centre, (len(times), 1))
     if len(times) >= 5 and (subject.travels or not turns):
         # Passes motion slower than about one cycle in two seconds, and any steady travel exactly.
@@ -145,12 +187,12 @@ def _track(scene: Scene, subject: Subject, aspect: float, duration: float, turns
         route += np.stack(
             [make_smoothing_spline(times, x, lam=stiffness)(times) for x in (subject.centres - centre).T], 1
         )
-    azimuths = azimuth + turns * np.linspace(0, 2 * math.pi, 24)
-    distance = fitting_distance((subject.outlines - route[:, None]).reshape(-1, 3), azimuths, elevation, aspect)
+    distance, zoom = fit_lens(subject, route, azimuth + turns * np.linspace(0, 2 * math.pi, 24), elevation, aspect)
 
     def camera(time: float) -> Camera:
-        target = np.array([np.interp(scene.clip_time(time), times, x) for x in route.T])
-        return aimed_camera(target, azimuth + (turns and 2 * math.pi * time / duration), elevation, distance, aspect)
+        target = np.array([np.interp(framing.scene.clip_time(time), times, x) for x in route.T])
+        turned = azimuth + (turns and 2 * math.pi * time / framing.duration)
+        return aimed_camera(target, turned, elevation, distance * (framing.stance.distance or 1), aspect, zoom)
 
     return camera
 

@@ -1,53 +1,109 @@
 """Opens a scene by its name, with the reader for its format."""
 
 import os
-from collections.abc import Callable, Sequence
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from meshreel.errors import MeshreelError
+from meshreel.scene import children
+from meshreel.scene.assets import Asset
+from meshreel.scene.borrowing import borrow_clip
 from meshreel.scene.examples import EXAMPLES
+from meshreel.scene.files import check_file
 from meshreel.scene.gltf.reader import read_gltf
-from meshreel.scene.names import find_name
+from meshreel.scene.names import distinct, find_name
+from meshreel.scene.plain import sequence
+from meshreel.scene.recorded import read_reel
+from meshreel.scene.recorders.recording import Z_UP
 from meshreel.scene.scene import Scene
+from meshreel.settings import UP, checked
 
-READERS: dict[str, Callable[[Path, Sequence[str]], Scene]] = {".glb": read_gltf, ".gltf": read_gltf}
+READERS: dict[str, Callable[[Path], Asset]] = {
+    **dict.fromkeys((".glb", ".gltf"), read_gltf),
+    ".fbx": children.read_fbx,
+    **dict.fromkeys((".usd", ".usda", ".usdc", ".usdz"), children.read_usd),
+    **dict.fromkeys(sequence.READERS, lambda path: sequence.read_sequence([path])),
+    **dict.fromkeys((".blend", ".abc"), children.read_with_blender),
+    ".reel": read_reel,
+}
 EXAMPLE = "example:"
+# How files of a format begin, to name the one that a wrong ending hides.
+_SIGNATURES = {
+    b"glTF": (".glb", ".gltf"),
+    b"Kaydara FBX": (".fbx",),
+    b"; FBX": (".fbx",),
+    b"BLENDER": (".blend",),
+    b"Ogawa": (".abc",),
+    b"PXR-USDC": (".usdc", ".usd"),
+    b"#usda": (".usda", ".usd"),
+    b"ply": (".ply",),
+}
 
 
-def load_scene(source: str | os.PathLike[str], *, clip: str | Sequence[str] | None = None) -> Scene:
-    """Read a scene file, or make a shipped example such as `example:walk`. `clip` names one clip or several."""
-    scene = read_scene(source, [clip] if isinstance(clip, str) else list(clip or ()))
+def load_scene(
+    source: str | os.PathLike[str], *, clip: str | os.PathLike[str] | Sequence[str] | None = None, up: str = "y"
+) -> Scene:
+    """Read a scene file, or make a shipped example such as `example:walk`.
+
+    `clip` names one clip or several, or a file that holds one. `up="z"` stands up a scene that lies on its back.
+    """
+    scene = read_scene(source, [os.fspath(clip)] if isinstance(clip, str | os.PathLike) else list(clip or ()), up)
     if not scene.objects:
-        raise MeshreelError(f"{source}: It has no mesh with triangles. Export it with its meshes included.")
+        raise MeshreelError(
+            f"{source}: It has no mesh with triangles. Export it with its meshes included"
+            + (", or give it to --clip to play it on a character." if scene.clips else ".")
+        )
     return scene
 
 
-def read_scene(source: str | os.PathLike[str], clips: Sequence[str] = ()) -> Scene:
+def read_scene(source: str | os.PathLike[str], clips: Sequence[str] = (), up: str = "y") -> Scene:
     """Like `load_scene`, but a file may hold only cameras."""
-    try:
+    turned, asset, wanted = checked("--up", UP, up) == "z", _read(source), []
+    for name in map(os.fspath, clips):
+        if Path(name).suffix.lower() in READERS and all(name != clip.name for clip in asset.clips):
+            donor, label = _read(name), distinct([*(clip.name for clip in asset.clips), Path(name).stem])[-1]
+            with _blaming(name):
+                asset = replace(asset, clips=[*asset.clips, borrow_clip(asset, donor, label)], fps=donor.fps)
+            name = label
+        wanted.append(name)
+    if turned:
+        asset = replace(asset, rig=replace(asset.rig, root=Z_UP))
+    with _blaming(source):
+        return asset.play(str(source) if str(source).startswith(EXAMPLE) else Path(source).name, wanted)
+
+
+def _read(source: str | os.PathLike[str]) -> Asset:
+    with _blaming(source), np.errstate(all="ignore"):
         if str(source).startswith(EXAMPLE):
-            scene = EXAMPLES[find_name(str(source).removeprefix(EXAMPLE), list(EXAMPLES), "example")]()
-            for clip in clips:
-                find_name(clip, list(scene.clips), "clip")
-            return scene
-        path = Path(source).expanduser()
-        check_file(path)
-        if path.suffix.lower() not in READERS:
-            raise MeshreelError("meshreel reads .glb and .gltf scenes. Export it as glTF 2.0.")
-        return READERS[path.suffix.lower()](path, clips)
+            return EXAMPLES[find_name(str(source).removeprefix(EXAMPLE), list(EXAMPLES), "example")]()
+        path, ending = Path(source).expanduser(), Path(source).suffix.lower()
+        if path.is_dir() or (not path.exists() and sequence.PLACEHOLDER.search(path.name)):
+            return sequence.read_sequence(sequence.find_sequence(path))
+        start = check_file(path)
+        if ending not in READERS:
+            raise MeshreelError(f"meshreel reads {', '.join(list(READERS)[:-1])}. Export it as one of these.")
+        for signature, endings in _SIGNATURES.items():
+            if start.startswith(signature) and ending not in endings:
+                raise MeshreelError(f"It is not what its ending says, but a {endings[0]} file. Rename it.")
+        return READERS[ending](path)
+
+
+@contextmanager
+def _blaming(source: str | os.PathLike[str]) -> Iterator[None]:
+    """Whatever a reader trips over in a file, the user hears of that file."""
+    try:
+        yield
     except MeshreelError as error:
         raise MeshreelError(f"{source}: {error}") from error
     except OSError as error:
         raise MeshreelError(f"{source}: It cannot be read: {error.strerror}.") from error
-
-
-def check_file(path: Path) -> None:
-    """Name the ways in which a file of any format commonly fails to arrive."""
-    if not path.is_file():
-        raise MeshreelError("It is a folder, not a file." if path.is_dir() else "There is no such file.")
-    with path.open("rb") as file:
-        start = file.read(64)
-    if not start:
-        raise MeshreelError("The file is empty. Copy or export it again.")
-    if start.startswith(b"version https://git-lfs"):
-        raise MeshreelError("It is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
+    except KeyError as error:
+        raise MeshreelError(f"{source}: It is not valid: {error} is missing or unknown. Export it again.") from error
+    except (ValueError, TypeError, IndexError, AttributeError, OverflowError, RecursionError, struct.error) as error:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        raise MeshreelError(f"{source}: It is not valid: {cause:.300}. Export it again.") from error

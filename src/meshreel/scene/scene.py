@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from meshreel.scene.arrays import Bools, Floats, Ints
 from meshreel.scene.camera import Camera
@@ -19,6 +20,7 @@ CameraPath = Callable[[float], Camera]
 class Material:
     name: str
     colour: tuple[float, ...] = (1.0, 1.0, 1.0, 1.0)  # linear RGBA
+    texture: Callable[[], bytes] | None = None  # reads its base colour's image file
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +28,7 @@ class SceneObject:
     name: str
     faces: Ints  # [F, 3] into the object's own vertices
     vertex_count: int
-    uvs: Floats | None = None  # [V, 2], the file's own
+    uvs: NDArray[np.float32] | None = None  # [F, 3, 2], the file's own
     materials: tuple[Material, ...] = ()
     face_materials: Ints | None = None  # [F] into `materials`
 
@@ -52,6 +54,16 @@ class Pose:
     @property
     def object_vertices(self) -> list[Floats]:
         return np.split(self.vertices, np.cumsum([o.vertex_count for o in self.objects])[:-1])
+
+    @cached_property
+    def object_bounds(self) -> tuple[Floats, Floats]:  # [objects, 3] twice: the lowest and the highest corner
+        starts = np.cumsum([0] + [o.vertex_count for o in self.objects])[:-1]
+        return np.minimum.reduceat(self.vertices, starts), np.maximum.reduceat(self.vertices, starts)
+
+    @property
+    def object_corners(self) -> Floats:  # [8 * shown objects, 3]: of their bounding boxes
+        low, high = (bound[self.shown, None] for bound in self.object_bounds)
+        return np.where(np.indices((2, 2, 2)).reshape(3, -1).T, high, low).reshape(-1, 3)
 
     @property
     def object_areas(self) -> Floats:  # [objects], 0 where hidden
@@ -80,6 +92,7 @@ class Scene:
     clips: Mapping[str, float] = field(default_factory=dict)  # every clip in the file, with its length
     playing: tuple[str, ...] = ()
     fps: float | None = None
+    ends_on_frame: bool = False  # a timeline's last frame is shown; a clip's is left out, so that it loops
 
     @cached_property
     def faces(self) -> Ints:  # [F, 3]
@@ -93,6 +106,10 @@ class Scene:
 
     def camera(self, name: str, time: float) -> Camera:
         return self.cameras[name](self.clip_time(time))
+
+    def retimed(self, factor: float) -> Scene:
+        """The same motion, taking `factor` times as long. For scenes without cameras."""
+        return replace(self, motion=lambda time: self.motion(time / factor), duration=self.duration * factor)
 
     def clip_time(self, time: float) -> float:
         """The clip's end is its last pose, and looping starts only after it."""

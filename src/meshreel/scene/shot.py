@@ -11,13 +11,14 @@ import numpy as np
 
 from meshreel import limits
 from meshreel.errors import MeshreelError
-from meshreel.scene.framing import MOVES, find_subject, sample_times
+from meshreel.scene.framing import MOVES, Framing, Stance, find_subject, sample_times
 from meshreel.scene.names import find_name
 from meshreel.scene.scene import CameraPath, Scene, Viewpoint
 from meshreel.settings import DEFAULT_FPS
 
 # How long a camera move lasts around a scene that does not move itself.
 MOVE_SECONDS = 4.0
+AUTOMATIC = Stance()
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,15 +56,26 @@ def make_shot(
     fps: Fraction | None = None,
     duration: float | None = None,
     size: tuple[int, int] | None = None,
+    stance: Stance = AUTOMATIC,
 ) -> Shot:
     """Without `camera`: the file's first, or else an orbit of a still scene, or a view of all the motion."""
     try:
         if camera is not None and camera not in MOVES:
             camera = find_name(camera, list(dict.fromkeys([*scene.cameras, *MOVES])), "camera")
-        camera = camera or next(iter(scene.cameras), None if scene.duration else "orbit")
+        if stance != AUTOMATIC and camera in scene.cameras:
+            raise MeshreelError(
+                f"--angle, --height and --distance place {', '.join(MOVES)}, not the file's {camera!r}."
+            )
+        own = list(scene.cameras) if stance == AUTOMATIC else []
+        camera = camera or next(iter(own), None if scene.duration else "orbit")
+        if fps and scene.ends_on_frame and scene.fps is None:  # a sequence of files has no rate of its own
+            scene = scene.retimed(float(DEFAULT_FPS / fps))
+        last = scene.ends_on_frame and duration is None and scene.duration > 0
         moves = camera in ("orbit", "dolly") and camera not in scene.cameras
         duration = duration or scene.duration or (MOVE_SECONDS if moves else 0)
         fps = fps or frame_rate(scene)
+        if last:
+            duration = (math.floor(duration * fps + 1e-3) + 1) / float(fps)
         if duration * fps > limits.FRAMES:
             raise MeshreelError(
                 f"{duration:g} s is over the limit of {limits.FRAMES:,} frames. Give a shorter --duration."
@@ -74,7 +86,7 @@ def make_shot(
         else:
             subject = find_subject(scene.pose, sample_times(min(duration, scene.duration), len(scene.faces)))
             move = MOVES[camera or ("follow" if subject.travels else "fixed")]
-            path = move(scene, subject, size[0] / size[1] if size else 1.0, duration)
+            path = move(Framing(scene, subject, size[0] / size[1] if size else 1.0, duration, stance))
     except MeshreelError as error:
         raise MeshreelError(f"{scene.name}: {error}") from error
     return Shot(scene, path, fps, frame_count(duration, fps), size)

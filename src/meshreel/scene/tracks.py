@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from meshreel.scene.arrays import Floats
 
@@ -15,7 +16,7 @@ class Track:
 
     times: Floats  # [K], ascending
     values: Floats  # [K, C], or [K, 3, C] as (in-tangent, value, out-tangent) for a cubic spline
-    interpolation: str = "LINEAR"
+    interpolation: str = "LINEAR"  # one of glTF's, or MATRIX for flat 4 x 4 transforms
     is_rotation: bool = False
 
     def __call__(self, time: float) -> Floats:  # [C]
@@ -31,6 +32,8 @@ class Track:
         if self.interpolation == "CUBICSPLINE":
             leaving, arriving = span * self.values[before, 2], span * self.values[after, 0]
             return _hermite(keys[before], leaving, keys[after], arriving, share)
+        if self.interpolation == "MATRIX":
+            return _between_matrices(keys[before].reshape(4, 4), keys[after].reshape(4, 4), share).ravel()
         if self.is_rotation:
             return _slerp(keys[before], keys[after], share)
         return keys[before] + share * (keys[after] - keys[before])
@@ -38,6 +41,18 @@ class Track:
 
 def _hermite(start: Floats, leaving: Floats, end: Floats, arriving: Floats, s: float) -> Floats:
     return start + s * s * (3 - 2 * s) * (end - start) + s * (1 - s) * ((1 - s) * leaving - s * arriving)
+
+
+def _between_matrices(start: Floats, end: Floats, share: float) -> Floats:  # [4, 4] each
+    """Turns along the arc, where a straight blend would shrink things. What is left of the change is blended."""
+    if not 1e-6 < share < 1 - 1e-6:
+        return end if share > 0.5 else start
+    left, _, right = np.linalg.svd(end[:3, :3] @ start[:3, :3].T)
+    turn = Rotation.from_matrix(left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right)
+    result, stretched = start + share * (end - start), turn.as_matrix().T @ end[:3, :3]
+    part = Rotation.from_rotvec(share * turn.as_rotvec()).as_matrix()
+    result[:3, :3] = part @ (start[:3, :3] + share * (stretched - start[:3, :3]))
+    return result
 
 
 def _slerp(start: Floats, end: Floats, share: float) -> Floats:

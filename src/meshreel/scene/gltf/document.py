@@ -6,19 +6,20 @@ import re
 import struct
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
 from numpy.typing import NDArray
 
 from meshreel import limits
-from meshreel.errors import MeshreelError
+from meshreel.errors import MeshreelError, require
 from meshreel.scene.arrays import Floats, Ints
+from meshreel.scene.files import read_beside
 
 Json = dict[str, Any]
 
 _COMPONENTS = {5120: "<i1", 5121: "<u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
 _WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
+_DRACO, _MESHOPT = "KHR_draco_mesh_compression", ("EXT_meshopt_compression", "KHR_meshopt_compression")
 # Extensions that are read, or that change neither shape nor motion.
 _UNDERSTOOD = re.compile(
     r"KHR_(mesh_quantization|animation_pointer|node_visibility)|EXT_mesh_gpu_instancing"
@@ -28,19 +29,19 @@ _UNDERSTOOD = re.compile(
 
 class Document:
     def __init__(self, path: Path) -> None:
-        self._folder = path.parent
+        self._path = path
         self.json, self._binary = _parse(path.read_bytes())
         self._buffers: dict[int, memoryview] = {}
+        self._unpacked: dict[int, memoryview] = {}
         self._accessors: dict[int, NDArray[Any]] = {}
         self._values = 0
         version = str(self.json["asset"]["version"])
         if not version.startswith("2"):
             raise MeshreelError(f"It is glTF {version!r}. Export it as glTF 2.0.")
         for extension in self.json.get("extensionsRequired", []):
-            if not _UNDERSTOOD.fullmatch(extension):
-                remedy = "without compression" if "compression" in extension else "without it"
+            if not _UNDERSTOOD.fullmatch(extension) and extension not in (_DRACO, *_MESHOPT):
                 raise MeshreelError(
-                    f"It needs the extension {extension!r}, which meshreel cannot read. Export it {remedy}."
+                    f"It needs the extension {extension!r}, which meshreel cannot read. Export it without that."
                 )
 
     def item(self, kind: str, index: object) -> Json:
@@ -97,8 +98,7 @@ class Document:
 
     def _read(self, place: Json, dtype: str, shape: tuple[int, int]) -> NDArray[Any]:
         view = self.item("bufferViews", place["bufferView"])
-        start, offset = _whole(view.get("byteOffset", 0)), _whole(place.get("byteOffset", 0))
-        data = self._buffer(view["buffer"])[start : start + _whole(view["byteLength"])]
+        data, offset = self._view(place["bufferView"]), _whole(place.get("byteOffset", 0))
         size = np.dtype(dtype).itemsize
         stride = _whole(view.get("byteStride", 0)) or size * shape[1]
         if offset + stride * (shape[0] - 1) + size * shape[1] > len(data):
@@ -108,7 +108,9 @@ class Document:
     def _buffer(self, index: int) -> memoryview:
         buffer = self.item("buffers", index)
         if index not in self._buffers:
-            data = self._fetch(buffer["uri"], _whole(buffer["byteLength"])) if "uri" in buffer else self._binary
+            data = (
+                self._fetch(buffer["uri"], "buffer", _whole(buffer["byteLength"])) if "uri" in buffer else self._binary
+            )
             if len(data) < buffer["byteLength"]:
                 name = buffer.get("uri", "data:")
                 which = "Its buffer" if name.startswith("data:") else f"Its buffer {name!r}"
@@ -118,18 +120,51 @@ class Document:
             self._buffers[index] = data
         return self._buffers[index]
 
-    def _fetch(self, uri: str, length: int) -> memoryview:
+    def _fetch(self, uri: str, kind: str, most: int = limits.FILE_BYTES) -> memoryview:
         if uri.startswith("data:"):
             return memoryview(base64.b64decode(uri.partition(",")[2]))
-        relative = unquote(uri).replace("\\", "/")
-        if re.match(r"[A-Za-z][\w+.-]+:|//", relative):
-            raise MeshreelError(f"Its buffer is at {uri!r}, and meshreel opens no URL. Export it as one .glb file.")
-        # Some exporters do not escape the name, so that a percent sign in it is meant as it stands.
-        for path in (self._folder / relative, self._folder / uri):
-            if path.is_file():
-                with path.open("rb") as file:
-                    return memoryview(file.read(min(length, path.stat().st_size)))
-        raise MeshreelError(f"Its buffer {relative!r} is missing. Keep that file beside it, or export one .glb file.")
+        return memoryview(read_beside(self._path, uri, kind, most))
+
+    def image(self, index: int) -> bytes:
+        image = self.item("images", index)
+        return bytes(self._fetch(image["uri"], "texture") if "uri" in image else self._view(image["bufferView"]))
+
+    def _view(self, index: int) -> memoryview:
+        view = self.item("bufferViews", index)
+        packed = next((view["extensions"][name] for name in _MESHOPT if name in view.get("extensions", {})), None)
+        start, length = _whole((packed or view).get("byteOffset", 0)), _whole((packed or view)["byteLength"])
+        data = self._buffer((packed or view)["buffer"])[start : start + length]
+        if packed and index not in self._unpacked:
+            require("meshopt", "Reading meshopt compression", "compressed")
+            import meshopt
+
+            count, stride = _whole(packed["count"]), _whole(packed["byteStride"])
+            self.reserve(count * stride // 4)
+            rows = meshopt.decode_gltf_buffer(bytes(data), count, stride, packed["mode"], packed.get("filter"))
+            self._unpacked[index] = memoryview(rows.tobytes())
+        return self._unpacked.get(index, data)
+
+    def expand_draco(self, primitive: Json) -> None:
+        """Fill a primitive's accessors from its Draco stream, if it has one."""
+        if not (packed := primitive.get("extensions", {}).get(_DRACO)):
+            return
+        require("DracoPy", "Reading Draco compression", "compressed")
+        import DracoPy
+
+        data = bytes(self._view(packed["bufferView"]))
+        try:
+            mesh = DracoPy.decode(data)
+            faces, arrays = mesh.faces, {attribute["unique_id"]: attribute["data"] for attribute in mesh.attributes}
+        except Exception as error:  # its errors share no base
+            raise ValueError(f"the Draco data in bufferViews[{packed['bufferView']}] cannot be decoded") from error
+        decoded = {primitive["attributes"][name]: arrays[number] for name, number in packed["attributes"].items()}
+        primitive.setdefault("indices", len(self.json["accessors"]))
+        if primitive["indices"] == len(self.json["accessors"]):
+            self.json["accessors"].append({"type": "SCALAR"})
+        primitive["mode"], decoded[primitive["indices"]] = 4, np.asarray(faces, np.uint32).reshape(-1, 1)
+        for index, array in decoded.items():
+            self._accessors[index] = array.reshape(len(array), _WIDTHS[self.item("accessors", index)["type"]])
+            self.json["accessors"][index]["count"] = len(array)
 
 
 def _whole(value: object) -> int:

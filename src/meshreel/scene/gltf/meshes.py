@@ -1,8 +1,10 @@
 """A glTF mesh's primitives, joined into one object."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from meshreel.scene.arrays import Floats, Ints
@@ -17,7 +19,7 @@ TRIANGLES, STRIP, FAN = 4, 5, 6
 class Mesh:
     faces: Ints  # [F, 3]
     positions: Floats  # [V, 3]
-    uvs: Floats | None  # [V, 2]
+    uvs: NDArray[np.float32] | None  # [F, 3, 2]
     morphs: Floats | None  # [M, V, 3]
     joints: Ints  # [V, K], where K is 0 without a skin
     weights: Floats  # [V, K]
@@ -47,18 +49,17 @@ def read_mesh(document: Document, index: int) -> Mesh:
     influences = max(part.joints.shape[1] for part in parts)
     materials = {m: i for i, m in enumerate(dict.fromkeys(part.materials[0] for part in parts))}
     document.reserve(int(starts[-1]) * (3 * targets + 2 * influences))
-    uvs, morphs = np.zeros((starts[-1], 2)), np.zeros((targets, starts[-1], 3))
+    morphs = np.zeros((targets, starts[-1], 3))
+    uvs = [np.zeros((len(p.faces), 3, 2), np.float32) if p.uvs is None else p.uvs for p in parts]
     joints, weights = np.zeros((starts[-1], influences), np.int64), np.zeros((starts[-1], influences))
     for part, rows in zip(parts, map(slice, starts, starts[1:]), strict=True):
         joints[rows, : part.joints.shape[1]], weights[rows, : part.joints.shape[1]] = part.joints, part.weights
-        if part.uvs is not None:
-            uvs[rows] = part.uvs
         if part.morphs is not None:
             morphs[: len(part.morphs), rows] = part.morphs
     return Mesh(
         faces=np.concatenate([part.faces + start for part, start in zip(parts, starts, strict=False)]),
         positions=np.concatenate([part.positions for part in parts]),
-        uvs=uvs if any(part.uvs is not None for part in parts) else None,
+        uvs=np.concatenate(uvs) if any(part.uvs is not None for part in parts) else None,
         morphs=morphs if targets else None,
         joints=joints,
         weights=weights,
@@ -87,6 +88,7 @@ def read_skin(document: Document, index: int, mesh: Mesh, numbers: dict[int, int
 
 
 def _primitive(document: Document, primitive: Json) -> Mesh:
+    document.expand_draco(primitive)
     attributes = primitive["attributes"]
     count = document.item("accessors", attributes["POSITION"])["count"]
     document.reserve(0 if "indices" in primitive else count)
@@ -106,16 +108,19 @@ def _primitive(document: Document, primitive: Json) -> Mesh:
     while f"JOINTS_{len(joints) - 1}" in attributes:
         weights.append(document.floats(attributes[f"WEIGHTS_{len(joints) - 1}"], 4, rows))
         joints.append(document.integers(attributes[f"JOINTS_{len(joints) - 1}"], 4, rows))
-    # UVs play no part in the shape, and exporters do write NaN into them.
-    uvs = document.floats(attributes["TEXCOORD_0"], 2, rows, lenient=True) if "TEXCOORD_0" in attributes else None
+    material = {} if primitive.get("material") is None else document.item("materials", primitive["material"])
+    base = material.get("pbrMetallicRoughness", {})
+    uvs = _uvs(document, attributes, base.get("baseColorTexture", {}), rows)
+    name = str(material.get("name", f"Material {primitive['material']}" if "material" in primitive else ""))
+    texture = partial(_image, document, base["baseColorTexture"]["index"]) if "baseColorTexture" in base else None
     return Mesh(
         faces=renumbered.reshape(-1, 3),
         positions=document.floats(attributes["POSITION"], 3, rows),
-        uvs=uvs,
+        uvs=None if uvs is None else uvs.astype(np.float32)[renumbered.reshape(-1, 3)],
         morphs=np.stack([offsets(target) for target in primitive["targets"]]) if primitive.get("targets") else None,
         joints=np.concatenate(joints, axis=1),
         weights=np.concatenate(weights, axis=1),
-        materials=(_material(document, primitive.get("material")),),
+        materials=(Material(name, tuple(map(float, base.get("baseColorFactor", Material.colour))), texture),),
         face_materials=np.zeros(len(faces), np.int64),
     )
 
@@ -131,9 +136,18 @@ def _triangles(indices: Ints, mode: int) -> Ints:  # [F, 3]
     raise ValueError(f"{mode!r} is not a primitive mode")
 
 
-def _material(document: Document, index: int | None) -> Material:
-    if index is None:
-        return Material("")
-    material = document.item("materials", index)
-    colour = material.get("pbrMetallicRoughness", {}).get("baseColorFactor", Material.colour)
-    return Material(str(material.get("name", f"Material {index}")), tuple(map(float, colour)))
+def _uvs(document: Document, attributes: Json, texture: Json, rows: Ints) -> Floats | None:  # [V, 2]
+    """Those that the base colour's texture uses, with its transform, in which quantised files keep their scale."""
+    transform = texture.get("extensions", {}).get("KHR_texture_transform", {})
+    name = f"TEXCOORD_{transform.get('texCoord', texture.get('texCoord', 0))}"
+    if name not in attributes:
+        return None
+    # UVs play no part in the shape, and exporters do write NaN into them.
+    uvs = document.floats(attributes[name], 2, rows, lenient=True) * transform.get("scale", 1)
+    sin, cos = np.sin(transform.get("rotation", 0)), np.cos(transform.get("rotation", 0))
+    return uvs @ np.array([[cos, -sin], [sin, cos]]) + transform.get("offset", 0)
+
+
+def _image(document: Document, index: int) -> bytes:
+    texture = document.item("textures", index)
+    return document.image(texture.get("extensions", {}).get("EXT_texture_webp", texture).get("source"))

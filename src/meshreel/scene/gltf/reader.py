@@ -1,7 +1,6 @@
 """A glTF file's node tree, as a Scene."""
 
 import math
-import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -10,31 +9,23 @@ from pathlib import Path
 import numpy as np
 
 from meshreel import limits
-from meshreel.errors import MeshreelError
-from meshreel.scene.clips import choose_clips
+from meshreel.scene.assets import Asset
 from meshreel.scene.gltf.animations import read_clips
 from meshreel.scene.gltf.document import Document, Json
 from meshreel.scene.gltf.meshes import read_mesh, read_skin, triangle_count
 from meshreel.scene.names import distinct
-from meshreel.scene.rig import Lens, Node, Rig, RiggedMesh, Target
-from meshreel.scene.scene import Scene, SceneObject
+from meshreel.scene.rig import Lens, Node, Rig, RiggedMesh, Target, check_node_count, check_tree
+from meshreel.scene.scene import SceneObject
 
 _TRANSFORM = {"translation": 3, "rotation": 4, "scale": 3}
 
 
-def read_gltf(path: Path, clips: Sequence[str]) -> Scene:
-    try:
-        return _read(Document(path), path.name, clips)
-    except KeyError as error:
-        raise MeshreelError(f"It is not valid glTF: {error} is missing or unknown. Export it again.") from error
-    except (ValueError, TypeError, IndexError, AttributeError, OverflowError, RecursionError, struct.error) as error:
-        raise MeshreelError(f"It is not valid glTF: {error}. Export it again.") from error
-
-
-def _read(document: Document, name: str, wanted: Sequence[str]) -> Scene:
+def read_gltf(path: Path) -> Asset:
+    document = Document(path)
     parents, in_scene = _tree(document)
     numbers = {index: number for number, index in enumerate(parents)}
     nodes = [_node(document.item("nodes", index), numbers.get(parent, -1)) for index, parent in parents.items()]
+    check_tree(nodes)
     present = {numbers[index]: document.item("nodes", index) for index in sorted(in_scene)}
     objects, meshes = _objects(document, present, nodes, numbers)
     cameras = {number: node for number, node in present.items() if "camera" in node}
@@ -44,24 +35,14 @@ def _read(document: Document, name: str, wanted: Sequence[str]) -> Scene:
     widths: dict[Target, int] = {(n, p): w for n in numbers.values() for p, w in (_TRANSFORM | {"visible": 1}).items()}
     widths |= {(mesh.node, "weights"): len(mesh.morphs) for mesh in meshes if mesh.morphs is not None}
     widths |= {(lens.node, parameter): 1 for lens in lenses for parameter in lens.parameters}
-    clips = read_clips(document, numbers, widths)
-    playing = choose_clips(clips, wanted, Rig(nodes, meshes), objects)
-    rig = Rig(nodes, meshes, {target: track for clip in playing for target, track in clip.tracks.items()})
-    return Scene(
-        name=name,
-        objects=tuple(objects),
-        motion=rig.pose,
-        duration=max((clip.duration for clip in playing), default=0.0),
-        cameras={name: partial(rig.camera, lens) for name, lens in zip(camera_names, lenses, strict=True)},
-        clips={clip.name: clip.duration for clip in clips},
-        playing=tuple(clip.name for clip in playing),
-    )
+    lenses_by_name = dict(zip(camera_names, lenses, strict=True))
+    return Asset(objects, Rig(nodes, meshes), lenses_by_name, read_clips(document, numbers, widths))
 
 
 def _tree(document: Document) -> tuple[dict[int, int], set[int]]:
     """Each node's parent, with parents listed first, and the nodes of the default scene."""
     nodes = document.json.get("nodes", [])
-    _check_nodes(len(nodes))
+    check_node_count(len(nodes))
     parents: dict[int, int] = {}
     for index, node in enumerate(nodes):
         for child in node.get("children", []):
@@ -81,11 +62,6 @@ def _tree(document: Document) -> tuple[dict[int, int], set[int]]:
     return {index: parents.get(index, -1) for index in order}, in_scene
 
 
-def _check_nodes(count: int) -> None:
-    if count > limits.NODES:
-        raise MeshreelError(f"It has {count:,} nodes and instances, over the limit of {limits.NODES:,}. Join some.")
-
-
 def _numbers(values: Sequence[float], count: int, what: str) -> list[float]:
     if len(values) != count or not all(abs(value) < 1e38 for value in values):
         raise ValueError(f"a {what} is not {count} finite numbers")
@@ -98,7 +74,7 @@ def _node(node: Json, parent: int) -> Node:
     # Some exporters write an identity matrix on every node, even those that they animate.
     matrix = None if np.array_equal(np.asarray(matrix), np.eye(4)) else matrix
     visible = node.get("extensions", {}).get("KHR_node_visibility", {}).get("visible", True)
-    return Node(parent, matrix=matrix, visible=bool(visible), **transform)
+    return Node(parent, matrix=matrix, visible=bool(visible), name=str(node.get("name", "")), **transform)
 
 
 def _name(document: Document, node: Json, kind: str) -> str:
@@ -117,8 +93,7 @@ def _objects(
         if "mesh" in node and count(node["mesh"])
         for place in _places(document, node, number, nodes)
     ]
-    if (triangles := sum(count(node["mesh"]) for _, node in placed)) > limits.TRIANGLES:
-        raise MeshreelError(f"It has {triangles:,} triangles, over the limit of {limits.TRIANGLES:,}. Decimate it.")
+    limits.check_triangles(sum(count(node["mesh"]) for _, node in placed))
     objects, meshes = [], []
     for (place, node), name in zip(placed, distinct(_name(document, n, "mesh") for _, n in placed), strict=True):
         mesh = read(node["mesh"])
@@ -145,7 +120,7 @@ def _places(document: Document, node: Json, number: int, nodes: list[Node]) -> I
     }
     if not columns:
         yield number
-    _check_nodes(len(nodes) + max(map(len, columns.values()), default=0))
+    check_node_count(len(nodes) + max(map(len, columns.values()), default=0))
     for row in zip(*(column.tolist() for column in columns.values()), strict=True):
         nodes.append(_node(dict(zip(columns, row, strict=True)), number))
         yield len(nodes) - 1

@@ -1,0 +1,91 @@
+"""Finds the files of a numbered sequence, and plays them one to a frame."""
+
+import logging
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from meshreel import limits
+from meshreel.errors import MeshreelError
+from meshreel.scene.assets import Asset
+from meshreel.scene.files import check_file
+from meshreel.scene.names import listing
+from meshreel.scene.plain.obj import read_obj
+from meshreel.scene.plain.ply import read_ply
+from meshreel.scene.plain.stl import read_stl
+from meshreel.scene.recorded import recorded
+from meshreel.scene.recorders.recording import Z_UP, Recording
+from meshreel.settings import DEFAULT_FPS
+
+log = logging.getLogger(__name__)
+
+READERS = {".obj": read_obj, ".ply": read_ply, ".stl": read_stl}
+PLACEHOLDER = re.compile(r"#+|\*|%0?\d*d|\$F\d?")
+_NUMBERED = re.compile(r"(.*?)(\d+)(\D*)")
+
+
+def find_sequence(path: Path) -> list[Path]:
+    """The numbered files of a folder, or those that a name such as `walk_####.obj` stands for, in order."""
+    if path.is_dir():
+        folder, pattern = path, _NUMBERED
+    else:
+        *_, place = PLACEHOLDER.finditer(path.name)
+        before, after = map(re.escape, (path.name[: place.start()], path.name[place.end() :]))
+        anything = ".*?" * (place[0] == "*")
+        folder, pattern = path.parent, re.compile(rf"({before}{anything})(\d+)({after})", re.IGNORECASE)
+    groups: dict[str, list[tuple[int, Path]]] = {}
+    for file in folder.iterdir():
+        # macOS leaves a hidden ._ file beside each file on other disks.
+        if (
+            file.suffix.lower() in READERS
+            and not file.name.startswith("._")
+            and (match := pattern.fullmatch(file.name))
+        ):
+            groups.setdefault(f"{match[1]}####{match[3].lower()}", []).append((int(match[2]), file))
+    if not groups:
+        what = "It is a folder without" if path.is_dir() else "There is no such file, and it matches no"
+        raise MeshreelError(f"{what} numbered OBJ, PLY or STL files.")
+    if len(groups) > 1:
+        raise MeshreelError(f"It holds several sequences. Name one of {listing(sorted(groups))}.")
+    numbers, files = zip(*sorted(*groups.values()), strict=True)
+    gaps = np.diff(numbers)
+    if not gaps.all():
+        raise MeshreelError(f"Two of its files have the number {numbers[gaps.argmin()]}. Remove one.")
+    if len(set(gaps)) > 1:
+        log.warning("%s has a gap after number %d. Its files play one to a frame.", path, numbers[gaps.argmax()])
+    return list(files)
+
+
+def read_sequence(files: Sequence[Path]) -> Asset:
+    def record(folder: Path) -> None:
+        recording, nodes = Recording(folder, limits.TRIANGLES), dict[str, int]()
+        root = recording.node("", matrix=Z_UP if _is_z_up(files[0]) else np.eye(4))
+        for frame, file in enumerate(files):
+            try:
+                check_file(file)
+                surfaces = READERS[file.suffix.lower()](file)
+            except (MeshreelError, ValueError) as error:
+                raise error if len(files) == 1 else MeshreelError(f"In {file.name}: {error}") from None
+            # Exporters may name a lone object after each frame's file.
+            surfaces = (
+                dict(zip(nodes, surfaces.values(), strict=True)) if len(nodes) == len(surfaces) == 1 else surfaces
+            )
+            nodes = nodes or {name: recording.node(name or file.stem, root) for name in surfaces}
+            if surfaces.keys() != nodes.keys():
+                raise MeshreelError(f"Its objects change at frame {frame} ({file.name}). They must stay the same.")
+            for name, surface in surfaces.items():
+                recording.deform(
+                    name or files[0].stem, nodes[name], surface, frame / DEFAULT_FPS, f"{frame} ({file.name})"
+                )
+        recording.end_clip("Sequence", (len(files) - 1) / DEFAULT_FPS)
+        recording.save(None, timeline=True)
+
+    return recorded(record, files[0])
+
+
+def _is_z_up(file: Path) -> bool:
+    """These formats state no axes. Blender signs its files, and by default turns only OBJ to Y up."""
+    with file.open("rb") as stream:
+        return file.suffix.lower() != ".obj" and b"Blender" in stream.read(200)

@@ -1,0 +1,153 @@
+"""A Blender scene as Blender evaluates it, frame by frame. It also serves Alembic files and the add-on."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import bpy
+import numpy as np
+from numpy.typing import NDArray
+
+from .ogawa import Archive
+from .recording import Z_UP, Json, Recording, Surface, lens_of
+
+MARKERS = "Camera markers"
+# Maya puts these into every export. They are never the shot's camera.
+_VIEWPORTS = ("front", "side", "top")
+
+
+def record(source: str, recording: Recording) -> None:
+    alembic = source.lower().endswith(".abc")
+    if alembic:
+        _import_alembic(source)
+    else:
+        bpy.ops.wm.open_mainfile(filepath=source, load_ui=False, use_scripts=False)
+        _show_what_renders(bpy.context.view_layer.layer_collection)
+    for _ in record_frames(recording, own_aspect=alembic):
+        pass
+
+
+def _import_alembic(source: str) -> None:
+    bpy.ops.wm.read_factory_settings(use_empty=True)
+    with Path(source).open("rb") as file:
+        archive, scene = Archive(file), bpy.context.scene
+        rate, zooms = archive.rate() or 24.0, list(archive.zooms())
+    scene.render.fps, scene.render.fps_base, scene.frame_end = round(rate), round(rate) / rate, 1
+    bpy.ops.wm.alembic_import(filepath=source, set_frame_range=True, as_background_job=False)
+    for name, keys in zooms:
+        for seconds, length in keys:
+            bpy.data.cameras[name].lens = length
+            bpy.data.cameras[name].keyframe_insert("lens", frame=seconds * rate)
+
+
+def _show_what_renders(layer: Any) -> None:
+    layer.hide_viewport = layer.collection.hide_viewport = False
+    for item in layer.collection.objects:
+        item.hide_viewport = False
+    for child in layer.children:
+        _show_what_renders(child)
+
+
+def record_frames(recording: Recording, *, own_aspect: bool = False) -> Iterator[int]:
+    """Yields each frame's number. Frames come in order, which simulations need. Only the current frame is changed."""
+    scene = bpy.context.scene
+    fps, metres = scene.render.fps / scene.render.fps_base, scene.unit_settings.scale_length
+    world = np.diag([metres] * 3 + [1]) @ Z_UP
+    cameras = sorted(
+        (item for item in scene.objects if item.type == "CAMERA"),
+        key=lambda item: (item.name in _VIEWPORTS, item != scene.camera, item.name),
+    )
+    names = [MARKERS] * any(marker.camera for marker in scene.timeline_markers) + [item.name for item in cameras]
+    camera_nodes, latest_cameras = [recording.node(name) for name in names], dict[int, tuple[Any, Json]]()
+    rendered = set(_rendered(scene.collection))
+    nodes: dict[object, int] = {}
+    shown: dict[int, float] = {}
+    for frame in map(int, recording.frames(scene.frame_start, scene.frame_end)):
+        scene.frame_set(frame)
+        graph, time, surfaces = bpy.context.evaluated_depsgraph_get(), (frame - scene.frame_start) / fps, {}
+        for instance in graph.object_instances:
+            item, owner = instance.object, instance.parent if instance.is_instance else instance.object
+            # Curves and text come a second time, as instances of the meshes that they become.
+            if item.type != "MESH" or not instance.show_self or not len(item.data.polygons):
+                continue
+            if item.hide_render or owner.hide_render or owner.original not in rendered:
+                continue
+            key = (owner.name_full, item.name_full, tuple(instance.persistent_id) if instance.is_instance else ())
+            is_new = key not in nodes
+            if is_new:
+                nodes[key] = recording.node(item.name)
+                if time:
+                    recording.key(nodes[key], "visible", 0, False)
+            if (mesh := (item.data.as_pointer(), is_new)) not in surfaces:
+                surfaces[mesh] = _surface(item, recording if is_new else None)
+            recording.deform(item.name, nodes[key], surfaces[mesh], time, frame)
+            recording.key(nodes[key], "matrix", time, world @ np.array(instance.matrix_world))
+            shown[nodes[key]] = time
+        for node, latest in shown.items():
+            recording.key(node, "visible", time, latest == time)
+
+        for name, node, item in zip(names, camera_nodes, [scene.camera, *cameras][-len(names) :], strict=False):
+            lens = _lens(item.evaluated_get(graph), graph, metres, own_aspect)
+            values = lens | {"matrix": world @ np.array(item.evaluated_get(graph).matrix_world)}
+            if not time:
+                recording.camera(name, node, lens)
+            before, held = latest_cameras.get(node, (item, {}))
+            for path, value in held.items() if before != item else ():
+                recording.key(node, path, time - 0.01 / fps, value)  # a cut is not a fast move
+            for path, value in values.items():
+                recording.key(node, path, time, value)
+            latest_cameras[node] = item, values
+        yield frame
+    recording.end_clip("Timeline", (scene.frame_end - scene.frame_start) / fps)
+    recording.save(fps, timeline=True)
+
+
+def _rendered(collection: Any) -> Iterator[Any]:
+    if not collection.hide_render:
+        yield from collection.objects
+        for child in collection.children:
+            yield from _rendered(child)
+
+
+def _lens(item: Any, graph: Any, metres: float, own_aspect: bool) -> dict[str, float]:
+    render, camera = graph.scene.render, item.data
+    width, height = render.resolution_x * render.pixel_aspect_x, render.resolution_y * render.pixel_aspect_y
+    if own_aspect:
+        width, height = camera.sensor_width, camera.sensor_height
+    projection = np.array(item.calc_matrix_camera(graph, x=1, y=1, scale_x=width, scale_y=height))
+    if projection[3, 3]:
+        projection[:, :2] /= metres
+    return lens_of(projection, camera.clip_start * metres, camera.clip_end * metres)
+
+
+def _read(items: Any, name: str, dtype: type, width: int = 1) -> NDArray[Any]:
+    values: NDArray[Any] = np.empty(len(items) * width, dtype)
+    items.foreach_get(name, values)
+    return values.reshape(-1, width) if width > 1 else values
+
+
+def _surface(item: Any, recording: Recording | None) -> Surface:
+    """With UVs and materials if there is a `recording` for their images."""
+    mesh = item.data
+    positions = _read(mesh.attributes["position"].data, "vector", np.float32, 3)
+    counts, corners = _read(mesh.polygons, "loop_total", np.int32), _read(mesh.loops, "vertex_index", np.int32)
+    if recording is None:
+        return Surface(positions, counts, corners)
+    uvs = _read(mesh.uv_layers.active.uv, "vector", np.float32, 2) if mesh.uv_layers.active else None
+    materials = [_material(slot.material, recording) for slot in item.material_slots]
+    return Surface(positions, counts, corners, uvs, materials, _read(mesh.polygons, "material_index", np.int32))
+
+
+def _material(material: Any, recording: Recording) -> Json:
+    if material is None:
+        return {"name": ""}
+    result = {"name": material.name, "colour": list(material.diffuse_color)}
+    shaders = (
+        [node for node in material.node_tree.nodes if node.type == "BSDF_PRINCIPLED"] if material.node_tree else []
+    )
+    for socket in (shader.inputs["Base Color"] for shader in shaders[:1]):
+        result["colour"] = list(socket.default_value)
+        if image := socket.links and getattr(socket.links[0].from_node, "image", None):
+            packed = image.packed_file and recording.array(np.frombuffer(image.packed_file.data, np.uint8))
+            result |= {"colour": [1] * 4, "texture": packed or bpy.path.abspath(image.filepath, library=image.library)}
+    return result

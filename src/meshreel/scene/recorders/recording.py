@@ -1,0 +1,155 @@
+"""Writes a scene as a folder: `scene.reel`, which is JSON, and the raw arrays that it refers to by number."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+INDEX = "scene.reel"
+# Y up from Z up.
+Z_UP = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
+
+Json = dict[str, Any]
+
+
+class RefusalError(Exception):
+    """Why a file cannot be used, in words for its owner."""
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """A mesh as 3D programs hold it. A material is a name, a linear RGBA `colour`, and perhaps a `texture`."""
+
+    positions: NDArray[Any]  # [V, 3]
+    counts: NDArray[Any]  # [N] corners of each polygon
+    corners: NDArray[Any]  # [C] vertices, polygon after polygon
+    uvs: NDArray[Any] | None = None  # [C, 2], from the bottom left
+    materials: Sequence[Json] = ()
+    polygon_materials: NDArray[Any] | None = None  # [N]
+
+    def joined_like(self, other: "Surface") -> bool:
+        same_size = len(self.positions) == len(other.positions)
+        return same_size and np.array_equal(self.counts, other.counts) and np.array_equal(self.corners, other.corners)
+
+
+@dataclass
+class _Series:
+    first: NDArray[Any]
+    last: NDArray[Any]
+    times: list[float]
+    held_until: float
+    reference: Json = field(default_factory=dict)  # filled once the value has changed
+
+
+class Recording:
+    def __init__(self, folder: Path, most_triangles: float = np.inf, most_frames: float = np.inf) -> None:
+        self._folder, self._files, self._triangles = folder, 0, 0
+        self._most_triangles, self._most_frames = most_triangles, most_frames
+        self._series: dict[tuple[int, str], _Series] = {}
+        self._surfaces: dict[int, Surface] = {}
+        self.json: Json = {"nodes": [], "meshes": [], "cameras": [], "clips": []}
+
+    def array(self, values: ArrayLike) -> Json:
+        array = np.ascontiguousarray(values)
+        self._files += 1
+        array.tofile(self._folder / f"{self._files}.bin")
+        return {"file": self._files, "dtype": array.dtype.str, "shape": list(array.shape)}
+
+    def node(self, name: str, parent: int = -1, **rest: Any) -> int:
+        """`rest` may hold `visible`, and a `matrix` or a `translation`, `rotation` and `scale`."""
+        self.json["nodes"].append(
+            {"name": name, "parent": parent} | {k: np.asarray(v).tolist() for k, v in rest.items()}
+        )
+        return len(self.json["nodes"]) - 1
+
+    def check_triangles(self, more: int) -> None:
+        if self._triangles + more > self._most_triangles:
+            raise RefusalError(f"It has more than the limit of {self._most_triangles:,} triangles. Decimate it.")
+
+    def mesh(self, name: str, node: int, surface: Surface, **deformers: Any) -> None:
+        triangles = int(np.maximum(surface.counts.astype(np.int64) - 2, 0).sum())
+        self.check_triangles(triangles)
+        self._triangles += triangles
+        self._surfaces[node] = surface
+        arrays = {key: self.array(value) for key, value in vars(surface).items() if isinstance(value, np.ndarray)}
+        self.json["meshes"].append({"name": name, "node": node, "materials": surface.materials, **arrays, **deformers})
+
+    def deform(self, name: str, node: int, surface: Surface, time: float, frame: object) -> None:
+        """A mesh as it is at one time. The first call adds it."""
+        if node not in self._surfaces:
+            self.mesh(name, node, surface)
+        elif not surface.joined_like(self._surfaces[node]):
+            raise RefusalError(
+                f"The polygons of {name!r} change at frame {frame}, and a look needs them to stay the same.\n"
+                "Leave that object out, or apply what rebuilds it, such as a remesh, a boolean or a fluid."
+            )
+        self.key(node, "positions", time, surface.positions)
+
+    def camera(self, name: str, node: int, lens: dict[str, float]) -> None:
+        self.json["cameras"].append({"name": name, "node": node, "lens": lens})
+
+    def frames(self, first: float, last: float) -> Iterator[float]:
+        if not last - first <= self._most_frames:
+            raise RefusalError(f"It is longer than the limit of {self._most_frames:,} frames. Shorten its range.")
+        return (min(first + step, last) for step in range(int(np.ceil(last - first - 1e-6)) + 1))
+
+    def key(self, node: int, path: str, time: float, value: ArrayLike) -> None:
+        """Times must ascend. A value that stays the same takes no room."""
+        array = np.array(value, None if path == "positions" else np.float64).ravel()
+        series = self._series.setdefault((node, path), _Series(array, array, [time], time))
+        if not np.array_equal(array, series.last, equal_nan=True):
+            series.reference = series.reference or self.array(series.first[None])
+            keys = [(series.held_until, series.last)] * (series.held_until > series.times[-1]) + [(time, array)]
+            with (self._folder / f"{series.reference['file']}.bin").open("ab") as file:
+                for when, what in keys:
+                    series.times.append(when)
+                    what.astype(series.first.dtype).tofile(file)
+            series.last = array
+        series.held_until = time
+
+    def end_clip(self, name: str, duration: float) -> None:
+        """The keys so far become a clip."""
+        tracks = [
+            {"node": node, "path": path, "times": series.times}
+            | (
+                {"values": series.reference | {"shape": [len(series.times), len(series.first)]}}
+                if series.reference
+                else {"constant": series.first.tolist()}
+            )
+            for (node, path), series in self._series.items()
+            if series.reference or path != "positions"
+        ]
+        self.json["clips"].append({"name": name, "duration": duration, "tracks": tracks})
+        self._series = {}
+
+    def save(self, fps: float | None, *, timeline: bool) -> Path:
+        """A `timeline` is one clip that always plays, and its last frame counts."""
+        (self._folder / INDEX).write_text(json.dumps(self.json | {"fps": fps, "timeline": timeline}), "utf-8")
+        return self._folder / INDEX
+
+
+def lens_of(projection: ArrayLike, near: float, far: float) -> dict[str, float]:
+    """From an OpenGL projection matrix, for column vectors."""
+    matrix = np.asarray(projection, np.float64)
+    flat = bool(matrix[3, 3])
+    xshift, yshift = matrix[:2, 3] if flat else -matrix[:2, 2]
+    scales = {"xscale": matrix[0, 0], "yscale": matrix[1, 1], "xshift": xshift, "yshift": yshift}
+    return {name: float(value) for name, value in (scales | {"flat": flat, "znear": near, "zfar": far}).items()}
+
+
+def serve(record: Callable[[str, Recording], object]) -> None:
+    """A child's whole life. It leaves without tidying up, which is where ufbx and Blender crash."""
+    source, folder, triangles, frames = sys.argv[-4:]
+    try:
+        record(source, Recording(Path(folder), int(triangles), int(frames)))
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        damaged = f"It is damaged, or is not what its ending says ({cause}). Export it again."
+        (Path(folder) / INDEX).write_text(json.dumps({"error": str(error) if type(error) is RefusalError else damaged}))
+    os._exit(0)
