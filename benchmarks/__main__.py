@@ -14,7 +14,7 @@ PAPERS = ("suite", "ablations", "insides")
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    choices = ["speed", "quality", "parity", "gallery", *PAPERS, "papers"]
+    choices = ["speed", "quality", "parity", "gallery", "meshes", *PAPERS, "papers"]
     parser.add_argument("what", nargs="?", default="speed", choices=choices, help=f"papers runs {', '.join(PAPERS)}")
     parser.add_argument("--model", default="pocket", help="pocket, random-sd15, a diffusers folder or a hub id")
     parser.add_argument("--device")
@@ -39,6 +39,10 @@ def main() -> int:
         )
     elif options.what == "gallery":
         gallery.run(model, options.device, RUNS / "gallery.png")
+    elif options.what == "meshes":
+        from benchmarks import meshes
+
+        meshes.run()
     elif options.what == "speed":
         look_steps = options.look_steps or options.steps
         speed.run(speed.Trial(model, options.device, options.frames or 48, options.steps, look_steps, options.views))

@@ -22,7 +22,7 @@ from meshreel.geometry.images import dilate, to_bytes
 from meshreel.geometry.noise import screen_noise
 from meshreel.geometry.view import see
 from meshreel.jobs.evaluation.likeness import Judge
-from meshreel.jobs.pictures import CPU
+from meshreel.jobs.passes import CPU
 from meshreel.methods import canvas, sources
 from meshreel.methods.appearance import Appearance
 from meshreel.methods.dressing import Dressing
@@ -49,7 +49,7 @@ TABLES: dict[str, dict[str, dict[str, Any]]] = {
 
 def run(model: Model, judge: Judge, folder: Path) -> None:
     figures: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    strips, seams, looks = defaultdict(list), defaultdict(list), defaultdict(list)
+    strips, seams, looks = (defaultdict[str, list[Any]](list) for _ in range(3))
     variants = {str(changes): changes for table in TABLES.values() for changes in table.values()}
     for case in (case for case in CASES if case.name in NAMES):
         trial = start_trial(case, model, judge, frames=FRAMES)

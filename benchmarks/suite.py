@@ -19,7 +19,7 @@ from meshreel.jobs.api import Job
 from meshreel.jobs.evaluation.likeness import INTERVALS, Judge
 from meshreel.jobs.evaluation.metrics import CLEARANCE, measure
 from meshreel.jobs.evaluation.trial import Take, Trial
-from meshreel.jobs.pictures import CPU
+from meshreel.jobs.passes import CPU
 from meshreel.progress import silent
 
 METHODS = ("per-frame", "generative-rendering", "static-texture", "feature-texture")

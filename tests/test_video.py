@@ -1,10 +1,12 @@
+import json
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 
 import av
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageSequence
 
 from meshreel import MeshreelError, Video
 
@@ -75,3 +77,42 @@ def test_an_output_that_cannot_be_written_is_refused_before_any_frame_is_made(tm
     Path(tmp_path, "dir.mp4").mkdir()
     with pytest.raises(MeshreelError, match=f"Cannot write.*{cause}"):
         video(fail_at=0).save(f"{tmp_path}/{output}")
+
+
+RECORD = {"prompt": 'a "fox"\n; é 狐 =1+1', "seed": 7}
+
+
+@pytest.mark.parametrize(("name", "decoder"), [("a.webm", "libvpx-vp9"), ("a.mov", "prores")])
+def test_webm_and_prores_keep_alpha_odd_sizes_and_fractional_rates(tmp_path, name, decoder):
+    pixels = np.dstack([np.full((21, 35, 3), COLOUR), np.tile(np.where(np.arange(35) < 16, 255, 0), (21, 1))])
+    Video(range(3), Fraction(30000, 1001), lambda: iter([pixels.astype(np.uint8)] * 3), RECORD.copy, True).save(
+        tmp_path / name
+    )
+    with av.open(str(tmp_path / name)) as container:
+        stream, codec = container.streams.video[0], av.CodecContext.create(decoder, "r")
+        codec.width, codec.height, codec.codec_tag = 35, 21, "ap4h"
+        frames = [frame for packet in container.demux(stream) for frame in codec.decode(packet)]
+        assert (stream.codec_context.colorspace, stream.codec_context.color_primaries) == (1, 1)
+        assert float(stream.average_rate) == pytest.approx(29.97, abs=1e-3)
+        assert json.loads({key.lower(): value for key, value in container.metadata.items()}["comment"]) == RECORD
+    decoded = frames[2].to_ndarray(format="rgba", src_colorspace="ITU709")
+    assert decoded.shape == (21, 35, 4)
+    np.testing.assert_allclose([*decoded[9, 4], decoded[9, 30, 3]], [*COLOUR, 255, 0], atol=4)
+
+
+@pytest.mark.parametrize(("fps", "count"), [(24, 12), (100, 6)])
+def test_a_gif_keeps_its_length_and_its_colours(tmp_path, fps, count):
+    gif = Image.open(replace(video(range(12), fps=Fraction(fps)), describe=RECORD.copy).save(tmp_path / "a.gif"))
+    assert (json.loads(gif.info["comment"]), gif.info["loop"], gif.n_frames) == (RECORD, 0, count)
+    assert sum(frame.info["duration"] for frame in ImageSequence.Iterator(gif)) == 12000 / fps
+    gif.seek(count - 1)
+    np.testing.assert_allclose(np.asarray(gif.convert("RGB"))[[4, 20], [4, 28]], [COLOUR, [220] * 3], atol=2)
+
+
+def test_mp4_and_png_record_how_they_were_made_and_only_png_takes_alpha(tmp_path):
+    described = replace(video(), describe=RECORD.copy)
+    with av.open(str(described.save(tmp_path / "a.mp4"))) as container:
+        assert json.loads(container.metadata["comment"]) == RECORD
+    assert json.loads(Image.open(described.save(tmp_path / "frames") / "00001.png").info["Comment"]) == RECORD
+    with pytest.raises(MeshreelError, match="no alpha"):
+        replace(video(fail_at=0), transparent=True).save(tmp_path / "a.mp4")

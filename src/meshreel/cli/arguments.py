@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, NoReturn
 
-from meshreel.settings import DEFAULT_EMBEDDER, FRAMES, LOOK, OUTPUT, SHOT, Settings
+from meshreel.settings import DEFAULT_EMBEDDER, FRAMES, LOOK, OUTPUT, PASSES, SHOT, Settings
 
 _TITLES = {SHOT: "the shot", OUTPUT: "the video", LOOK: "the model and the look", FRAMES: "consistency"}
 _EXAMPLES = """examples:
@@ -42,18 +42,25 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         sub.set_defaults(command=name)
         if name != "demo":
             sub.add_argument(
-                "scene", metavar="SCENE", help="a .glb or .gltf file, or example:walk, :cloth or :turntable"
+                "scene",
+                metavar="SCENE",
+                help="a 3D file, a sequence like 'a_####.obj', a .toml project, or example:walk, :cloth or :turntable",
             )
             sub.add_argument(
-                "--clip", action="append", default=[], metavar="NAME", help="a clip of the file; may repeat"
+                "--clip",
+                action="append",
+                default=[],
+                metavar="NAME",
+                help="a clip of the file, or a file with an animation for its bones; may repeat",
             )
+            sub.add_argument("--up", metavar="AXIS", help="z stands up a scene that lies on its back (default: y)")
         if output:
             sub.add_argument("-o", "--output", metavar="PATH", help=output)
         for group in groups:
             _add_settings(sub, group)
         return sub
 
-    video = "an .mp4, or a folder of PNG frames if it ends in / (default: {}.mp4)"
+    video = "an .mp4, .webm, .mov or .gif, or a folder of PNG frames if it ends in / (default: {}.mp4)"
     command("demo", "render an example offline, with the clay beside the result", video.format("meshreel-demo"))
     render = command("render", "make a video from a prompt or a saved look", video.format("SCENE"), list(_TITLES))
     render.add_argument("prompt", nargs="?", metavar="PROMPT", help="what the video shows (default: the look's)")
@@ -73,8 +80,11 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         help="measures frame consistency: a CLIP or DINOv2 model such as facebook/dinov2-small (default: %(default)s)",
     )
     look = command("look", "make a look and a picture of it", "a .look file (default: SCENE.look)", [SHOT, LOOK])
-    look.add_argument("prompt", metavar="PROMPT", help="what the objects look like")
-    command("preview", "render the shot in clay, without a model", video.format("SCENE-preview"), [SHOT, OUTPUT])
+    look.add_argument("prompt", nargs="?", metavar="PROMPT", help="what the objects look like")
+    preview = command(
+        "preview", "render the shot in clay, without a model", video.format("SCENE-preview"), [SHOT, OUTPUT]
+    )
+    preview.add_argument("--passes", metavar="NAMES", help=f"also write any of {','.join(PASSES[1:])}, or all")
     info = command("info", "list the clips, cameras and objects of a scene, or describe a .look file", None)
     info.add_argument("--json", action="store_true", help="print JSON")
 

@@ -14,9 +14,23 @@ from meshreel.jobs import demo as demonstration
 from meshreel.jobs.evaluation import compare as comparison
 from meshreel.jobs.files import replacing
 from meshreel.jobs.info import describe
+from meshreel.jobs.project import read_project
+from meshreel.jobs.video import is_folder
 from meshreel.progress import Progress
 from meshreel.scene.load import EXAMPLE, load_scene
-from meshreel.settings import METHODS
+from meshreel.scene.plain.sequence import PLACEHOLDER
+from meshreel.scene.scene import Scene
+from meshreel.settings import METHODS, PASSES
+
+
+def run(arguments: Namespace, progress: Progress) -> str:
+    """A project file fills in what the command line leaves open. Its output is the render's alone."""
+    if getattr(arguments, "scene", "").lower().endswith(".toml"):
+        options, arguments.project, arguments.scene = read_project(arguments.scene), arguments.scene, None
+        for name, value in options.items():
+            if getattr(arguments, name, True) in (None, []) and (name != "output" or arguments.command == "render"):
+                setattr(arguments, name, value)
+    return COMMANDS[arguments.command](arguments, progress)
 
 
 def demo(arguments: Namespace, progress: Progress) -> str:
@@ -24,7 +38,7 @@ def demo(arguments: Namespace, progress: Progress) -> str:
 
 
 def render(arguments: Namespace, progress: Progress) -> str:
-    scene = load_scene(arguments.scene, clip=arguments.clip)
+    scene = _scene(arguments)
     video = api.render(scene, arguments.prompt, look=arguments.look, progress=progress, **settings_in(arguments))
     return str(video.save(_output(arguments, ".mp4")))
 
@@ -32,7 +46,7 @@ def render(arguments: Namespace, progress: Progress) -> str:
 def compare(arguments: Namespace, progress: Progress) -> str:
     options = settings_in(arguments)
     # Commas belong to a prompt, and cannot set its values apart.
-    lists = [name for name in comparison.VARIABLE if name != "negative" and "," in (options[name] or "")]
+    lists = [name for name in comparison.VARIABLE if name != "negative" and "," in str(options[name])]
     if len(lists) > 1:
         raise MeshreelError(f"Compare one option at a time, not {' and '.join(lists)}.")
     if lists:
@@ -40,7 +54,7 @@ def compare(arguments: Namespace, progress: Progress) -> str:
     else:
         vary = "method", [options["method"]] if options["method"] else list(METHODS)
     page = comparison.compare(
-        load_scene(arguments.scene, clip=arguments.clip),
+        _scene(arguments),
         arguments.prompt,
         _output(arguments, "-report"),
         vary=vary,
@@ -53,8 +67,14 @@ def compare(arguments: Namespace, progress: Progress) -> str:
 
 
 def preview(arguments: Namespace, progress: Progress) -> str:
-    video = api.preview(load_scene(arguments.scene, clip=arguments.clip), progress=progress, **settings_in(arguments))
-    return str(video.save(_output(arguments, "-preview.mp4")))
+    scene, output, paths = _scene(arguments), _output(arguments, "-preview.mp4"), []
+    typed = arguments.passes.replace(",", " ").lower().split() if arguments.passes else []
+    kinds = dict.fromkeys(PASSES if typed == ["all"] else ["clay", *typed])
+    videos = {kind: api.preview(scene, kind=kind, progress=progress, **settings_in(arguments)) for kind in kinds}
+    for kind, video in videos.items():
+        beside = f"{output}{kind}/" if is_folder(output) else str(Path(output).with_stem(f"{Path(output).stem}-{kind}"))
+        paths.append(video.save(output if kind == "clay" else beside))
+    return "\n".join(map(str, paths))
 
 
 def look(arguments: Namespace, progress: Progress) -> str:
@@ -63,7 +83,7 @@ def look(arguments: Namespace, progress: Progress) -> str:
     picture = Path(f"{path}.png")
     if path.suffix.lower() != ".look":
         raise MeshreelError(f"Cannot write {path}: a look's name ends in .look.")
-    scene = load_scene(arguments.scene, clip=arguments.clip)
+    scene = _scene(arguments)
     with replacing(picture) as partial_picture, replacing(path) as partial_look:
         made = api.make_look(scene, arguments.prompt, progress=progress, **settings_in(arguments))
         partial_look.write_bytes(made.to_bytes())
@@ -72,7 +92,7 @@ def look(arguments: Namespace, progress: Progress) -> str:
 
 
 def info(arguments: Namespace, progress: Progress) -> str:
-    facts = describe(arguments.scene, arguments.clip)
+    facts = describe(arguments.scene, arguments.clip, arguments.up or "y")
     if arguments.json:
         return json.dumps(facts, indent=2)
     lines = []
@@ -100,4 +120,14 @@ def _plain(value: object) -> str:
 
 
 def _output(arguments: Namespace, ending: str) -> str:
-    return str(arguments.output or Path(arguments.scene.removeprefix(EXAMPLE)).stem + ending)
+    """Without -o, a result is named after its project or its scene."""
+    source = Path(getattr(arguments, "project", arguments.scene).removeprefix(EXAMPLE)).absolute()
+    stem = source.stem if source.exists() else PLACEHOLDER.sub("", source.stem).strip("_.- ") or "scene"
+    return str(arguments.output or stem + ending)
+
+
+def _scene(arguments: Namespace) -> Scene:
+    return load_scene(arguments.scene, clip=arguments.clip, up=arguments.up or "y")
+
+
+COMMANDS = {command.__name__: command for command in (demo, render, look, compare, preview, info)}

@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # A render farm stops a job with SIGTERM, which should tidy up as Ctrl-C does.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        print(getattr(commands, arguments.command)(arguments, console))
+        print(commands.run(arguments, console))
         return 0
     except MeshreelError as error:
         message, status = f"meshreel: {error}", 1

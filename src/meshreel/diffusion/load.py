@@ -16,7 +16,7 @@ from transformers.utils import logging as transformers_logging
 from meshreel.diffusion import hub
 from meshreel.diffusion.ddim import PREDICTIONS
 from meshreel.diffusion.devices import choose_device, choose_dtype
-from meshreel.diffusion.model import Model
+from meshreel.diffusion.model import Model, family_of
 from meshreel.diffusion.text import TextEncoder
 from meshreel.errors import MeshreelError
 from meshreel.settings import DEFAULT_GUIDANCE, DEFAULT_MODEL
@@ -71,6 +71,12 @@ def load_model(
         guidance=float(card.get("guidance", DEFAULT_GUIDANCE)),
         words=card.get("words", {}),
     )
+
+
+def read_family(name: str) -> str:
+    """Without loading or fetching any weights."""
+    folder = hub.locate(name, hub.PIPELINE).folder
+    return family_of(read_config(folder / "unet/config.json"), read_config(folder / "vae/config.json"))
 
 
 def _lasting_name(name: str) -> str:

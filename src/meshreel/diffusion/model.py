@@ -37,6 +37,12 @@ class Conditioning:
         return replace(self, text=self.text[:, pictures], hints=self.hints[pictures])
 
 
+def family_of(unet: Mapping[str, Any], vae: Mapping[str, Any]) -> str:
+    """From two configs. Equal for models that can read each other's latents."""
+    factor = 1 << (len(vae["block_out_channels"]) - 1)
+    return f"{vae.get('latent_channels', 4)} latent channels at 1/{factor}, text width {unet['cross_attention_dim']}"
+
+
 @dataclass(eq=False, repr=False)
 class Model:
     """Owns the diffusers modules that it is given, and reads every size and scale from them."""
@@ -81,8 +87,7 @@ class Model:
 
     @property
     def family(self) -> str:
-        """Equal for models that can read each other's latents."""
-        return f"{self.latent_channels} latent channels at 1/{self.vae_factor}, text width {self.text.width}"
+        return family_of(self.unet.config, self.vae.config)
 
     def level_sizes(self, size: tuple[int, int]) -> list[tuple[int, int]]:
         """The token grid of each U-Net level for a picture of `size`. An odd side rounds up."""

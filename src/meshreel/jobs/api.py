@@ -7,6 +7,8 @@ import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
+from importlib.metadata import version
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from meshreel import limits
@@ -16,11 +18,12 @@ from meshreel.jobs.video import Pixels, Video
 from meshreel.methods.appearance import Guide
 from meshreel.progress import Progress, silent
 from meshreel.scene.binding import match_objects
+from meshreel.scene.framing import Stance
 from meshreel.scene.load import load_scene, read_scene
 from meshreel.scene.names import listing
 from meshreel.scene.scene import Scene, SceneObject
 from meshreel.scene.shot import Shot, make_shot
-from meshreel.settings import LOOK, LOOKLESS_METHODS, PROMPT, Settings, checked
+from meshreel.settings import LOOK, LOOKLESS_METHODS, OUTPUT, PASS, PROMPT, SHOT, Settings, checked
 
 if TYPE_CHECKING:
     from meshreel.diffusion.model import Model
@@ -29,6 +32,7 @@ log = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
 MODEL_OPTIONS = ("model", "controlnet", "device")
+FILE_OPTIONS = ("model", "controlnet", "sources")
 LOOK_OPTIONS = [option.name for option in fields(Settings) if option.metadata["group"] == LOOK]
 
 
@@ -55,21 +59,27 @@ def render(
 ) -> Video:
     """Both stages, or stage 2 alone with a `look`. The work starts when the video is saved or iterated."""
     job = Job(scene, prompt, look, model, progress, options)
-    return Video(job.numbers, job.shot.fps, job.frames)
+    return Video(job.numbers, job.shot.fps, job.frames, job.describe)
 
 
-def preview(scene: Scene | PathLike, *, progress: Progress = silent, **options: Any) -> Video:
-    """The shot in grey clay, without a model."""
-    settings = Settings(**options)
+def preview(scene: Scene | PathLike, *, kind: str = "clay", progress: Progress = silent, **options: Any) -> Video:
+    """The shot without a model: in grey clay, or as its depth, normal, uv or mask pass."""
+    settings, kind = Settings(**options), checked("A pass", PASS, kind)
     shot = _shot(scene, settings)
     numbers = shot.select(settings.frames)
 
     def frames() -> Iterator[Pixels]:
-        from meshreel.jobs.pictures import clay_frames
+        from meshreel.jobs.passes import pass_frames
 
-        return _counted(clay_frames(shot, numbers), "Preview", len(numbers), progress)
+        return _counted(pass_frames(shot, numbers, kind), kind.capitalize(), len(numbers), progress)
 
-    return Video(numbers, shot.fps, frames)
+    def describe() -> dict[str, object]:
+        from meshreel.jobs.passes import depth_range
+
+        depths = dict(zip(("white_depth", "black_depth"), depth_range(shot), strict=True)) if kind == "depth" else {}
+        return _described(shot, settings.as_text((SHOT, OUTPUT))) | {"pass": kind} | depths
+
+    return Video(numbers, shot.fps, frames, describe)
 
 
 class Job:
@@ -98,7 +108,7 @@ class Job:
         self._prompt: str = prompt or (self._look.prompt if self._look else "")
         self._sources = _read_sources(self.settings.sources, self.shot)
         if self._look:
-            _check_fit(self.shot.scene, self._look.appearance.objects, "The look" if self._look is look else str(look))
+            _check_fit(self.shot.scene, self._look.appearance.objects, self._look.name)
         # These are shared with the jobs that derive from this one.
         self._models: dict[object, Model] = {self._key(MODEL_OPTIONS): model} if model else {}
         self._looks: dict[object, Look] = {}
@@ -159,8 +169,24 @@ class Job:
         )
         return _counted(frames, "Frames", len(self.numbers), self._progress)
 
+    def describe(self) -> dict[str, object]:
+        """Files go by their names alone: a video is passed on, and must not tell of its maker's folders."""
+        guide, typed = self.guide, replace(self.settings, model=self.model.name).as_text()
+        named = {
+            name: Path(value).name if Path(value).exists() else value
+            for name, value in typed.items()
+            if name in FILE_OPTIONS
+        }
+        used = {"negative": guide.negative, "guidance": str(guide.guidance)}
+        return _described(self.shot, typed | named | used) | {"prompt": guide.prompt, "seed": self.settings.seed}
+
     def _key(self, names: Sequence[str]) -> tuple[object, ...]:
         return tuple(getattr(self.settings, name) for name in names)
+
+
+def _described(shot: Shot, settings: Mapping[str, str]) -> dict[str, object]:
+    scene = {"scene": shot.scene.name, "clips": shot.scene.playing}
+    return {"meshreel": version("meshreel"), **scene, "settings": {"fps": str(shot.fps), **settings}}
 
 
 def _read_sources(path: str | None, shot: Shot) -> Scene | None:
@@ -179,7 +205,8 @@ def _read_sources(path: str | None, shot: Shot) -> Scene | None:
 
 def _shot(scene: Scene | PathLike, settings: Settings) -> Shot:
     loaded = scene if isinstance(scene, Scene) else load_scene(scene)
-    return make_shot(loaded, settings.camera, settings.fps, settings.duration, settings.size)
+    stance = Stance(settings.angle, settings.height, settings.distance)
+    return make_shot(loaded, settings.camera, settings.fps, settings.duration, settings.size, stance)
 
 
 def _check_fit(scene: Scene, known: tuple[SceneObject, ...], label: str) -> None:

@@ -1,34 +1,25 @@
-"""Pictures that need no model: the clay preview, and the sheet that shows a look."""
+"""The sheet that shows a look."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 
-from meshreel.geometry.clay import clay_image
 from meshreel.geometry.images import from_bytes, to_bytes
 from meshreel.geometry.texture import build_mipmaps, render_map
 from meshreel.geometry.view import see
+from meshreel.jobs.passes import CPU
 from meshreel.jobs.video import Pixels
 from meshreel.methods.appearance import Appearance
-from meshreel.scene.shot import Shot
-
-CPU = torch.device("cpu")
-PREVIEW_SIDE = 512
-
-
-def clay_frames(shot: Shot, numbers: Sequence[int]) -> Iterator[Pixels]:
-    size = shot.size_for(PREVIEW_SIDE, 8)
-    for number in numbers:
-        yield to_bytes(clay_image(see(shot.viewpoint(number), size, CPU)))
 
 
 def look_sheet(appearance: Appearance) -> Pixels:
     """The texture from every source view."""
     mipmaps, backdrop = build_mipmaps(from_bytes(appearance.texture, CPU)), from_bytes(appearance.backdrop, CPU)
     views = (see(source, appearance.source_size, CPU) for source in appearance.sources)
-    maps = (render_map(view, torch.tensor(appearance.atlas.uvs), appearance.atlas.size) for view in views)
+    uvs = torch.tensor(appearance.atlas.uvs)
+    maps = (render_map(view, uvs, appearance.atlas.size) for view in views)
     tiles = [to_bytes(render(mipmaps, backdrop)) for render in maps]
     return contact_sheet(tiles, math.ceil(len(tiles) / math.ceil(len(tiles) / 6)))
 

@@ -10,7 +10,7 @@ import torch
 
 from meshreel.diffusion.ddim import last_steps
 from meshreel.diffusion.devices import choose_batch_size, geometry_device
-from meshreel.diffusion.load import load_model
+from meshreel.diffusion.load import load_model, read_family
 from meshreel.diffusion.model import Model
 from meshreel.errors import MeshreelError
 from meshreel.geometry.images import to_bytes
@@ -37,9 +37,20 @@ LARGEST_GOOD_AREA = 4
 
 
 def open_model(settings: Settings, look: Look | None) -> Model:
-    if look is None or settings.model is not None:
-        return load_model(settings.model or DEFAULT_MODEL, settings.controlnet, settings.device)
-    return load_model(look.recipe.model, settings.controlnet or look.recipe.controlnet, settings.device)
+    name, controlnet = settings.model or DEFAULT_MODEL, settings.controlnet
+    if look and settings.model is None:
+        name, controlnet = look.recipe.model, controlnet or look.recipe.controlnet
+    if look:
+        check_family(look, name, read_family(name))
+    return load_model(name, controlnet, settings.device)
+
+
+def check_family(look: Look, name: str, family: str) -> None:
+    if look.recipe.family != family:
+        raise MeshreelError(
+            f"{look.name} was made with {look.recipe.model} ({look.recipe.family}), which is not of the family of "
+            f"{name} ({family}).\nLeave out --model, or make a new look."
+        )
 
 
 def warn_of_unknown_words(model: Model, prompt: str) -> None:
@@ -77,14 +88,10 @@ def stage_two(
     device = geometry_device(model.device)
     if look is None:
         uvs = torch.from_numpy(source_atlas(source_views(shot, sources), model.native_size).uvs).to(device)
-    elif look.recipe.family == model.family:
+    else:
+        check_family(look, model.name, model.family)
         dressing = Dressing(shot.scene.objects, look.appearance, device)
         uvs = dressing.uvs
-    else:
-        raise MeshreelError(
-            f"The look was made with {look.recipe.model} ({look.recipe.family}), which is not of the family of "
-            f"{model.name} ({model.family}).\nLeave out --model, or make a new look."
-        )
     plan, steps = Plan(model, shot, uvs, settings.seed), model.schedule(settings.steps)
     if plan.size[0] * plan.size[1] > LARGEST_GOOD_AREA * model.native_size**2:
         log.warning(

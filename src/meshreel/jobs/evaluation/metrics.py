@@ -15,7 +15,7 @@ from meshreel.geometry.images import dilate, from_bytes
 from meshreel.geometry.rays import direction_places, directions
 from meshreel.geometry.sampling import sample_at
 from meshreel.geometry.view import View, see
-from meshreel.jobs.pictures import CPU
+from meshreel.jobs.passes import CPU
 from meshreel.jobs.video import Pixels
 from meshreel.scene.shot import Shot
 
@@ -56,7 +56,9 @@ def measure(
     squares: dict[str, list[float]] = defaultdict(list)
     past: deque[Tensor] = deque(maxlen=FAR)
     previous = None
-    for frame, plain in zip(_seen(frames, shot, numbers), static or itertools.repeat(None), strict=False):
+    plains = iter(() if static is None else static)
+    for frame in _seen(frames, shot, numbers):
+        plain = next(plains, None)
         residual = frame.image - (torch.nan if plain is None else from_bytes(plain[..., :3], CPU))
         bake = bake_map(frame.view, texels)
         baked = torch.full((len(texels), 6), torch.nan)

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from meshreel.geometry.images import to_bytes
 from meshreel.jobs.evaluation.metrics import flicker_maps
-from meshreel.jobs.pictures import clay_frames
+from meshreel.jobs.passes import pass_frames
 from meshreel.jobs.video import Pixels
 from meshreel.scene.shot import Shot
 
@@ -30,7 +30,7 @@ def film(frames: Sequence[Pixels], shot: Shot, numbers: Sequence[int]) -> dict[s
 
 
 def page(report: Mapping[str, Any], films: Sequence[object], shot: Shot, size: tuple[int, int]) -> str:
-    clay = _uris(clay_frames(replace(shot, size=size), report["frames"]), False)
+    clay = _uris(pass_frames(replace(shot, size=size), report["frames"]), False)
     data = json.dumps({"report": report, "clay": clay, "films": films, "size": size, "hottest": HOTTEST})
     template = (resources.files(__package__) / "page.html").read_text("utf-8")
     # No "<" is left in the data, so no prompt or name can end its element.
