@@ -61,6 +61,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     parts = {"unet": denoiser.unet, "controlnet": denoiser.controlnet, "vae": vae, "text_encoder": encoder}
     for name, part in parts.items():
         torch.nn.Module.half(part).save_pretrained(output / name)
+        # diffusers notes the folder that a network was loaded from, which is this machine's business.
+        config = json.loads((output / name / "config.json").read_bytes())
+        config.pop("_name_or_path", None)
+        (output / name / "config.json").write_text(json.dumps(config, indent=2, sort_keys=True) + "\n")
     tokenizer.save_pretrained(output / "tokenizer")
     networks.new_scheduler().save_pretrained(output / "scheduler")
     words = {part: [word for words in values for word in words] for part, values in WORDS.items()}
