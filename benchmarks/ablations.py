@@ -25,7 +25,7 @@ from meshreel.jobs.evaluation.likeness import Judge
 from meshreel.jobs.passes import CPU
 from meshreel.methods import canvas, sources
 from meshreel.methods.appearance import Appearance
-from meshreel.methods.dressing import Dressing
+from meshreel.methods.dressing import Wardrobe
 from meshreel.methods.plan import Plan
 
 NAMES, FRAMES = ("bear-sway-fur", "teapot-orbit-giraffe", "pillar-spiral-marble"), range(6)
@@ -94,10 +94,10 @@ def seam_strength(appearance: Appearance, model: Model) -> float:
     for index, view in enumerate(views):
         colour = torch.rand(3, 1, 1, generator=torch.Generator().manual_seed(index))
         owners.write(index, colour.expand(3, *view.alpha.shape[1:]))
-    dressing, on, off = Dressing(appearance.objects, appearance, CPU), [], []
+    dressing, on, off = Wardrobe(appearance.objects, [appearance], CPU), [], []
     for index, view in enumerate(views):
         inside = dilate(1 - view.alpha, 2)[0, :-1, :-1].numpy() == 0
-        border, slope = (_slope(to_bytes(image)) for image in (owners.render(index), dressing.static(view)))
+        border, slope = (_slope(to_bytes(image)) for image in (owners.render(index), dressing.paint(view)))
         on.append(slope[inside & (border > 20)])
         off.append(slope[inside & (border < 2)])
     return float(np.concatenate(on).mean() / np.concatenate(off).mean())

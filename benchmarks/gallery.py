@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import meshreel
-from benchmarks.peer import frame_by_frame, load_pipeline
+from benchmarks.peer import PUBLISHED_STEPS, frame_by_frame, load_pipeline
 from benchmarks.report import labelled, save_sheet
 from meshreel.jobs.pictures import contact_sheet
 from meshreel.methods.appearance import Guide
@@ -21,8 +21,6 @@ def run(name: str, device: str | None, sheet: Path) -> None:
     pipeline, side, tiles = load_pipeline(name, model.device), model.native_size, []
     for seed, prompt in enumerate(PROMPTS):
         shot = make_shot(meshreel.load_scene(("example:turntable", "example:walk")[seed % 2]), size=(side, side))
-        (pixels,) = frame_by_frame(
-            pipeline, shot, [0], Guide(prompt, "", model.guidance, 1.0), meshreel.Settings.steps, seed
-        )
+        (pixels,) = frame_by_frame(pipeline, shot, [0], Guide(prompt, "", model.guidance, 1.0), PUBLISHED_STEPS, seed)
         tiles.append(labelled(pixels, prompt))
     save_sheet([contact_sheet(tiles, 5)], sheet)

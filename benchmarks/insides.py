@@ -17,15 +17,12 @@ from meshreel.diffusion.model import Model
 from meshreel.geometry.images import to_bytes
 from meshreel.geometry.quality import view_quality
 from meshreel.geometry.view import View
-from meshreel.jobs.api import Job
 from meshreel.jobs.evaluation.likeness import Judge
+from meshreel.jobs.job import Job
 from meshreel.jobs.video import Pixels
 from meshreel.methods import generative_rendering
 from meshreel.methods.correspondence import surface_tokens
-from meshreel.methods.dressing import Dressing
-from meshreel.methods.plan import Plan
-from meshreel.methods.prompting import Prompter
-from meshreel.methods.sources import Sources
+from meshreel.methods.dressing import Wardrobe
 
 SHOWN = range(0, FRAMES, 4)
 
@@ -35,8 +32,10 @@ class Inspector:
 
     def __init__(self, model: Model, job: Job) -> None:
         self.model, self.job, self.steps = model, job, model.schedule(job.settings.steps or 15)
-        self.dressing = Dressing(job.shot.scene.objects, job.look.appearance, model.device)
-        self.plan, self.prompter = Plan(model, job.shot, self.dressing.uvs, 0), Prompter(model, job.guide)
+        renderer = job.renderer(job.looks)
+        self.plan, self.prompter, self.static = renderer.plan, renderer.prompter, renderer.composer.static
+        self.uvs = Wardrobe(job.shot.scene.objects, [job.look.appearance], self.plan.device).uvs
+        self.sources = renderer.draw.sources
         self.views = [self.plan.view(number) for number in SHOWN]
 
     def features(self, views: Sequence[View]) -> Sequence[Features]:
@@ -55,7 +54,7 @@ class Inspector:
     def layers(self) -> list[Pixels]:
         features = self.features(self.views)
         strips = [labelled(self.tiles(principal_colours(features, n)), f"layer {n}") for n in features[0]]
-        return [labelled(np.hstack([to_bytes(self.dressing.static(v)) for v in self.views]), "the shot"), *strips]
+        return [labelled(np.hstack([to_bytes(self.static(v)) for v in self.views]), "the shot"), *strips]
 
     def keyframes(self, seed: int) -> Pixels:
         """Three keyframes' features in the last layer, and beside them what the frames receive. Black is nothing."""
@@ -71,7 +70,7 @@ class Inspector:
         return np.hstack([left, labelled(self.tiles(torch.stack(rendered)), f"rendered to frames {list(SHOWN)}")])
 
     def quality(self) -> Pixels:
-        logs = [-(-view_quality(v, self.dressing.uvs, v.fragments.points)).clamp(min=1e-12).log() for v in self.views]
+        logs = [-(-view_quality(v, self.uvs, v.fragments.points)).clamp(min=1e-12).log() for v in self.views]
         low, high = torch.cat(logs)[::7].quantile(logs[0].new_tensor([0.02, 1]))
         greys = [
             view.resolve(((log - low) / (high - low))[:, None]) for view, log in zip(self.views, logs, strict=True)
@@ -79,13 +78,13 @@ class Inspector:
         return labelled(np.hstack([to_bytes(grey.expand(3, -1, -1)) for grey in greys]), "view quality: white is best")
 
     def picks(self) -> list[Pixels]:
-        sources = Sources(self.model, self.dressing)
+        sources = self.sources
         picked = [[sources.views[pick] for pick in sources.guide(view).picks] for view in self.views]
         columns = [[view, *picks] for view, picks in zip(self.views, picked, strict=True)]
         blank = np.zeros((*self.plan.size[::-1], 3), np.uint8)
         return [
             labelled(
-                np.hstack([to_bytes(self.dressing.static(c[row])) if row < len(c) else blank for c in columns]),
+                np.hstack([to_bytes(self.static(c[row])) if row < len(c) else blank for c in columns]),
                 "a picked source view" if row else "frame",
             )
             for row in range(max(map(len, columns)))

@@ -24,7 +24,10 @@ from meshreel.geometry.images import to_bytes
 from meshreel.geometry.view import see
 from meshreel.jobs.video import Pixels
 from meshreel.methods.appearance import Guide
+from meshreel.presets import PRESETS
 from meshreel.scene.shot import Shot
+
+PUBLISHED_STEPS = PRESETS["thesis"].steps
 
 
 def load_pipeline(name: str | Path, device: torch.device) -> Any:
@@ -89,7 +92,7 @@ def their_picture(pipeline: Any, inputs: dict[str, Any], steps: int) -> torch.Te
 def our_picture(model: Model, inputs: dict[str, Any], steps: int) -> torch.Tensor:
     """meshreel's loop with its additions off."""
     guidance = inputs["guidance_scale"]
-    text = model.embed(inputs["prompt"], inputs["negative_prompt"], guidance)
+    text = model.embed([inputs["negative_prompt"]] * (guidance > 1) + [inputs["prompt"]])[:, None]
     conditioning = model.condition(text, inputs["image"][:, :1], guidance, inputs["controlnet_conditioning_scale"])
     return model.decode(
         sample(inputs["latents"], model.schedule(steps), lambda z, step: model.predict(z, step, conditioning))

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 import meshreel
-from benchmarks.peer import frame_by_frame, load_pipeline
+from benchmarks.peer import PUBLISHED_STEPS, frame_by_frame, load_pipeline
 from meshreel.jobs.evaluation.metrics import measure
 from meshreel.jobs.pictures import contact_sheet
 from meshreel.scene.shot import make_shot
@@ -26,12 +26,16 @@ def run(name: str, device: str | None, frames: int, prompts: Sequence[str], shee
     tiles = []
     for seed, prompt in enumerate(prompts):
         scene = replace(meshreel.load_scene(SCENES[seed % len(SCENES)]), duration=0.0)
-        look = meshreel.make_look(scene, prompt, model=model, seed=seed)
+        look = meshreel.make_look(scene, prompt, model=model, seed=seed, preset="thesis")
         shot, appearance = make_shot(scene, size=look.appearance.source_size), look.appearance
         videos = {
-            PEER: list(frame_by_frame(pipeline, shot, numbers, appearance.guide, meshreel.Settings.steps, seed)),
-            LOOSE: list(meshreel.render(scene, look=look, model=model, seed=seed, frames=numbers, consistency=0)),
-            OURS: list(meshreel.render(scene, look=look, model=model, seed=seed, frames=numbers)),
+            PEER: list(frame_by_frame(pipeline, shot, numbers, appearance.guide, PUBLISHED_STEPS, seed)),
+            LOOSE: list(
+                meshreel.render(
+                    scene, look=look, model=model, seed=seed, preset="thesis", frames=numbers, consistency=0
+                )
+            ),
+            OURS: list(meshreel.render(scene, look=look, model=model, seed=seed, preset="thesis", frames=numbers)),
         }
         for method, video in videos.items():
             metrics = measure(video, shot, appearance.atlas)

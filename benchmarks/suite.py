@@ -15,10 +15,10 @@ from benchmarks.report import Row, labelled, mean, print_table, save_sheet
 from meshreel.diffusion.model import Model
 from meshreel.geometry.images import dilate, fill_holes, from_bytes
 from meshreel.geometry.view import see
-from meshreel.jobs.api import Job
 from meshreel.jobs.evaluation.likeness import INTERVALS, Judge
 from meshreel.jobs.evaluation.metrics import CLEARANCE, measure
 from meshreel.jobs.evaluation.trial import Take, Trial
+from meshreel.jobs.job import Job
 from meshreel.jobs.passes import CPU
 from meshreel.progress import silent
 

@@ -60,7 +60,7 @@ def tiny(tiny_folder):
 
 @pytest.fixture(scope="session")
 def tiny_look(tiny):
-    return meshreel.make_look("example:cloth", "red stripes", model=tiny, steps=3, negative="blur")
+    return meshreel.make_look("example:cloth", "red stripes", model=tiny, steps=3, negative="blur", preset="thesis")
 
 
 @pytest.fixture(scope="session")

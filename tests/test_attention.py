@@ -39,7 +39,7 @@ def test_injection_equals_the_equation_written_out(alpha):
 
 def test_only_the_decoders_self_attention_is_recorded_and_a_picture_injected_into_itself_is_unchanged(tiny):
     torch.manual_seed(0)
-    conditioning = tiny.condition(tiny.embed("a", "", 5), torch.rand(1, 1, 18, 26), 5, 1)
+    conditioning = tiny.condition(tiny.embed(["", "a"])[:, None], torch.rand(1, 1, 18, 26), 5, 1)
     latents, step, recorder = torch.randn(1, 3, 9, 13), tiny.schedule(4)[1], Recorder()
     alone = tiny.predict(latents, step, conditioning, recorder)
     assert tiny.level_sizes((26, 18)) == [(13, 9), (7, 5), (4, 3)]

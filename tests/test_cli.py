@@ -40,6 +40,7 @@ def test_look_then_render_then_info(run, tiny_folder):
     assert (status, out) == (0, "sign.look\nsign.look.png\n")
     assert re.search(r"Look +100%.* left", err)
     assert Image.open("sign.look.png").height == 2 * 24
+    assert re.search(r"views see (9[89]|100)\.\d% of the surface", err)
     assert Path("sign.png").read_bytes() == b"the scene's own texture"
 
     assert run("render sign.glb --look sign.look --steps 2")[:2] == (0, "sign.mp4\n")
@@ -77,7 +78,15 @@ def test_preview_and_info(run):
         ("render sign.glb fox --denoise 0,6", "--denoise must be"),
         ("render sign.glb fox --fps 1/0", "--fps must be"),
         ("render sign.glb fox --duration 999999", "limit of 1,000,000 frames"),
-        ("render sign.glb fox --preset high", "must be thesis"),
+        ("render sign.glb fox --preset best", "must be draft or standard"),
+        ("render sign.glb fox --background gren", "no such colour or file as 'gren'"),
+        ("render sign.glb fox --background sign.glb", "sign.glb: It is not a picture"),
+        ("render sign.glb fox --background transparent", "no alpha"),
+        ("render sign.glb fox --part Floor=moss", "no object or material 'Floor'"),
+        ("render sign.glb fox --part moss", "--part must be NAME=WORDS"),
+        ("look sign.glb fox --extend", "Name it with --look"),
+        ("look sign.glb fox --candidates 99", "--candidates must be"),
+        ("export sign.glb", "--look"),
         ("render sign.glb fox -o sign.glb", "end it in .mp4"),
         ("render sign.glb fox --sources example:walk", "no cameras"),
         ("render sign.glb --look sign.glb", "not a look"),
@@ -136,6 +145,7 @@ def test_the_docs_show_real_commands_and_every_option():
         "preview",
         "info",
         "compare",
+        "export",
     }
     assert [option.name for option in fields(Settings) if f"`--{option.name.replace('_', '-')}" not in text] == []
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 import meshreel
+from meshreel.diffusion import store
 from meshreel.diffusion.devices import choose_device, geometry_device
-from meshreel.methods import features
 from meshreel.scene.shapes import torus
 from tests.scenes import camera_at, quad, scene_of, view_of
 
@@ -36,5 +36,6 @@ def test_both_stages_in_half_precision(pocket, monkeypatch):
     frames = film(model)
     assert decibels(frames, film(pocket)) > 35
     assert decibels(frames, film(model, batch_size=1)) > 40
-    monkeypatch.setattr(features, "MEMORY_SHARE", 1e-4)
+    monkeypatch.setattr(store, "MEMORY_SHARE", 1e-4)
+    model.features = store.FeatureStore(GPU)
     assert decibels(frames, film(model)) > 40

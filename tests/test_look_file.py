@@ -31,6 +31,15 @@ def test_a_version_1_file_opens_and_renders():
     assert red > 1.3 * max(green, blue)
 
 
+def test_a_version_2_file_opens_and_renders():
+    look = load_look(VERSION_1.with_name("version-2.look"))
+    appearance = look.appearance
+    assert (look.prompt, appearance.guide.parts, appearance.sides[0]) == ("in snow", ("red marble",), "front view")
+    (frame,) = render(scene_of(cube()), look=look, frames=0)
+    assert frame[64, 64, 0] > 1.3 * frame[64, 64, 1:].max()
+    assert frame[0, 0].min() > 150
+
+
 def resave(look, path, change):
     tensors = safetensors.numpy.load(look.to_bytes())
     with safetensors.safe_open(look.save(path), "np") as file:
@@ -43,7 +52,7 @@ def resave(look, path, change):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda header, tensors: header.update(version=2), "newer meshreel"),
+        (lambda header, tensors: header.update(version=99), "newer meshreel"),
         (lambda header, tensors: header.pop("guide"), "damaged"),
         (lambda header, tensors: tensors.pop("texture"), "damaged"),
         (lambda header, tensors: tensors.update(atlas=tensors["atlas"][1:]), "atlas has the wrong"),

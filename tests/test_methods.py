@@ -19,11 +19,12 @@ def film(model, **options):
     return np.stack(list(render("example:cloth", model=model, **defaults | options))).astype(int)
 
 
-def test_with_one_seed_all_methods_start_from_the_same_noise(tiny, monkeypatch):
+@pytest.mark.parametrize("preset", ["thesis", "high"])
+def test_with_one_seed_all_methods_start_from_the_same_noise(tiny, monkeypatch, preset):
     drawn, noise = [], Plan.noise
     monkeypatch.setattr(Plan, "noise", lambda *arguments: drawn.append(noise(*arguments)) or drawn[-1])
     for method in ("feature-texture", "generative-rendering", "per-frame"):
-        film(tiny, method=method, frames=1, steps=1)
+        film(tiny, method=method, duration=0.5, steps=1, preset=preset)
     assert len(drawn) == 3
     assert torch.equal(drawn[0], drawn[1])
     assert torch.equal(drawn[0], drawn[2])
@@ -40,7 +41,7 @@ def test_each_method_runs_only_the_stages_that_it_needs(tiny, tiny_look, monkeyp
     monkeypatch.setattr(stages, "stage_one", None)
     assert np.abs(film(tiny, method="per-frame") - film(tiny, method="generative-rendering")).max() > 1
     monkeypatch.setattr(tiny, "predict", None)
-    assert len(film(tiny, look=tiny_look, method="static-texture")) == 4
+    assert len(film(tiny, look=tiny_look, method="static-texture", preset="thesis")) == 4
 
 
 def test_keyframes_attend_to_each_other():

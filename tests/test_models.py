@@ -40,7 +40,7 @@ def test_sizes_come_from_the_model(tiny, pocket):
 
 
 def test_the_last_word_of_a_long_prompt_counts(tiny):
-    red, blue = (tiny.embed("a " * 90 + colour, "", 7.5) for colour in ("red", "tan"))
+    red, blue = (tiny.embed(["", "a " * 90 + colour]).states for colour in ("red", "tan"))
     assert red.shape == (2, 6 * 20, 12)
     assert torch.equal(red[0], blue[0])
     assert not torch.equal(red[1], blue[1])
@@ -137,5 +137,5 @@ def test_files_in_the_older_layout_of_sd_15_load(folder, tiny):
     (folder / "tokenizer/merges.txt").write_text("#version: 0.2\n")
 
     old, latents = load_model(folder, device="cpu"), torch.randn(1, 3, 8, 8, generator=torch.manual_seed(0))
-    torch.testing.assert_close(old.embed("a fox", "", 2), tiny.embed("a fox", "", 2), atol=0.01, rtol=0)
+    torch.testing.assert_close(old.embed(["a fox"]).states, tiny.embed(["a fox"]).states, atol=0.01, rtol=0)
     torch.testing.assert_close(old.decode(latents), tiny.decode(latents), atol=0.01, rtol=0)

@@ -39,8 +39,11 @@ def test_it_fits_in_the_wheel():
 
 
 def test_an_orbit_is_steady_and_stays_sharp(pocket, teapot, draw):
-    look = meshreel.make_look(teapot.scene, "lava at night", model=pocket)
-    videos = [meshreel.render(teapot.scene, look=look, model=pocket, frames="0-5", consistency=c) for c in (None, 0)]
+    look = meshreel.make_look(teapot.scene, "lava at night", model=pocket, preset="thesis")
+    videos = [
+        meshreel.render(teapot.scene, look=look, model=pocket, frames="0-5", consistency=c, preset="thesis")
+        for c in (None, 0)
+    ]
     ours, loose, theirs = (measure(v, teapot, look.appearance.atlas) for v in (*videos, draw("lava at night", 6)))
     assert theirs.uv_mse > 10 * ours.uv_mse
     assert loose.uv_mse > 1.2 * ours.uv_mse
@@ -51,7 +54,7 @@ def test_an_orbit_is_steady_and_stays_sharp(pocket, teapot, draw):
     ("prompt", "channel"), [("a red fox", 0), ("Green marble, polished", 1), ("blue brick teapot", 2)]
 )
 def test_the_prompt_decides_the_picture(pocket, teapot, prompt, channel):
-    (frame,) = meshreel.render(teapot.scene, prompt, model=pocket, steps=6, frames=0)
+    (frame,) = meshreel.render(teapot.scene, prompt, model=pocket, preset="draft", frames=0)
     colour = frame[inside(teapot)].mean(0)
     assert colour[channel] > 1.2 * np.delete(colour, channel).max()
 

@@ -9,26 +9,26 @@ import torch
 
 import meshreel
 from meshreel import MeshreelError, load_scene, make_look, render
+from meshreel.diffusion import store
 from meshreel.geometry.atlas import unwrap
 from meshreel.geometry.view import see
-from meshreel.methods import features
 from meshreel.methods.canvas import Canvas
-from meshreel.methods.dressing import Dressing
+from meshreel.methods.dressing import Wardrobe
 from meshreel.methods.placement import automatic_sources, frame_heights_per_unit
 from meshreel.methods.selection import Content, pick_sources
 from meshreel.methods.sources import Sources
 from meshreel.scene.binding import match_objects
 from meshreel.scene.scene import SceneObject, Viewpoint
-from meshreel.scene.shapes import Shape, ellipsoid
+from meshreel.scene.shapes import ellipsoid
 from meshreel.scene.shot import make_shot
 from tests.gltf_builder import Gltf, turn
 from tests.scenes import CPU, camera_at, cube, quad, scene_of
 
 
-@pytest.fixture(scope="module")
-def film(tiny, tiny_look):
+@pytest.fixture(scope="module", params=["thesis", "standard"])
+def film(tiny, tiny_look, request):
     def film(scene="example:cloth", **options):
-        defaults = {"look": tiny_look, "model": tiny, "steps": 3, "fps": 3, "camera": "orbit"}
+        defaults = {"look": tiny_look, "model": tiny, "steps": 3, "fps": 3, "camera": "orbit", "preset": request.param}
         return np.stack(list(render(scene, **defaults | options))).astype(int)
 
     return film
@@ -47,18 +47,21 @@ def test_a_range_gives_the_same_frames_as_the_whole(film, whole):
     assert np.abs(film(frames="3-4") - whole[3:5]).max() <= 1
 
 
-def test_features_that_do_not_fit_in_memory_are_extracted_again(film, whole, monkeypatch):
-    monkeypatch.setattr(features, "MEMORY_SHARE", 0)
+def test_features_that_do_not_fit_in_memory_are_extracted_again(film, whole, tiny, monkeypatch):
+    monkeypatch.setattr(store, "MEMORY_SHARE", 0)
+    monkeypatch.setattr(tiny, "features", store.FeatureStore(CPU))
     np.testing.assert_array_equal(film(batch_size=4), whole)
 
 
-def test_both_stages_at_once_equal_a_saved_look_and_leave_it_unchanged(film, tiny, tiny_look, tmp_path):
-    before = tiny_look.to_bytes()
-    saved = film(look=tiny_look.save(tmp_path / "a.look"), camera=None, model=None)
-    direct = film(look=None, prompt="red stripes", negative="blur", camera=None, fps=24, frames=range(0, 48, 8))
-    np.testing.assert_array_equal(saved, direct)
-    film()
-    assert tiny_look.to_bytes() == before
+@pytest.mark.parametrize("preset", ["thesis", "standard"])
+def test_both_stages_at_once_equal_a_saved_look_and_leave_it_unchanged(tiny, tmp_path, preset):
+    options = {"steps": 3, "preset": preset, "duration": 0.25}
+    look = make_look("example:cloth", "red", model=tiny, negative="blur", **options)
+    before = look.to_bytes()
+    saved = list(render("example:cloth", look=look.save(tmp_path / "a.look"), **options))
+    np.testing.assert_array_equal(saved, list(render("example:cloth", "red", model=tiny, negative="blur", **options)))
+    list(render("example:cloth", look=look, model=tiny, camera="orbit", **options))
+    assert look.to_bytes() == before
 
 
 @pytest.mark.parametrize(
@@ -115,13 +118,12 @@ def test_a_look_for_other_objects_or_another_family_is_refused(film, pocket):
         film(model=pocket)
 
 
-def test_objects_that_a_look_lacks_are_named(film, caplog):
-    cloth = load_scene("example:cloth")
-    film(scene_of(Shape(cloth.pose(0).object_vertices[0], cloth.objects[0].faces), cube()), frames=0)
-    assert "does not cover 'shape 1'" in caplog.text
+def sources_of(model, look):
+    appearance = look.appearance
+    return Sources(model, Wardrobe(appearance.objects, [appearance], CPU), appearance.guide, any_scale=True)
 
 
-def test_no_network_runs_more_often_than_it_must(tiny, tiny_look):
+def test_no_network_runs_more_often_than_it_must(tiny, tiny_look, monkeypatch):
     counts = Counter()
     watched = {
         "unet": tiny.unet.conv_in,
@@ -131,23 +133,25 @@ def test_no_network_runs_more_often_than_it_must(tiny, tiny_look):
     }
     hooks = [m.register_forward_hook(lambda _, __, out, n=n: counts.update({n: len(out)})) for n, m in watched.items()]
     shot, views = make_shot(load_scene("example:cloth"), duration=0.25), len(tiny_look.appearance.sources)
+    monkeypatch.setattr(tiny, "features", store.FeatureStore(CPU))
     try:
-        list(render(shot.scene, look=tiny_look, model=tiny, duration=0.25, batch_size=2))
+        for _ in range(2):  # the second shot finds its source features kept
+            list(render(shot.scene, look=tiny_look, model=tiny, duration=0.25, batch_size=2, preset="thesis"))
     finally:
         for hook in hooks:
             hook.remove()
-    sources = Sources(tiny, Dressing(shot.scene.objects, tiny_look.appearance, CPU))
+    sources = sources_of(tiny, tiny_look)
     picked = len(
         {pick for frame in range(6) for pick in sources.guide(see(shot.viewpoint(frame), (24, 24), CPU)).picks}
     )
     assert 0 < picked < views
-    assert counts == {"unet": 2 * 10 * (6 + picked), "hint": 6 + views, "encode": 6, "decode": 6}
+    assert counts == {"unet": 2 * 10 * (12 + picked), "hint": 12 + picked, "encode": 12, "decode": 12}
 
 
 def test_a_frame_at_a_source_view_takes_its_features_token_for_token(tiny, tiny_look):
     source = tiny_look.appearance.sources[2]
     view = see(source, (24, 24), CPU)
-    frame = Sources(tiny, Dressing(source.pose.objects, tiny_look.appearance, CPU)).guide(view)
+    frame = sources_of(tiny, tiny_look).guide(view)
     assert frame.picks == (2,)
     for side in (12, 6, 3):
         index, weights = frame.correspondences[side**2]
@@ -236,4 +240,4 @@ def test_progress_counts_every_task_to_its_end(tiny):
             "example:cloth", "a", model=tiny, steps=2, frames="0-2", progress=lambda *call: calls.append(call)
         )
     )
-    assert [task for task, done, total in calls if done == total] == ["Unwrapping", "Look", "Frames"]
+    assert [task for task, done, total in calls if done == total] == ["Unwrapping", "Look", "Planning", "Frames"]

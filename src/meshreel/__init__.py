@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from meshreel.diffusion.load import load_model
     from meshreel.errors import MeshreelError
-    from meshreel.jobs.api import make_look, preview, render
+    from meshreel.jobs.api import make_candidates, make_look, preview, render
     from meshreel.jobs.evaluation.compare import compare
+    from meshreel.jobs.export import export
     from meshreel.jobs.look import Look, load_look
     from meshreel.jobs.video import Video
     from meshreel.scene.from_arrays import scene_from_arrays
@@ -22,9 +23,11 @@ __all__ = [
     "Settings",
     "Video",
     "compare",
+    "export",
     "load_look",
     "load_model",
     "load_scene",
+    "make_candidates",
     "make_look",
     "preview",
     "render",
@@ -35,8 +38,9 @@ __all__ = [
 _HOMES = {
     "diffusion.load": ("load_model",),
     "errors": ("MeshreelError",),
-    "jobs.api": ("make_look", "preview", "render"),
+    "jobs.api": ("make_candidates", "make_look", "preview", "render"),
     "jobs.evaluation.compare": ("compare",),
+    "jobs.export": ("export",),
     "jobs.look": ("Look", "load_look"),
     "jobs.video": ("Video",),
     "scene.from_arrays": ("scene_from_arrays",),

@@ -12,7 +12,11 @@ SCENE_VALUES = 300_000_000
 FRAMES = 1_000_000
 PIXELS = 4096 * 4096
 SIDE = 8192
+IMAGE_PIXELS = 8192 * 8192
 SOURCE_VIEWS = 32
+LOOKS = 15
+PARTS = 8
+CANDIDATES = 16
 PROMPT_CHARACTERS = 5000
 # A comparison page holds its pictures: this many takes, of this many pixels over all frames.
 COMPARED_TAKES = 8

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from fractions import Fraction
 from typing import Any
 
 from meshreel import limits
 from meshreel.errors import MeshreelError
+from meshreel.presets import PRESETS
 
 DEFAULT_MODEL = "stable-diffusion-v1-5/stable-diffusion-v1-5"
 DEFAULT_CONTROLNET = "lllyasviel/control_v11f1p_sd15_depth"
@@ -34,6 +35,7 @@ class Kind:
     expected: str
     convert: Callable[[Any], Any]
     show: Callable[[Any], str] = str
+    repeats: bool = False
 
 
 def _within(value: Any, low: float, high: float) -> Any:
@@ -78,6 +80,15 @@ def _frames(value: str | int | range | tuple[int, int]) -> range:
     return value
 
 
+def _parts(value: str | Mapping[str, str] | Iterable[Any]) -> tuple[tuple[str, str], ...]:
+    items = value.items() if isinstance(value, Mapping) else [value] if isinstance(value, str) else value
+    pairs = [item.split("=", 1) if isinstance(item, str) else item for item in items]
+    _within(len(pairs), 0, limits.PARTS)
+    if not all(_prompt(words).strip() for _, words in pairs):
+        raise ValueError
+    return tuple((str.strip(name), words.strip()) for name, words in pairs)
+
+
 def _rate(value: str | float | Fraction) -> Fraction:
     rate = Fraction(value) if "/" in str(value) else Fraction(_within(float(value), 0, 1000)).limit_denominator(1001)
     # 23.976, 29.97 and 59.94 are how people write the broadcast rates.
@@ -86,6 +97,7 @@ def _rate(value: str | float | Fraction) -> Fraction:
 
 
 RATE = Kind("a rate from 0.01 to 1000, such as 25 or 24000/1001", _rate)
+CANDIDATES = _whole(1, limits.CANDIDATES)
 UP, PASS = _choice("y", "z"), _choice(*PASSES)
 _NAME = Kind("a name or a path", os.fspath)
 PROMPT = Kind(f"text of at most {limits.PROMPT_CHARACTERS} characters", _prompt)
@@ -151,7 +163,32 @@ class Settings:
         "NAME",
         f"a depth ControlNet's hub id or folder (default: the model folder's own, else {DEFAULT_CONTROLNET})",
     )
-    preset: str = _option("thesis", LOOK, _choice("thesis"), "NAME", "thesis is the method as published")
+    preset: str = _option(
+        "standard",
+        LOOK,
+        _choice(*PRESETS),
+        "NAME",
+        "draft, standard, high (every frame denoised) or thesis (as published)",
+    )
+    part: tuple[tuple[str, str], ...] | None = _option(
+        None,
+        LOOK,
+        Kind(
+            f"NAME=WORDS, at most {limits.PARTS} times",
+            _parts,
+            lambda parts: "\n".join(map("=".join, parts)),
+            repeats=True,
+        ),
+        "NAME=WORDS",
+        "an object or material with a prompt of its own; may repeat",
+    )
+    front: float = _option(0.0, LOOK, _number(-360, 360), "DEGREES", "where the subject faces: 0 is +Z and 90 is +X")
+    texture: str | None = _option(
+        None, LOOK, _NAME, "FILE", "start from this texture, or with 'own' from the meshes' own colours and textures"
+    )
+    repaint: float = _option(
+        0.5, LOOK, _number(0, 1), "X", "how much of that texture a new look paints over; 0 keeps it"
+    )
     sources: str | None = _option(
         None,
         LOOK,
@@ -163,7 +200,9 @@ class Settings:
         None, LOOK, PROMPT, "TEXT", "what to steer away from (default: the look's, else nothing)"
     )
     seed: int = _option(0, LOOK, _whole(0, 2**64 - 1), "N", "another seed gives another picture")
-    steps: int = _option(15, LOOK, _whole(1, 1000), "N", "denoising steps in a whole schedule")
+    steps: int | None = _option(
+        None, LOOK, _whole(1, 1000), "N", "denoising steps in a whole schedule (default: the preset's)"
+    )
     guidance: float | None = _option(
         None,
         LOOK,
@@ -182,6 +221,7 @@ class Settings:
     method: str = _option(
         METHODS[0], FRAMES, _choice(*METHODS), "NAME", f"how frames are kept consistent: {', '.join(METHODS)}"
     )
+    background: str = _option("generated", FRAMES, _NAME, "WHAT", "generated, transparent, a colour or a picture")
     consistency: float = _option(
         0.7, FRAMES, _number(0, 1), "X", "higher is steadier; lower lets light change with the view"
     )

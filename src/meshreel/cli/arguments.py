@@ -61,10 +61,11 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         return sub
 
     video = "an .mp4, .webm, .mov or .gif, or a folder of PNG frames if it ends in / (default: {}.mp4)"
+    saved = "a saved look, in place of making one; may repeat. Other objects get theirs from the prompt"
     command("demo", "render an example offline, with the clay beside the result", video.format("meshreel-demo"))
     render = command("render", "make a video from a prompt or a saved look", video.format("SCENE"), list(_TITLES))
     render.add_argument("prompt", nargs="?", metavar="PROMPT", help="what the video shows (default: the look's)")
-    render.add_argument("--look", metavar="FILE", help="a saved look, in place of making one")
+    render.add_argument("--look", action="append", metavar="FILE", help=saved)
     compare = command(
         "compare",
         "play the methods side by side with their metrics, or the values of one option, as in --consistency 0.3,0.7,1",
@@ -72,7 +73,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         list(_TITLES),
     )
     compare.add_argument("prompt", nargs="?", metavar="PROMPT", help="what the videos show (default: the look's)")
-    compare.add_argument("--look", metavar="FILE", help="a saved look, in place of making one")
+    compare.add_argument("--look", action="append", metavar="FILE", help=saved)
     compare.add_argument(
         "--embedder",
         default=DEFAULT_EMBEDDER,
@@ -81,6 +82,15 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     )
     look = command("look", "make a look and a picture of it", "a .look file (default: SCENE.look)", [SHOT, LOOK])
     look.add_argument("prompt", nargs="?", metavar="PROMPT", help="what the objects look like")
+    look.add_argument("--candidates", metavar="N", help="make several with consecutive seeds, and one sheet of them")
+    look.add_argument(
+        "--look", action="append", metavar="FILE", help="a saved look for --extend or --texture to change"
+    )
+    look.add_argument("--extend", nargs="?", const=True, metavar="FILE", help="add views for this shot to a saved look")
+    export = command(
+        "export", "write the textured, animated asset", "a .glb, or a .png of the texture (default: SCENE-textured.glb)"
+    )
+    export.add_argument("--look", action="append", metavar="FILE", help="a saved look; may repeat")
     preview = command(
         "preview", "render the shot in clay, without a model", video.format("SCENE-preview"), [SHOT, OUTPUT]
     )
@@ -100,7 +110,11 @@ def _add_settings(parser: argparse.ArgumentParser, group: str) -> None:
     for option in fields(Settings):
         if option.metadata["group"] == group:
             text = option.metadata["help"] + ("" if option.default is None else f" (default: {option.default})")
-            section.add_argument(f"--{option.name.replace('_', '-')}", metavar=option.metadata["metavar"], help=text)
+            flag, action = (
+                f"--{option.name.replace('_', '-')}",
+                "append" if option.metadata["kind"].repeats else "store",
+            )
+            section.add_argument(flag, action=action, metavar=option.metadata["metavar"], help=text)
 
 
 def settings_in(arguments: argparse.Namespace) -> dict[str, Any]:

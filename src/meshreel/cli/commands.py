@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from meshreel.cli.arguments import settings_in
 from meshreel.errors import MeshreelError
 from meshreel.jobs import api
 from meshreel.jobs import demo as demonstration
+from meshreel.jobs import export as exporting
 from meshreel.jobs.evaluation import compare as comparison
 from meshreel.jobs.files import replacing
 from meshreel.jobs.info import describe
@@ -22,13 +24,17 @@ from meshreel.scene.plain.sequence import PLACEHOLDER
 from meshreel.scene.scene import Scene
 from meshreel.settings import METHODS, PASSES
 
+# Commas belong to these, and cannot set their values apart.
+_PROSE = ("negative", "part", "background", "lora")
+
 
 def run(arguments: Namespace, progress: Progress) -> str:
-    """A project file fills in what the command line leaves open. Its output is the render's alone."""
+    """A project file fills in what the command line leaves open. It describes a render, whose output is no other's."""
     if getattr(arguments, "scene", "").lower().endswith(".toml"):
         options, arguments.project, arguments.scene = read_project(arguments.scene), arguments.scene, None
+        passed_over = {"render": (), "look": ("output", "look")}.get(arguments.command, ("output",))
         for name, value in options.items():
-            if getattr(arguments, name, True) in (None, []) and (name != "output" or arguments.command == "render"):
+            if getattr(arguments, name, True) in (None, []) and name not in passed_over:
                 setattr(arguments, name, value)
     return COMMANDS[arguments.command](arguments, progress)
 
@@ -45,8 +51,7 @@ def render(arguments: Namespace, progress: Progress) -> str:
 
 def compare(arguments: Namespace, progress: Progress) -> str:
     options = settings_in(arguments)
-    # Commas belong to a prompt, and cannot set its values apart.
-    lists = [name for name in comparison.VARIABLE if name != "negative" and "," in str(options[name])]
+    lists = [name for name in comparison.VARIABLE if name not in _PROSE and "," in str(options[name])]
     if len(lists) > 1:
         raise MeshreelError(f"Compare one option at a time, not {' and '.join(lists)}.")
     if lists:
@@ -79,16 +84,37 @@ def preview(arguments: Namespace, progress: Progress) -> str:
 
 def look(arguments: Namespace, progress: Progress) -> str:
     # The picture keeps the look's whole name, since fox.png may well be the scene's own texture.
-    path = Path(_output(arguments, ".look"))
-    picture = Path(f"{path}.png")
+    path, options = Path(_output(arguments, ".look")), settings_in(arguments) | {"progress": progress}
+    picture, paths = Path(f"{path}.png"), [path]
     if path.suffix.lower() != ".look":
         raise MeshreelError(f"Cannot write {path}: a look's name ends in .look.")
+    saved = [arguments.extend] if isinstance(arguments.extend, str) else arguments.look or []
+    if len(saved) > 1 or (arguments.candidates and (saved or arguments.extend)):
+        raise MeshreelError("`look` changes one saved look, or makes new candidates, but not both or several at once.")
     scene = _scene(arguments)
-    with replacing(picture) as partial_picture, replacing(path) as partial_look:
-        made = api.make_look(scene, arguments.prompt, progress=progress, **settings_in(arguments))
-        partial_look.write_bytes(made.to_bytes())
-        Image.fromarray(made.picture()).save(partial_picture, format="PNG")
-    return f"{path}\n{picture}"
+    with ExitStack() as stack:
+        partial_picture = stack.enter_context(replacing(picture))
+        if arguments.candidates:
+            looks = list(api.make_candidates(scene, arguments.prompt, arguments.candidates, **options))
+            paths = [path.with_stem(f"{path.stem}-{number}") for number in range(1, len(looks) + 1)]
+            partials = [stack.enter_context(replacing(path)) for path in paths]
+        else:
+            partials, base = [stack.enter_context(replacing(path))], next(iter(saved), None)
+            looks = [api.make_look(scene, arguments.prompt, look=base, extend=bool(arguments.extend), **options)]
+        for made, partial in zip(looks, partials, strict=True):
+            partial.write_bytes(made.to_bytes())
+        from meshreel.jobs.pictures import candidates_sheet
+
+        sheet = candidates_sheet([made.appearance for made in looks]) if arguments.candidates else looks[0].picture()
+        Image.fromarray(sheet).save(partial_picture, format="PNG")
+    return "\n".join(map(str, [*paths, picture]))
+
+
+def export(arguments: Namespace, progress: Progress) -> str:
+    output = Path(_output(arguments, "-textured.glb")).expanduser()
+    if output.exists() and Path(arguments.scene).exists() and output.samefile(arguments.scene):
+        raise MeshreelError(f"Cannot write {output}: it is the scene, whose other clips and materials would be lost.")
+    return str(exporting.export(_scene(arguments), arguments.look, output))
 
 
 def info(arguments: Namespace, progress: Progress) -> str:
@@ -130,4 +156,4 @@ def _scene(arguments: Namespace) -> Scene:
     return load_scene(arguments.scene, clip=arguments.clip, up=arguments.up or "y")
 
 
-COMMANDS = {command.__name__: command for command in (demo, render, look, compare, preview, info)}
+COMMANDS = {command.__name__: command for command in (demo, render, look, export, compare, preview, info)}

@@ -24,7 +24,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     from meshreel.cli.console import Console
 
     console, log = Console(), logging.getLogger("meshreel")
+    level = log.level
     log.addHandler(console)
+    log.setLevel(logging.INFO)
     # A render farm stops a job with SIGTERM, which should tidy up as Ctrl-C does.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -37,6 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         console.close()
         log.removeHandler(console)
+        log.setLevel(level)
         signal.signal(signal.SIGTERM, previous)
     print(message, file=sys.stderr)
     return status

@@ -16,6 +16,8 @@ class Step:
     timestep: int
     alpha: float  # cumulative, at this step
     next_alpha: float
+    guided: bool = True
+    second_order: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +58,21 @@ PREDICTIONS = {"epsilon": from_noise, "v_prediction": from_velocity, "sample": f
 
 def last_steps(steps: Sequence[Step], denoise: float) -> Sequence[Step]:
     """The steps that remain when the share T' = 1 - `denoise` is skipped."""
-    return steps[math.floor(round((len(steps) - 1) * (1 - denoise), 9)) :]
+    # DDIM's own schedule ends on a step of next to no length, which does not count.
+    count = len(steps) - (steps[-1].timestep <= 1)
+    return steps[min(len(steps) - 1, math.floor(round(count * (1 - denoise), 9))) :]
 
 
 def sample(latents: Tensor, steps: Sequence[Step], estimate: Callable[[Tensor, Step], Estimate]) -> Tensor:
+    previous = None
     for step in steps:
-        latents = estimate(latents, step).at(step.next_alpha)
+        now = ahead = estimate(latents, step)
+        if previous and step.second_order:  # DPM-Solver++(2M), Lu et al. 2022, algorithm 2
+            share = _log_snr(step.next_alpha) - _log_snr(step.alpha), _log_snr(step.alpha) - _log_snr(previous[0])
+            ahead = now.lerp(from_clean(latents, previous[1], step.alpha), -share[0] / share[1] / 2)
+        latents, previous = ahead.at(step.next_alpha), (step.alpha, now.clean)
     return latents
+
+
+def _log_snr(alpha: float) -> float:
+    return math.log(alpha / (1 - alpha))

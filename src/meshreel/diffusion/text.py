@@ -9,6 +9,20 @@ from torch import Tensor
 
 
 @dataclass(frozen=True, eq=False)
+class Text:
+    """Prompts, along any leading axes."""
+
+    states: Tensor  # [..., T, C]
+
+    def __getitem__(self, rows: Any) -> "Text":
+        return Text(self.states[rows])
+
+    @staticmethod
+    def joined(parts: Sequence["Text"], axis: int) -> "Text":
+        return Text(torch.cat([part.states for part in parts], axis))
+
+
+@dataclass(frozen=True, eq=False)
 class TextEncoder:
     tokenizer: Any
     encoder: Any
@@ -22,7 +36,7 @@ class TextEncoder:
         return int(min(self.tokenizer.model_max_length, self.encoder.config.max_position_embeddings))
 
     @torch.no_grad()
-    def __call__(self, prompts: Sequence[str]) -> Tensor:  # [B, T, C]
+    def __call__(self, prompts: Sequence[str], device: torch.device, dtype: torch.dtype) -> Text:  # [N]
         """A prompt that outgrows the window goes on in further windows, so that every word counts."""
         tokenizer, room = self.tokenizer, self.window - 2
         tokens = tokenizer(list(prompts), add_special_tokens=False, verbose=False)["input_ids"]
@@ -37,4 +51,4 @@ class TextEncoder:
                 [[i < len(ids) for i in range(self.window)] for ids in windows], device=self.encoder.device
             )
         states: Tensor = self.encoder(torch.tensor(padded, device=self.encoder.device), attention_mask=mask)[0]
-        return states.reshape(len(prompts), -1, self.width)
+        return Text(states.reshape(len(prompts), -1, self.width).to(device, dtype))

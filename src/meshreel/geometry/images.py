@@ -42,3 +42,11 @@ def fill_holes(image: Tensor, known: Tensor) -> Tensor:  # [C, H, W], [1, H, W] 
 def dilate(mask: Tensor, radius: int) -> Tensor:  # [1, H, W]
     rows = F.max_pool2d(mask, (1, 2 * radius + 1), stride=1, padding=(0, radius))
     return F.max_pool2d(rows, (2 * radius + 1, 1), stride=1, padding=(radius, 0))
+
+
+def box_blur(image: Tensor, radius: int) -> Tensor:
+    """In a time that does not depend on the radius. Beyond the border counts as 0."""
+    for axis, padding in ((2, (radius + 1, radius)), (1, (0, 0, radius + 1, radius))):
+        sums, length = F.pad(image, padding).cumsum(axis), image.shape[axis]
+        image = (sums.narrow(axis, 2 * radius + 1, length) - sums.narrow(axis, 0, length)) / (2 * radius + 1)
+    return image

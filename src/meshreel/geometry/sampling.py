@@ -34,6 +34,6 @@ def as_rows(image: Tensor) -> Tensor:  # [C, H, W] -> [H * W, C]
     return image.flatten(1).T
 
 
-def sample_at(image: Tensor, places: Tensor) -> Tensor:  # [C, H, W], [h, w, 2] in 0..1 -> [C, h, w]
-    """Bilinear, repeating the border."""
-    return F.grid_sample(image[None], 2 * places[None] - 1, padding_mode="border", align_corners=False)[0]
+def sample_at(image: Tensor, places: Tensor, mode: str = "bilinear") -> Tensor:  # [C, H, W], [h, w, 2] in 0..1
+    """[C, h, w], repeating the border."""
+    return F.grid_sample(image[None], 2 * places[None] - 1, mode, padding_mode="border", align_corners=False)[0]

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from meshreel.geometry.quality import footprint
-from meshreel.geometry.raster import Size
+from meshreel.geometry.raster import Size, SurfacePoints
 from meshreel.geometry.sampling import SparseMap, as_rows, bilinear
 from meshreel.geometry.view import SUPERSAMPLING, View
 
@@ -39,15 +39,20 @@ def build_mipmaps(texture: Tensor) -> Tensor:  # [C, H, W] -> [N, C], level afte
 
 
 def render_map(view: View, uvs: Tensor, texture_size: Size) -> RenderMap:  # [F, 3, 2]
-    points, sizes = view.fragments.points, mip_sizes(texture_size)
+    return RenderMap(view, texel_taps(view, uvs, texture_size, view.fragments.points, SUPERSAMPLING**2))
+
+
+def texel_taps(view: View, uvs: Tensor, texture_size: Size, points: SurfacePoints, per_pixel: int) -> SparseMap:
+    """From the mipmaps to points of a view, of which a pixel has `per_pixel`."""
+    sizes = mip_sizes(texture_size)
     head_on, facing = footprint(view, uvs, points)
     stretch = facing.clamp(min=1e-6).reciprocal()
     area = head_on * torch.maximum(stretch, (LEAST_LENGTH_COVERED * stretch).square())
-    level = (0.5 * torch.log2(area * (texture_size[0] * texture_size[1] / SUPERSAMPLING**2))).clamp(0, len(sizes) - 1)
+    level = (0.5 * torch.log2(area * (texture_size[0] * texture_size[1] / per_pixel))).clamp(0, len(sizes) - 1)
     starts = points.faces.new_tensor([0, *itertools.accumulate(width * height for width, height in sizes)]).int()
     places, index, weights = points.interpolate(uvs), [], []
     for whole, share in ((level.floor().long(), 1 - level.frac()), (level.ceil().long(), level.frac())):
         taps = bilinear(places, starts.new_tensor(sizes).index_select(0, whole))
         index.append(taps.index + starts.index_select(0, whole)[:, None])
         weights.append(taps.weights * share[:, None])
-    return RenderMap(view, SparseMap(torch.cat(index, dim=1), torch.cat(weights, dim=1)))
+    return SparseMap(torch.cat(index, dim=1), torch.cat(weights, dim=1))

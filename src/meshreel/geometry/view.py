@@ -1,5 +1,6 @@
 """One posed mesh seen by one camera, rasterised once. Every other map of the view derives from this."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -30,9 +31,31 @@ class View:
     def subject_samples(self) -> Tensor:  # [P]
         """Which of the covered samples show the subject, and not its scenery."""
         faces = self.fragments.points.faces
+        return torch.ones_like(faces, dtype=torch.bool) if self._subject_faces is None else self._subject_faces[faces]
+
+    @cached_property
+    def subject_alpha(self) -> Tensor:  # [1, H, W]
+        return self.alpha if self._subject_faces is None else self.resolve(self.subject_samples().float()[:, None])
+
+    @cached_property
+    def _subject_faces(self) -> Tensor | None:  # [F]; None where there is no scenery
         if self.pose is None or not (scenery := find_scenery(self.pose)).any():
-            return torch.ones_like(faces, dtype=torch.bool)
-        return torch.from_numpy(np.repeat(~scenery, [len(o.faces) for o in self.pose.objects])).to(faces.device)[faces]
+            return None
+        return torch.from_numpy(np.repeat(~scenery, [len(o.faces) for o in self.pose.objects])).to(self.faces.device)
+
+    @cached_property
+    def first_samples(self) -> tuple[Tensor, Tensor]:
+        """The pixels [P] that show any surface, ascending, and for each its first among the covered samples."""
+        samples, width = self.fragments.pixels, self.size[0] * SUPERSAMPLING
+        owners = samples // (width * SUPERSAMPLING) * self.size[0] + samples % width // SUPERSAMPLING
+        firsts = samples.new_full((self.size[0] * self.size[1],), len(samples))
+        firsts.scatter_reduce_(0, owners, torch.arange(len(samples), device=samples.device), "amin")
+        pixels = (firsts < len(samples)).nonzero().squeeze(1)
+        return pixels, firsts[pixels]
+
+    def shade(self, colours: Callable[[SurfacePoints, int], Tensor]) -> Tensor:  # [C, H, W], premultiplied
+        """`colours` takes points and how many of them a pixel has, and gives [P, C]."""
+        return self.resolve(colours(self.fragments.points, SUPERSAMPLING**2))
 
     def resolve(self, samples: Tensor) -> Tensor:  # [P, C] -> [C, H, W]
         """Average the covered samples into pixels. The result is premultiplied by `alpha`."""
@@ -79,14 +102,16 @@ def to_clip(camera: Camera, points: Tensor) -> Tensor:  # [..., 3] in camera spa
     return points @ matrix[:, :3].T + matrix[:, 3]
 
 
-def see(viewpoint: Viewpoint, size: Size, device: torch.device) -> View:
-    """The camera keeps its vertical extent, and takes the aspect of `size`."""
+def see(viewpoint: Viewpoint, size: Size, device: torch.device, aspect: float | None = None) -> View:
+    """The camera keeps its vertical extent, and takes `aspect`, or else that of `size`."""
     pose = viewpoint.pose
-    return replace(see_mesh(pose.vertices, pose.faces, viewpoint.camera, size, device), pose=pose)
+    return replace(see_mesh(pose.vertices, pose.faces, viewpoint.camera, size, device, aspect), pose=pose)
 
 
-def see_mesh(vertices: Floats, faces: Ints, camera: Camera, size: Size, device: torch.device) -> View:
-    camera = camera.with_aspect(size[0] / size[1])
+def see_mesh(
+    vertices: Floats, faces: Ints, camera: Camera, size: Size, device: torch.device, aspect: float | None = None
+) -> View:
+    camera = camera.with_aspect(aspect or size[0] / size[1])
     # Moving to camera space in float64 keeps scenes far from the origin exact on devices without float64.
     points = torch.from_numpy(camera.to_camera_space(vertices)).float().to(device)
     triangles = torch.from_numpy(faces).to(device)

@@ -101,6 +101,7 @@ def png_bytes(pixels: Pixels, comment: str) -> bytes:
     frame = _video_frame(pixels)
     codec = av.CodecContext.create("png", "w")
     codec.width, codec.height, codec.pix_fmt = frame.width, frame.height, frame.format.name.replace("le", "be")
+    codec.sample_aspect_ratio = Fraction(1)
     codec.options, codec.thread_count = {"compression_level": "2", "pred": "up"}, 1
     data, file = b"".join(map(bytes, [*codec.encode(frame), *codec.encode()])), io.BytesIO()
     PngImagePlugin.putchunk(file, b"tEXt", b"Comment\0" + comment.encode("ascii"))

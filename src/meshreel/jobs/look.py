@@ -17,12 +17,12 @@ from meshreel import limits
 from meshreel.errors import MeshreelError
 from meshreel.geometry.atlas import Atlas
 from meshreel.jobs.files import replacing
-from meshreel.methods.appearance import Appearance, Guide, Trajectory
+from meshreel.methods.appearance import Appearance, Guide, Surroundings, Trajectory
 from meshreel.scene.camera import Camera
 from meshreel.scene.files import check_file
 from meshreel.scene.scene import Pose, SceneObject, Viewpoint
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _METADATA_KEY = "meshreel"
 # Each tensor's type and shape. A name stands for a length that must agree wherever it appears.
 _TENSORS: dict[str, tuple[str, tuple[str | int, ...]]] = {
@@ -39,6 +39,8 @@ _TENSORS: dict[str, tuple[str, tuple[str | int, ...]]] = {
     "trajectory.alphas": ("float64", ("steps",)),
     "trajectory.clean": ("float16", ("steps", "views", "channels", "latent height", "latent width")),
     "trajectory.noise": ("float16", ("steps", "views", "channels", "latent height", "latent width")),
+    "parts": ("uint8", ("faces",)),
+    "surroundings": ("uint8", ("surroundings height", "surroundings width", 3)),  # only where the header says so
 }
 
 
@@ -94,16 +96,20 @@ class Look:
             "source.camera_to_clip": [source.camera.camera_to_clip for source in sources],
             "source.depth_range": [(source.camera.near, source.camera.far) for source in sources],
             **{f"trajectory.{name}": array for name, array in vars(appearance.trajectory).items()},
+            "parts": appearance.face_parts,
+            **({"surroundings": appearance.surroundings.strip} if appearance.surroundings else {}),
         }
         header = {
             "version": FORMAT_VERSION,
             "recipe": asdict(self.recipe),
             "guide": asdict(appearance.guide),
+            "sides": appearance.sides,
+            "surroundings": appearance.surroundings and {"pitch": appearance.surroundings.pitch},
             "objects": [
                 {"name": o.name, "faces": len(o.faces), "vertices": o.vertex_count} for o in appearance.objects
             ],
         }
-        tensors = {name: np.ascontiguousarray(arrays[name], dtype) for name, (dtype, _) in _TENSORS.items()}
+        tensors = {name: np.ascontiguousarray(array, _TENSORS[name][0]) for name, array in arrays.items()}
         return safetensors.numpy.save(tensors, {_METADATA_KEY: json.dumps(header)})
 
 
@@ -118,13 +124,21 @@ def load_look(path: str | os.PathLike[str]) -> Look:
                 raise MeshreelError(
                     f"It has format version {header['version']}, from a newer meshreel. Upgrade meshreel."
                 )
-            return replace(_build(header, {name: file.get_tensor(name) for name in _TENSORS}), name=str(path))
+            tensors = {name: file.get_tensor(name) for name in _TENSORS.keys() & file.keys()}
+        if header["version"] == 1:
+            _upgrade_version_1(header, tensors)
+        return replace(_build(header, tensors), name=str(path))
     except MeshreelError as error:
         raise MeshreelError(f"{path}: {error}") from error
     except OSError as error:
         raise MeshreelError(f"{path}: It cannot be read: {error.strerror or error}.") from error
     except (safetensors.SafetensorError, KeyError, ValueError, TypeError, IndexError) as error:
         raise MeshreelError(f"{path}: It is not a look, or is damaged ({error}). Copy or make it again.") from error
+
+
+def _upgrade_version_1(header: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> None:
+    header["guide"]["parts"], header["sides"], header["surroundings"] = [], [""] * len(tensors["source.pose"]), None
+    tensors["parts"] = np.zeros(len(tensors["faces"]), np.uint8)
 
 
 def _build(header: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> Look:
@@ -144,15 +158,25 @@ def _build(header: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> Look:
         Viewpoint(poses[p], Camera(w, c, *depths.tolist())) for p, w, c, depths in zip(*columns, strict=True)
     )
     texture, guide, recipe = tensors["texture"], header["guide"], header["recipe"]
+    texts, sides, around = tuple(map(str, guide["parts"])), tuple(map(str, header["sides"])), header["surroundings"]
+    if tensors["parts"].max() > len(texts) or len(texts) > limits.PARTS or len(sides) != len(sources):
+        raise ValueError("its words do not match its faces and views")
     appearance = Appearance(
         guide=Guide(
-            str(guide["prompt"]), str(guide["negative"]), float(guide["guidance"]), float(guide["depth_strength"])
+            str(guide["prompt"]),
+            str(guide["negative"]),
+            float(guide["guidance"]),
+            float(guide["depth_strength"]),
+            texts,
         ),
         atlas=Atlas(tensors["atlas"], (texture.shape[1], texture.shape[0])),
         texture=texture,
         backdrop=tensors["backdrop"],
         sources=sources,
         trajectory=Trajectory(*(tensors[f"trajectory.{name}"] for name in ("alphas", "clean", "noise"))),
+        sides=sides,
+        face_parts=tensors["parts"],
+        surroundings=around and Surroundings(tensors["surroundings"], float(around["pitch"])),
     )
     controlnet = recipe["controlnet"] and str(recipe["controlnet"])
     return Look(
@@ -162,8 +186,8 @@ def _build(header: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> Look:
 
 
 def _check_tensors(tensors: dict[str, NDArray[Any]], lengths: dict[str, int]) -> None:
-    for name, (dtype, axes) in _TENSORS.items():
-        tensor = tensors[name]
+    for name, tensor in tensors.items():
+        dtype, axes = _TENSORS[name]
         expected = [
             lengths.setdefault(a, n) if isinstance(a, str) else a for a, n in zip(axes, tensor.shape, strict=True)
         ]

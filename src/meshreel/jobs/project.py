@@ -15,7 +15,8 @@ VERSION = 1
 _OWN_KEYS = ("version", "scene", "prompt", "clip", "up", "look", "output")
 _PATHS = ("scene", "look", "output", "sources")
 # These are paths only if there is such a file, and otherwise names.
-_PERHAPS_PATHS = ("clip", "model", "controlnet")
+_PERHAPS_PATHS = ("clip", "model", "controlnet", "texture", "background")
+_REPEATED = ("clip", "look")
 
 
 def read_project(name: str) -> dict[str, Any]:
@@ -50,10 +51,8 @@ def read_project(name: str) -> dict[str, Any]:
 
 
 def _resolved(key: str, value: Any, folder: Path) -> Any:
-    if key == "clip" and isinstance(value, str):
-        value = [value]
-    if isinstance(value, list) and key == "clip":
-        return [_path(key, item, folder) for item in value]
+    if key in _REPEATED:
+        return [_path(key, item, folder) for item in (value if isinstance(value, list) else [value])]
     if key in (*_OWN_KEYS, *_PATHS, *_PERHAPS_PATHS):
         return _path(key, value, folder)
     return value

@@ -1,46 +1,51 @@
-"""Runs the two stages under given settings. Importing this takes seconds, as it brings in diffusers."""
+"""Stage 1 under given settings, and what both stages share. Importing this takes seconds, as it brings in diffusers."""
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
 
-from meshreel.diffusion.ddim import last_steps
+from meshreel import limits
+from meshreel.diffusion.ddim import Step, last_steps
 from meshreel.diffusion.devices import choose_batch_size, geometry_device
 from meshreel.diffusion.load import load_model, read_family
 from meshreel.diffusion.model import Model
 from meshreel.errors import MeshreelError
-from meshreel.geometry.images import to_bytes
+from meshreel.geometry.atlas import Atlas
 from meshreel.jobs.look import Look, Recipe
-from meshreel.jobs.video import Pixels
-from meshreel.methods.appearance import Guide
-from meshreel.methods.dressing import Dressing
-from meshreel.methods.feature_texture import FeatureTexture
-from meshreel.methods.generative_rendering import generative_rendering
-from meshreel.methods.per_frame import draw_each, per_frame
-from meshreel.methods.placement import automatic_sources, given_sources
-from meshreel.methods.plan import Plan
-from meshreel.methods.prompting import Prompter
-from meshreel.methods.texturing import make_appearance, source_atlas
+from meshreel.jobs.request import Request
+from meshreel.methods.appearance import Appearance, Guide, Surroundings
+from meshreel.methods.batches import Batches
+from meshreel.methods.coverage import Coverage
+from meshreel.methods.own_texture import own_texture
+from meshreel.methods.painting import Painter
+from meshreel.methods.placement import Placement, place_sources, side_words
+from meshreel.methods.surroundings import paint_surroundings
+from meshreel.methods.texturing import enlarged_atlas, make_appearance, source_atlas
+from meshreel.presets import PRESETS
 from meshreel.progress import Progress
-from meshreel.scene.scene import Scene, Viewpoint
+from meshreel.scene.binding import matching_faces, recast
+from meshreel.scene.parts import label_faces
+from meshreel.scene.scene import SceneObject
+from meshreel.scene.scenery import find_scenery
 from meshreel.scene.shot import Shot
 from meshreel.settings import DEFAULT_MODEL, Settings
 
 log = logging.getLogger(__name__)
 
-# Past this many times its native area, a model repeats things and attention becomes very slow.
-LARGEST_GOOD_AREA = 4
+# The share of the schedule in which the surroundings get their detail.
+SURROUNDINGS_DENOISE = 0.5
 
 
-def open_model(settings: Settings, look: Look | None) -> Model:
+def open_model(settings: Settings, looks: Sequence[Look]) -> Model:
     name, controlnet = settings.model or DEFAULT_MODEL, settings.controlnet
-    if look and settings.model is None:
-        name, controlnet = look.recipe.model, controlnet or look.recipe.controlnet
-    if look:
+    if looks and settings.model is None:
+        name, controlnet = looks[0].recipe.model, controlnet or looks[0].recipe.controlnet
+    for look in looks:
         check_family(look, name, read_family(name))
     return load_model(name, controlnet, settings.device)
 
@@ -60,60 +65,92 @@ def warn_of_unknown_words(model: Model, prompt: str) -> None:
         log.warning("The %s model knows none of the prompt's words. It knows:%s", Path(model.name).name, kinds)
 
 
-def source_views(shot: Shot, sources: Scene | None) -> list[Viewpoint]:
-    return given_sources(sources, shot) if sources else automatic_sources(shot)
+def schedule(model: Model, settings: Settings) -> list[Step]:
+    preset = PRESETS[settings.preset]
+    count = settings.steps or preset.steps
+    return model.schedule(count) if preset.published else model.quick_schedule(count, preset.guided_above)
 
 
-def stage_one(
-    model: Model, shot: Shot, sources: Scene | None, guide: Guide, settings: Settings, progress: Progress
-) -> Look:
-    batch_size = _batch_size(model, (model.native_size, model.native_size), settings)
-    appearance = make_appearance(
-        model, source_views(shot, sources), guide, model.schedule(settings.steps), settings.seed, batch_size, progress
-    )
+def batches_for(model: Model, size: tuple[int, int], settings: Settings) -> Batches:
+    tokens = size[0] * size[1] // model.vae_factor**2
+    return Batches(settings.batch_size or choose_batch_size(model.device, tokens), model.features.give_way)
+
+
+def place(request: Request, shot: Shot, *, all_round: bool = True) -> Placement:
+    return place_sources(shot, request.sources, PRESETS[request.settings.preset], all_round=all_round)
+
+
+def stage_one(model: Model, request: Request, guide: Guide, progress: Progress) -> Look:
+    """A look for the objects that the request's own looks leave bare."""
+    settings, shot, all_round = request.settings, request.shot, True
+    if request.looks:
+        bare = request.uncovered()
+        all_round = not find_scenery(shot.scene.pose(0))[bare].all()
+        shot = replace(shot, scene=recast(shot.scene, [shot.scene.objects[index] for index in bare]))
+    placement, painter = place(request, shot, all_round=all_round), _painter(model, settings, progress)
+    sources, objects = [*placement.first, *placement.further], placement.first[0].pose.objects
+    guide, parts = with_parts(guide, request, objects)
+    atlas = source_atlas(sources, model.native_size, progress)
+    if PRESETS[settings.preset].published and request.textures is None:
+        appearance = make_appearance(
+            model, sources, atlas, guide, parts, painter.steps, settings.seed, painter.batches, progress
+        )
+    else:
+        base = None
+        if (textures := request.textures) is not None:
+            base = own_texture(objects, atlas, lambda material: textures.get(material, textures.get(None)))
+            base = base.to(geometry_device(model.device))
+        sides = side_words(placement.first, settings.front) if placement.all_round else [""] * len(placement.first)
+        appearance = painter.paint(placement.first, sides, atlas, guide, parts, base, settings.repaint)
+        if placement.further and (base is None or settings.repaint):
+            appearance = painter.extend(appearance, placement.further, atlas)
+        appearance = replace(appearance, surroundings=surroundings_for(model, appearance, settings.seed, settings))
     return Look(Recipe(model.name, model.controlnet_name, model.family, settings.preset, settings.seed), appearance)
 
 
-def stage_two(
-    model: Model,
-    shot: Shot,
-    look: Look | None,
-    sources: Scene | None,
-    guide: Guide,
-    settings: Settings,
-    numbers: Sequence[int],
-    progress: Progress,
-) -> Iterator[Pixels]:
-    """A method that needs no look takes the atlas that stage 1 would make, so that its noise is the same."""
-    device = geometry_device(model.device)
-    if look is None:
-        uvs = torch.from_numpy(source_atlas(source_views(shot, sources), model.native_size).uvs).to(device)
-    else:
-        check_family(look, model.name, model.family)
-        dressing = Dressing(shot.scene.objects, look.appearance, device)
-        uvs = dressing.uvs
-    plan, steps = Plan(model, shot, uvs, settings.seed), model.schedule(settings.steps)
-    if plan.size[0] * plan.size[1] > LARGEST_GOOD_AREA * model.native_size**2:
-        log.warning(
-            "%s draws best near %d px. At %dx%d it is slow and may repeat details.",
-            model.name,
-            model.native_size,
-            *plan.size,
-        )
-    batch_size = _batch_size(model, plan.size, settings)
-    if settings.method == "generative-rendering":
-        frames = generative_rendering(
-            model, plan, Prompter(model, guide), steps, settings.consistency, numbers, batch_size, progress
-        )
-    elif settings.method == "per-frame":
-        frames = draw_each(plan, partial(per_frame, model, plan, Prompter(model, guide), steps), numbers, batch_size)
-    elif settings.method == "static-texture":
-        frames = (plan.finish(number, dressing.static(plan.view(number))) for number in numbers)
-    else:
-        draw = FeatureTexture(model, plan, dressing, guide, last_steps(steps, settings.denoise), settings.consistency)
-        frames = draw_each(plan, draw, numbers, batch_size)
-    return (to_bytes(frame.image[:3]) for frame in frames)
+def with_parts(guide: Guide, request: Request, objects: Sequence[SceneObject]) -> tuple[Guide, NDArray[np.uint8]]:
+    """The guide with the words of --part, and each face's among them. `objects` are the scene's, or copies of them."""
+    own = request.shot.scene.objects
+    texts, labels = label_faces(own, dict(request.settings.part or ()))
+    return replace(guide, parts=texts), np.append(labels, np.uint8(0))[matching_faces(objects, own)]
 
 
-def _batch_size(model: Model, size: tuple[int, int], settings: Settings) -> int:
-    return settings.batch_size or choose_batch_size(model.device, size[0] * size[1] // model.vae_factor**2)
+def rework(model: Model, request: Request, extend: bool, progress: Progress) -> Look:
+    """The request's look with its texture replaced, or with further views for its shot, or both."""
+    (look,), painter = request.looks, _painter(model, request.settings, progress)
+    check_family(look, model.name, model.family)
+    appearance = look.appearance
+    if request.textures:
+        texture, (width, height) = request.textures[None], appearance.atlas.size
+        if abs(texture.shape[1] * height / (texture.shape[0] * width) - 1) > 0.01:
+            raise MeshreelError(
+                f"{request.settings.texture} is {texture.shape[1]}x{texture.shape[0]}, but the look's texture is "
+                f"{width}x{height}.\nPaint the one that `meshreel export -o texture.png` writes, at any scale."
+            )
+        appearance = painter.retexture(appearance, texture)
+    if extend:
+        shot, room = shot_for(request.shot, appearance), limits.SOURCE_VIEWS - len(appearance.sources)
+        if further := Coverage(shot).further_views(appearance.sources, min(8, room)):
+            atlas: Atlas = enlarged_atlas(appearance.atlas, further, appearance.source_size[1])
+            appearance = painter.extend(appearance, further, atlas)
+    return Look(look.recipe, appearance)
+
+
+def shot_for(shot: Shot, appearance: Appearance) -> Shot:
+    """The shot with a look's own meshes in place of the scene's."""
+    return replace(shot, scene=recast(shot.scene, appearance.objects))
+
+
+def surroundings_for(
+    model: Model, appearance: Appearance, seed: int, settings: Settings, guide: Guide | None = None
+) -> Surroundings:
+    """Those that go with a look, or else new ones for another `guide`."""
+    steps = schedule(model, settings)
+    if guide is None:
+        guide, steps = replace(appearance.guide, guidance=1), list(last_steps(steps, SURROUNDINGS_DENOISE))
+    return paint_surroundings(model, appearance, guide, steps, seed)
+
+
+def _painter(model: Model, settings: Settings, progress: Progress) -> Painter:
+    batches = batches_for(model, (model.native_size, model.native_size), settings)
+    return Painter(model, schedule(model, settings), settings.seed, batches, progress)

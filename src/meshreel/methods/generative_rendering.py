@@ -9,11 +9,12 @@ from torch import Tensor
 
 from meshreel.diffusion.attention import Correspondence, Injector, Recorder
 from meshreel.diffusion.ddim import Estimate, Step, from_clean, joined, sample
-from meshreel.diffusion.model import Model
+from meshreel.diffusion.model import Conditioning, Model
 from meshreel.geometry.view import View
 from meshreel.geometry.visibility import sight
+from meshreel.methods.batches import Batches
+from meshreel.methods.composing import Composer
 from meshreel.methods.correspondence import Tokens, correspond, even_shares, surface_tokens
-from meshreel.methods.plan import Frame, Plan
 from meshreel.methods.prompting import Prompter
 from meshreel.progress import Progress
 
@@ -24,40 +25,40 @@ LEAST_BACKGROUND = 0.1
 
 def generative_rendering(
     model: Model,
-    plan: Plan,
+    composer: Composer,
     prompter: Prompter,
     steps: Sequence[Step],
     alpha: float,
     numbers: Sequence[int],
-    batch_size: int,
+    batches: Batches,
     progress: Progress,
-) -> Iterator[Frame]:
-    noise, tokens, conditionings, backgrounds = [], [], [], []
-    batches = [slice(start, start + batch_size) for start in range(0, len(numbers), batch_size)]
-    for batch in batches:
-        views = [plan.view(number) for number in numbers[batch]]
-        noise += [plan.noise(view) for view in views]
-        tokens += [surface_tokens(view, plan.levels) for view in views]
-        backgrounds += [background_cells(view, model.vae_factor) for view in views]
-        conditionings.append(prompter(views))
-    background = torch.stack(backgrounds).to(model.device)
+) -> Iterator[Tensor]:
+    plan, noise, tokens, conditionings, backgrounds = composer.plan, [], [], [], []
+    for view in map(plan.view, numbers):
+        noise.append(plan.noise(view))
+        tokens.append(surface_tokens(view, plan.levels))
+        backgrounds.append(background_cells(view, model.vae_factor).to(model.device))
+        conditionings.append(prompter([view]))
 
     def estimate(latents: Tensor, step: Step) -> Estimate:
         progress("Steps", step.index, len(steps))
         keys = choose_keyframes(len(numbers), plan.seed, step)
         views, recorder = [plan.view(numbers[key]) for key in keys], Recorder(len(keys))
-        model.predict(latents[keys], step, prompter(views), recorder)
-        features, parts = dict(enumerate(recorder.features)), []
-        for batch, conditioning in zip(batches, conditionings, strict=True):
-            maps = [feature_texture(frame, views, model.device) for frame in tokens[batch]]
+        model.predict(latents[keys], step, Conditioning.joined([conditionings[key] for key in keys]), recorder)
+        features = dict(enumerate(recorder.features))
+
+        def predict(rows: slice) -> Estimate:
+            maps = [feature_texture(frame, views, model.device) for frame in tokens[rows]]
             injector = Injector(features, [tuple(features)] * len(maps), maps, alpha)
-            parts.append(model.predict(latents[batch], step, conditioning, injector))
-        return from_clean(latents, normalise(joined(parts).clean, background), step.alpha)
+            return model.predict(latents[rows], step, Conditioning.joined(conditionings[rows]), injector)
+
+        clean = joined(list(batches.map(predict, len(numbers)))).clean
+        return from_clean(latents, normalise(clean, torch.stack(backgrounds)), step.alpha)
 
     latents = sample(torch.stack(noise), steps, estimate)
     progress("Steps", len(steps), len(steps))
-    for batch in batches:
-        yield from map(plan.finish, numbers[batch], model.decode(latents[batch]))
+    for number, latent in zip(numbers, latents, strict=True):
+        yield composer.drawn(number, plan.view(number), model.decode(latent[None])[0])
 
 
 def choose_keyframes(frames: int, seed: int, step: Step) -> list[int]:

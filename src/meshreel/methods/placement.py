@@ -1,7 +1,8 @@
 """Where the source views stand."""
 
 import math
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -9,6 +10,9 @@ import torch
 from meshreel import limits
 from meshreel.geometry.atlas import first_at_full_size
 from meshreel.geometry.view import see
+from meshreel.methods.coverage import MOST_ADDED, Coverage
+from meshreel.methods.prompting import BACK
+from meshreel.presets import Preset
 from meshreel.scene.framing import aimed_camera, find_subject, fit_lens, fitting_distance
 from meshreel.scene.scene import Scene, Viewpoint
 from meshreel.scene.scenery import find_scenery
@@ -22,13 +26,48 @@ RISE = math.radians(18)
 CLOSE_TURNS, CLOSE_ZOOM = (0, 180), 1.7
 # A frame of the shot becomes a source view if its scale differs from all others by this factor.
 SCALE_STEP, MOST_FROM_SHOT = 1.6, 4
+# A camera among the meshes is indoors if the ring sees less than this share of its shot from the same side.
+INDOORS = 0.3
 # A view at this size is enough to measure its scale.
 _PROBE_SIZE = (48, 48)
 
 
-def automatic_sources(shot: Shot) -> list[Viewpoint]:
-    """A ring around the whole subject, two closer views of its upper part, and any other scale that the shot needs."""
-    frames = shot.spread(9)
+@dataclass(frozen=True, eq=False)
+class Placement:
+    first: Sequence[Viewpoint]  # painted together, from noise
+    further: Sequence[Viewpoint] = ()  # painted after those, for what the shot shows
+    all_round: bool = True
+
+
+def place_sources(shot: Shot, given: Scene | None, preset: Preset, *, all_round: bool = True) -> Placement:
+    """Without `all_round` the objects are a set, which is painted only from where the shot sees it."""
+    if given or preset.published:
+        return Placement(given_sources(given, shot) if given else automatic_sources(shot))
+    coverage, (ring, close) = Coverage(shot), _ring(shot.spread(9))
+    ring, corners, eye = ring[: preset.ring_views], ring[0].pose.object_corners, shot.camera(0).position
+    indoors = ((corners.min(0) < eye) & (eye < corners.max(0))).all()
+    if indoors and coverage.of(ring).same_side.float().mean() < INDOORS:
+        all_round = False
+    if not all_round and (own := coverage.further_views([], MOST_ADDED + len(ring) // 2)):
+        return Placement(own, all_round=False)
+    close = close if preset.close_views else []
+    return Placement(ring, close + coverage.further_views(ring + close, len(ring)))
+
+
+def side_words(sources: Sequence[Viewpoint], front: float) -> list[str]:
+    """`front` is where the subject faces in the first source's pose, in degrees. In other poses nobody knows."""
+    words = []
+    for source in sources:
+        x, y, z = -source.camera.forward
+        turn = abs((math.degrees(math.atan2(x, z)) - front + 180) % 360 - 180)
+        side = "front view" if turn < 50 else "side view" if turn < 130 else BACK
+        side = "seen from above" if y > 0.85 else "seen from below" if y < -0.85 else side
+        words.append(side if source.pose is sources[0].pose else "")
+    return words
+
+
+def _ring(frames: Sequence[Viewpoint]) -> tuple[list[Viewpoint], list[Viewpoint]]:
+    """Views around the whole subject, and two closer ones of its upper part."""
     areas = np.array([frame.pose.object_areas.sum() for frame in frames])
     pose = frames[int(first_at_full_size(areas))].pose
     subject = find_subject(lambda _: pose, [0.0])
@@ -36,18 +75,23 @@ def automatic_sources(shot: Shot) -> list[Viewpoint]:
     angles = [(azimuth + math.radians(turn), elevation + RISE * (turn % 90 != 0)) for turn in RING]
     zoom = min(fit_lens(subject, subject.centre, [a], e, 1.0)[1] for a, e in angles)
     distance = max(fitting_distance(subject.points - subject.centre, [a], e, 1.0, zoom) for a, e in angles)
-    cameras = [aimed_camera(subject.centre, a, e, distance, zoom=zoom) for a, e in angles]
+    ring = [aimed_camera(subject.centre, a, e, distance, zoom=zoom) for a, e in angles]
     upper = subject.centre + np.array([0, subject.extent[1] * (1 - 1 / CLOSE_ZOOM) / 2, 0])
-    cameras += [
+    close = [
         aimed_camera(upper, azimuth + math.radians(t), elevation, distance, zoom=zoom * CLOSE_ZOOM) for t in CLOSE_TURNS
     ]
-    sources = [Viewpoint(pose, camera) for camera in cameras]
+    return [Viewpoint(pose, camera) for camera in ring], [Viewpoint(pose, camera) for camera in close]
 
+
+def automatic_sources(shot: Shot) -> list[Viewpoint]:
+    """The thesis's: a ring, two closer views, and any other scale that the shot needs."""
+    ring, close = _ring(frames := shot.spread(9))
+    sources = ring + close
     scales = [scale for source in (sources[0], sources[-1]) if (scale := frame_heights_per_unit(source))]
     for frame in frames:
         scale = frame_heights_per_unit(frame)
         novel = scale and all(max(scale / other, other / scale) > SCALE_STEP for other in scales)
-        if novel and len(sources) < len(cameras) + MOST_FROM_SHOT:
+        if novel and len(sources) < len(ring + close) + MOST_FROM_SHOT:
             sources.append(frame)
             scales.append(scale)
     return sources

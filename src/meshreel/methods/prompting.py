@@ -3,18 +3,49 @@
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
+from torch import Tensor
 
 from meshreel.diffusion.model import Conditioning, Model
 from meshreel.geometry.depth import depth_image
 from meshreel.geometry.view import View
 from meshreel.methods.appearance import Guide
 
+BACK = "back view"
+
 
 class Prompter:
-    def __init__(self, model: Model, guide: Guide) -> None:
-        self._model, self._guide = model, guide
-        self._text = model.embed(guide.prompt, guide.negative, guide.guidance)
+    def __init__(self, model: Model, guide: Guide, face_parts: Tensor | None = None, sides: Sequence[str] = ()) -> None:
+        """`face_parts` [F] picks each face's prompt, where 0 is the main one. `sides` are all that views may have."""
+        self._model, self._guide, self._face_parts = model, guide, face_parts
+        self._sides, self.prompts = list(dict.fromkeys(["", *sides])), (guide.prompt, *guide.parts)
+        texts = []
+        for side in self._sides:
+            # Left alone, a model gives the back of a head a face of its own.
+            negative = _joined(guide.negative, "face" * (side == BACK))
+            texts += [negative] * (guide.guidance > 1) + [_joined(prompt, side) for prompt in self.prompts]
+        self._text, self._rows = model.embed(texts), torch.arange(len(texts)).view(len(self._sides), -1).T
 
-    def __call__(self, views: Sequence[View]) -> Conditioning:
-        depths = torch.stack([depth_image(view) for view in views]).to(self._model.device)
-        return self._model.condition(self._text, depths, self._guide.guidance, self._guide.depth_strength)
+    def __call__(self, views: Sequence[View], sides: Sequence[str] = ()) -> Conditioning:
+        regions = torch.stack([self._regions(view) for view in views], dim=1) if self._guide.parts else None
+        return self.for_depths(torch.stack([depth_image(view) for view in views]), sides, regions)
+
+    def for_depths(self, depths: Tensor, sides: Sequence[str] = (), regions: Tensor | None = None) -> Conditioning:
+        guide, device = self._guide, self._model.device
+        text = self._text[self._rows[:, [self._sides.index(side) for side in sides or [""] * len(depths)]]]
+        regions = None if regions is None else regions.to(device)
+        return self._model.condition(text, depths.to(device), guide.guidance, guide.depth_strength, regions)
+
+    def _regions(self, view: View) -> Tensor:  # [prompts, 1, h, w]
+        """An object's words reach a little past its silhouette, where its fur is. The rest is the main prompt's."""
+        assert self._face_parts is not None
+        own = F.one_hot(self._face_parts[view.fragments.points.faces], len(self.prompts)).float()
+        shares = F.avg_pool2d(view.resolve(own), self._model.vae_factor)
+        near = F.avg_pool2d(shares, 3, stride=1, padding=1)
+        shares += (1 - shares.sum(0)) * near / near.sum(0).clamp(min=0.1)
+        shares[0] += 1 - shares.sum(0)
+        return shares[:, None]
+
+
+def _joined(*texts: str) -> str:
+    return ", ".join(filter(None, texts))

@@ -1,9 +1,11 @@
 """Stage 1: TexGen with quality-based writes (section 5.2 of the thesis)."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from meshreel.diffusion.attention import Injector, Recorder
@@ -13,9 +15,11 @@ from meshreel.diffusion.model import Model
 from meshreel.geometry.atlas import Atlas, unwrap
 from meshreel.geometry.images import to_bytes
 from meshreel.geometry.noise import screen_noise
+from meshreel.geometry.quality import view_quality, view_scale
 from meshreel.geometry.texture import TEXELS_PER_PIXEL
 from meshreel.geometry.view import see
 from meshreel.methods.appearance import Appearance, Guide, Trajectory
+from meshreel.methods.batches import Batches
 from meshreel.methods.canvas import Canvas
 from meshreel.methods.placement import frame_heights_per_unit
 from meshreel.methods.prompting import Prompter
@@ -33,22 +37,34 @@ def source_atlas(sources: Sequence[Viewpoint], side: int, progress: Progress = s
     return unwrap(poses, density, MOST_TEXTURE_PICTURES * side**2, progress)
 
 
+def enlarged_atlas(atlas: Atlas, sources: Sequence[Viewpoint], side: int) -> Atlas:
+    """The same layout, with enough texels for these further views."""
+    uvs, views = torch.tensor(atlas.uvs), (see(source, (64, 64), torch.device("cpu")) for source in sources)
+    finest = side / 64 * max(view_scale(view_quality(view, uvs, view.fragments.points)) for view in views)
+    wanted = min(TEXELS_PER_PIXEL * finest, side * math.sqrt(2 * MOST_TEXTURE_PICTURES)) / math.sqrt(
+        math.prod(atlas.size)
+    )
+    factor = max(1, round(wanted))  # a whole one, which resamples the old texels evenly
+    return Atlas(atlas.uvs, (atlas.size[0] * factor, atlas.size[1] * factor))
+
+
 def make_appearance(
     model: Model,
     sources: Sequence[Viewpoint],
+    atlas: Atlas,
     guide: Guide,
+    face_parts: NDArray[np.uint8],
     steps: Sequence[Step],
     seed: int,
-    batch_size: int,
+    batches: Batches,
     progress: Progress,
 ) -> Appearance:
     size = (model.native_size, model.native_size)
     latent_size = model.level_sizes(size)[0]
-    atlas = source_atlas(sources, model.native_size, progress)
     views = [see(source, size, geometry_device(model.device)) for source in sources]
     canvas = Canvas(sources, views, atlas, latent_size)
 
-    conditioning = Prompter(model, guide)(views)
+    conditioning = Prompter(model, guide, torch.tensor(face_parts, device=views[0].corners.device).long())(views)
     keys = [f"{seed} source {index}" for index in range(len(views))]
     start = torch.stack([screen_noise(key, latent_size, model.latent_channels, model.device) for key in keys])
     history: list[Estimate] = []
@@ -77,9 +93,8 @@ def make_appearance(
         share = step.index / (len(steps) - 1) if len(steps) > 1 else 1.0
         shares = []
         if share < 1:
-            batches = [slice(index, index + batch_size) for index in range(1, len(views), batch_size)]
-            own = [first, *(model.predict(latents[batch], step, conditioning[batch]) for batch in batches)]
-            shares.append(joined(own))
+            rest = batches.map(lambda rows: model.predict(latents[rows], step, conditioning[rows]), len(views), 1)
+            shares.append(joined([first, *rest]))
         if share > 0:
             shares.append(from_clean(latents, encode(range(len(views))), step.alpha))
         history.append(shares[0].lerp(shares[-1], share))
@@ -88,9 +103,5 @@ def make_appearance(
 
     progress("Look", 0, len(steps) * len(views))
     sample(start, steps, estimate)
-    trajectory = Trajectory(
-        alphas=np.array([step.alpha for step in steps]),
-        clean=torch.stack([past.clean for past in history]).half().cpu().numpy(),
-        noise=torch.stack([past.noise for past in history]).half().cpu().numpy(),
-    )
-    return Appearance(guide, atlas, to_bytes(canvas.texture), to_bytes(canvas.backdrop), tuple(sources), trajectory)
+    texture, backdrop, sides = to_bytes(canvas.texture), to_bytes(canvas.backdrop), ("",) * len(sources)
+    return Appearance(guide, atlas, texture, backdrop, tuple(sources), Trajectory.of(steps, history), sides, face_parts)

@@ -32,4 +32,5 @@ class Asset:
             playing=tuple(clip.name for clip in playing if clip in listed),
             fps=self.fps,
             ends_on_frame=self.timeline,
+            rig=rig,
         )

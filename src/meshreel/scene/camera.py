@@ -43,7 +43,7 @@ class Camera:
         """The camera whose picture of size `larger` holds this one's picture of `size` in its top left corner."""
         x, y = size[0] / larger[0], size[1] / larger[1]
         shrink = np.array([[x, 0, 0, x - 1], [0, y, 0, 1 - y], [0, 0, 1, 0], [0, 0, 0, 1]])
-        return replace(self, camera_to_clip=shrink @ self.with_aspect(size[0] / size[1]).camera_to_clip)
+        return replace(self, camera_to_clip=shrink @ self.camera_to_clip)
 
     def to_camera_space(self, points: Floats) -> Floats:  # [V, 3] -> [V, 3]
         return transform_points(self.world_to_camera, points)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from meshreel.scene.arrays import Bools, Floats, Ints
 from meshreel.scene.camera import Camera
+from meshreel.scene.rig import Rig
 
 CameraPath = Callable[[float], Camera]
 
@@ -49,7 +50,11 @@ class Pose:
     @cached_property
     def faces(self) -> Ints:  # [F, 3]
         """Hidden objects keep their rows, collapsed to a point, so that a face's number never changes."""
-        return joined_faces(self.objects) * np.repeat(self.shown, [len(o.faces) for o in self.objects])[:, None]
+        return self.all_faces * np.repeat(self.shown, [len(o.faces) for o in self.objects])[:, None]
+
+    @property
+    def all_faces(self) -> Ints:  # [F, 3]
+        return joined_faces(self.objects)
 
     @property
     def object_vertices(self) -> list[Floats]:
@@ -93,6 +98,7 @@ class Scene:
     playing: tuple[str, ...] = ()
     fps: float | None = None
     ends_on_frame: bool = False  # a timeline's last frame is shown; a clip's is left out, so that it loops
+    rig: Rig | None = field(default=None, repr=False)  # what makes the motion, if a rig does
 
     @cached_property
     def faces(self) -> Ints:  # [F, 3]
@@ -109,7 +115,7 @@ class Scene:
 
     def retimed(self, factor: float) -> Scene:
         """The same motion, taking `factor` times as long. For scenes without cameras."""
-        return replace(self, motion=lambda time: self.motion(time / factor), duration=self.duration * factor)
+        return replace(self, motion=lambda time: self.motion(time / factor), duration=self.duration * factor, rig=None)
 
     def clip_time(self, time: float) -> float:
         """The clip's end is its last pose, and looping starts only after it."""

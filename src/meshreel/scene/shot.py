@@ -40,9 +40,13 @@ class Shot:
 
     def size_for(self, native: int, multiple: int) -> tuple[int, int]:
         """The size asked for, or else the area of a `native` square in the camera's aspect."""
-        stretch = math.sqrt(np.clip(self.camera(0).aspect, 1 / 16, 16))
+        return self.size or self.size_near(native, multiple, self.camera(0).aspect)
+
+    @staticmethod
+    def size_near(native: int, multiple: int, aspect: float) -> tuple[int, int]:
+        stretch = math.sqrt(np.clip(aspect, 1 / 16, 16))
         width, height = (multiple * max(1, round(native * factor / multiple)) for factor in (stretch, 1 / stretch))
-        return self.size or (width, height)
+        return width, height
 
     def select(self, frames: range | None) -> range:
         if frames is not None and frames[-1] >= self.frame_count:

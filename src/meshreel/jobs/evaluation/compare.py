@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from meshreel import limits
 from meshreel.errors import MeshreelError
-from meshreel.jobs.api import Job, PathLike
 from meshreel.jobs.files import staging
-from meshreel.jobs.look import Look
+from meshreel.jobs.job import Job
+from meshreel.jobs.request import Looks, PathLike
 from meshreel.progress import Progress, silent
 from meshreel.scene.scene import Scene
 from meshreel.settings import DEFAULT_EMBEDDER, FRAMES, LOOK, METHODS, Settings
@@ -32,7 +32,7 @@ def compare(
     *,
     vary: tuple[str, Sequence[Any]] = ("method", METHODS),
     embedder: PathLike = DEFAULT_EMBEDDER,
-    look: Look | PathLike | None = None,
+    look: Looks = None,
     model: Model | PathLike | None = None,
     progress: Progress = silent,
     **options: Any,
@@ -47,9 +47,9 @@ def compare(
     for value in values:
         job.with_settings({setting: value})
     width, height = job.shot.size_for(512, 8)
-    if len(job.numbers) > (most := limits.COMPARED_PIXELS // (width * height)):
+    if len(job.request.numbers) > (most := limits.COMPARED_PIXELS // (width * height)):
         raise MeshreelError(
-            f"A page holds {most} frames of this size, not {len(job.numbers)}. Give --frames 0-{most - 1}."
+            f"A page holds {most} frames of this size, not {len(job.request.numbers)}. Give --frames 0-{most - 1}."
         )
 
     target = Path(folder).expanduser()
@@ -64,13 +64,13 @@ def compare(
             take = trial.take({setting: value})
             label = str(value) if setting == "method" else f"{setting.replace('_', '-')} {value}"
             rows.append({"label": label, "settings": take.job.settings.as_text(), **take.figures()})
-            films.append(film(take.frames, job.shot, job.numbers))
+            films.append(film(take.frames, job.shot, job.request.numbers))
         report = {
             "scene": job.shot.scene.name,
             "prompt": take.job.guide.prompt,
             "model": take.job.model.name,
             "fps": float(job.shot.fps),
-            "frames": list(job.numbers),
+            "frames": list(job.request.numbers),
             "fidelity_embedder": judge.words and judge.words.name,
             "consistency_embedder": judge.frames and judge.frames.name,
             "takes": rows,

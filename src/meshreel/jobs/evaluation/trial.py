@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from meshreel.geometry.atlas import Atlas
-from meshreel.jobs.api import Job
 from meshreel.jobs.evaluation.likeness import Judge, Likeness
 from meshreel.jobs.evaluation.metrics import Metrics, measure
+from meshreel.jobs.job import Job
 from meshreel.jobs.video import Pixels
 from meshreel.methods.texturing import source_atlas
 from meshreel.settings import LOOKLESS_METHODS
@@ -45,12 +45,12 @@ class Trial:
         static, look_seconds = None, None
         if job.settings.method not in LOOKLESS_METHODS:
             started = time.perf_counter()
-            look = job.look
-            seconds = self._look_seconds.setdefault(look, time.perf_counter() - started)
-            look_seconds = None if job.has_saved_look else seconds
+            look_seconds = (
+                self._look_seconds.setdefault(job.look, time.perf_counter() - started) if job.needs_look else None
+            )
             static = job.with_settings({"method": "static-texture"}).frames()
         started = time.perf_counter()
         frames = list(job.frames())
         seconds = time.perf_counter() - started
-        metrics = measure(frames, job.shot, self.atlas, static, job.numbers)
+        metrics = measure(frames, job.shot, self.atlas, static, job.request.numbers)
         return Take(job, frames, metrics, self._judge(frames, job.guide.prompt), look_seconds, seconds)

@@ -17,8 +17,8 @@ from meshreel.scene.files import read_beside
 
 Json = dict[str, Any]
 
-_COMPONENTS = {5120: "<i1", 5121: "<u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
-_WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
+COMPONENTS = {5120: "<i1", 5121: "<u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
+WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
 _DRACO, _MESHOPT = "KHR_draco_mesh_compression", ("EXT_meshopt_compression", "KHR_meshopt_compression")
 # Extensions that are read, or that change neither shape nor motion.
 _UNDERSTOOD = re.compile(
@@ -80,18 +80,18 @@ class Document:
 
     def _accessor(self, index: int, width: int | None) -> NDArray[Any]:
         accessor = self.item("accessors", index)
-        shape = (_whole(accessor["count"]), _WIDTHS[accessor["type"]])
+        shape = (_whole(accessor["count"]), WIDTHS[accessor["type"]])
         if width not in (None, shape[1]):
             raise ValueError(f"accessor {index} has {shape[1]} components where {width} are needed")
         if index not in self._accessors:
-            dtype = _COMPONENTS[accessor["componentType"]]
+            dtype = COMPONENTS[accessor["componentType"]]
             dense = self._read(accessor, dtype, shape) if "bufferView" in accessor else None
             if dense is None or "sparse" in accessor:
                 self.reserve(shape[0] * shape[1])
                 dense = np.zeros(shape, dtype) if dense is None else dense.copy()
             if changes := accessor.get("sparse"):
                 count, where = _whole(changes["count"]), changes["indices"]
-                rows = self._read(where, _COMPONENTS[where["componentType"]], (count, 1))[:, 0]
+                rows = self._read(where, COMPONENTS[where["componentType"]], (count, 1))[:, 0]
                 dense[rows] = self._read(changes["values"], dtype, (count, shape[1]))
             self._accessors[index] = dense
         return self._accessors[index]
@@ -163,7 +163,7 @@ class Document:
             self.json["accessors"].append({"type": "SCALAR"})
         primitive["mode"], decoded[primitive["indices"]] = 4, np.asarray(faces, np.uint32).reshape(-1, 1)
         for index, array in decoded.items():
-            self._accessors[index] = array.reshape(len(array), _WIDTHS[self.item("accessors", index)["type"]])
+            self._accessors[index] = array.reshape(len(array), WIDTHS[self.item("accessors", index)["type"]])
             self.json["accessors"][index]["count"] = len(array)
 
 

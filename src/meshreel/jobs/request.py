@@ -1,0 +1,130 @@
+"""All that a user asks for, read and checked. This needs neither torch nor a model, so mistakes show at once."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from meshreel import limits
+from meshreel.errors import MeshreelError
+from meshreel.jobs.images import opaque, read_background, read_image
+from meshreel.jobs.look import Look, load_look
+from meshreel.scene.binding import match_objects
+from meshreel.scene.framing import Stance
+from meshreel.scene.load import load_scene, read_scene
+from meshreel.scene.names import listing
+from meshreel.scene.parts import label_faces
+from meshreel.scene.scene import Material, Scene, SceneObject
+from meshreel.scene.shot import Shot, make_shot
+from meshreel.settings import PROMPT, Settings, checked
+
+PathLike = str | os.PathLike[str]
+Looks = Look | PathLike | Sequence[Look | PathLike] | None
+OWN_TEXTURE = "own"
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    settings: Settings
+    shot: Shot
+    prompt: str  # as given, which may be not at all
+    looks: tuple[Look, ...]
+    sources: Scene | None = None
+    background: Image.Image | None = None
+    textures: dict[Material | None, NDArray[np.uint8]] | None = None  # by material, or one for all
+
+    @staticmethod
+    def read(scene: Scene | PathLike, prompt: str | None, look: Looks, settings: Settings) -> Request:
+        prompt = checked("The prompt", PROMPT, prompt or "")
+        if not look and not prompt.strip():
+            raise MeshreelError('Give a prompt, such as "a red fox in snow", or a saved look with --look.')
+        shot = shot_of(scene, settings)
+        shot.select(settings.frames)
+        looks = read_looks(look, shot.scene)
+        return Request(settings, shot, prompt if prompt.strip() else "", looks).under(settings)
+
+    def under(self, settings: Settings) -> Request:
+        """The same shot, prompt and looks under other settings."""
+        scene = self.shot.scene
+        if settings.part and self.looks and not self.uncovered():
+            raise MeshreelError("--part words a new look, and --look covers every object. Leave out one of them.")
+        try:
+            label_faces(scene.objects, dict(settings.part or ()))
+        except MeshreelError as error:
+            raise MeshreelError(f"{scene.name}: {error}") from error
+        sources = None if settings.sources is None else _read_sources(settings.sources, scene)
+        textures = None if settings.texture is None else _read_textures(settings.texture, scene, bool(self.looks))
+        background = read_background(settings.background)
+        return replace(self, settings=settings, sources=sources, background=background, textures=textures)
+
+    @property
+    def numbers(self) -> range:
+        return self.shot.select(self.settings.frames)
+
+    @property
+    def is_transparent(self) -> bool:
+        return self.background is not None and self.background.getchannel("A").getpixel((0, 0)) == 0
+
+    def uncovered(self) -> list[int]:
+        """The objects that no look fits, of those that the shot ever shows."""
+        objects = self.shot.scene.objects
+        matches = [match_objects(objects, look.appearance.objects) for look in self.looks]
+        bare = [index for index in range(len(objects)) if all(match[index] is None for match in matches)]
+        areas = sum(frame.pose.object_areas for frame in self.shot.spread(33)) if bare else np.zeros(0)
+        return [index for index in bare if np.asarray(areas)[index] > 0]
+
+
+def shot_of(scene: Scene | PathLike, settings: Settings) -> Shot:
+    loaded = scene if isinstance(scene, Scene) else load_scene(scene)
+    stance = Stance(settings.angle, settings.height, settings.distance)
+    return make_shot(loaded, settings.camera, settings.fps, settings.duration, settings.size, stance)
+
+
+def read_looks(look: Looks, scene: Scene) -> tuple[Look, ...]:
+    given = [] if look is None else [look] if isinstance(look, Look | str | os.PathLike) else list(look)
+    if len(given) > limits.LOOKS:
+        raise MeshreelError(f"{len(given)} looks are over the limit of {limits.LOOKS}.")
+    looks = tuple(item if isinstance(item, Look) else load_look(item) for item in given)
+    for item in looks:
+        _check_fit(scene, item.appearance.objects, item.name)
+    return looks
+
+
+def _read_sources(path: str, scene: Scene) -> Scene:
+    sources = read_scene(path)
+    if not 0 < len(sources.cameras) <= limits.SOURCE_VIEWS:
+        raise MeshreelError(
+            f"{path}: It has {len(sources.cameras) or 'no'} cameras to use as source views. "
+            f"Export it with 1 to {limits.SOURCE_VIEWS}."
+        )
+    if sources.objects:
+        _check_fit(scene, sources.objects, path)
+    return sources
+
+
+def _read_textures(name: str, scene: Scene, has_look: bool) -> dict[Material | None, NDArray[np.uint8]]:
+    if name.lower() != OWN_TEXTURE:
+        if not has_look and all(o.uvs is None for o in scene.objects):
+            raise MeshreelError(f"{scene.name} has no UVs to place {name} by. Paint the texture that `export` writes.")
+        return {None: opaque(read_image(name))}
+    if has_look:
+        raise MeshreelError("--texture own starts a new look. Leave out either it or --look.")
+    decode = cache(lambda data: np.asarray(read_image(data, "One of its textures").convert("RGB")))
+    try:
+        return {m: decode(m.texture()) for o in scene.objects for m in o.materials if m.texture}
+    except (MeshreelError, OSError, ValueError, KeyError) as error:
+        raise MeshreelError(f"{scene.name}: {error}") from error
+
+
+def _check_fit(scene: Scene, known: tuple[SceneObject, ...], label: str) -> None:
+    if all(match is None for match in match_objects(scene.objects, known)):
+        raise MeshreelError(
+            f"{label} fits no object in {scene.name}: it has {listing([o.name for o in known])}.\n"
+            "Objects are recognised by their triangles, so use the same meshes, or make a new look."
+        )
