@@ -6,47 +6,50 @@ from typing import Any
 
 import torch
 from diffusers import (
-    AutoencoderKL,
     ControlNetModel,
     DDIMScheduler,
     StableDiffusionControlNetPipeline,
-    UNet2DConditionModel,
+    StableDiffusionXLControlNetPipeline,
 )
-from transformers import CLIPTextModel, CLIPTokenizer
 
 from meshreel.diffusion import hub
 from meshreel.diffusion.ddim import sample
 from meshreel.diffusion.devices import choose_dtype, geometry_device
-from meshreel.diffusion.load import load_network
+from meshreel.diffusion.load import read_checkpoint
 from meshreel.diffusion.model import Model
+from meshreel.diffusion.parts import folder_part
 from meshreel.geometry.depth import depth_image
 from meshreel.geometry.images import to_bytes
 from meshreel.geometry.view import see
+from meshreel.jobs.stages import schedule
 from meshreel.jobs.video import Pixels
-from meshreel.methods.appearance import Guide
+from meshreel.methods.appearance import Guide, Reference
+from meshreel.methods.prompting import Prompter
 from meshreel.presets import PRESETS
 from meshreel.scene.shot import Shot
+from meshreel.settings import DEFAULT_CONTROLNETS, Settings
 
 PUBLISHED_STEPS = PRESETS["thesis"].steps
 
 
-def load_pipeline(name: str | Path, device: torch.device) -> Any:
+def load_pipeline(name: str | Path, device: torch.device, dtype: torch.dtype | None = None) -> Any:
     """Fresh modules from the same files, with none of meshreel's changes."""
-    main = hub.locate(str(name), hub.PIPELINE)
-    control, part = hub.locate_controlnet(main, None)
-    main.download()
-    control.download()
-    pipeline = StableDiffusionControlNetPipeline(
-        unet=load_network(UNet2DConditionModel, main, "unet/", device),
-        controlnet=load_network(ControlNetModel, control, part, device),
-        vae=load_network(AutoencoderKL, main, "vae/", device),
-        text_encoder=load_network(CLIPTextModel, main, "text_encoder/", device),
-        tokenizer=CLIPTokenizer.from_pretrained(main.folder / "tokenizer"),
-        scheduler=DDIMScheduler.from_pretrained(main.folder / "scheduler", clip_sample=False),
-        safety_checker=None,
-        feature_extractor=None,
-        requires_safety_checker=False,
-    )
+    main, dtype = read_checkpoint(str(name)), dtype or choose_dtype(device)
+    is_xl = len(main.text_encoders) == 2
+    control = main.controlnet or folder_part(ControlNetModel, hub.locate(DEFAULT_CONTROLNETS[is_xl], hub.CONTROLNET))
+    assert main.vae
+    parts = {"unet": main.unet, "controlnet": control, "vae": main.vae}
+    parts |= zip(("text_encoder", "text_encoder_2"), main.text_encoders, strict=False)
+    hub.download([part.source for part in parts.values() if part.source])
+    modules = {key: part.load(dtype).to(device) for key, part in parts.items()}
+    modules |= zip(("tokenizer", "tokenizer_2"), main.tokenizers(), strict=False)
+    modules["scheduler"] = DDIMScheduler.from_config(main.scheduler | {"clip_sample": False})
+    if is_xl:
+        pipeline = StableDiffusionXLControlNetPipeline(**modules, add_watermarker=False)
+    else:
+        pipeline = StableDiffusionControlNetPipeline(
+            **modules, safety_checker=None, feature_extractor=None, requires_safety_checker=False
+        )
     pipeline.set_progress_bar_config(disable=True)
     return pipeline
 
@@ -60,7 +63,7 @@ def frame_by_frame(
         depth = depth_image(see(shot.viewpoint(number), size, geometry_device(pipeline.device)))
         result = pipeline(
             guide.prompt,
-            depth.expand(1, 3, -1, -1),
+            image=depth.expand(1, 3, -1, -1),
             num_inference_steps=steps,
             guidance_scale=guide.guidance,
             generator=torch.Generator().manual_seed(1000 * seed + number),
@@ -84,16 +87,19 @@ def parity_inputs(model: Model, size: tuple[int, int]) -> dict[str, Any]:
 
 
 def their_picture(pipeline: Any, inputs: dict[str, Any], steps: int) -> torch.Tensor:
-    cast = inputs | {"latents": inputs["latents"].to(choose_dtype(pipeline.device))}
+    cast = inputs | {"latents": inputs["latents"].to(pipeline.unet.dtype)}
     picture: torch.Tensor = pipeline(**cast, num_inference_steps=steps, output_type="pt").images.float()
     return picture
 
 
-def our_picture(model: Model, inputs: dict[str, Any], steps: int) -> torch.Tensor:
+def our_picture(model: Model, inputs: dict[str, Any], steps: int, reference: Reference | None = None) -> torch.Tensor:
     """meshreel's loop with its additions off."""
-    guidance = inputs["guidance_scale"]
-    text = model.embed([inputs["negative_prompt"]] * (guidance > 1) + [inputs["prompt"]])[:, None]
-    conditioning = model.condition(text, inputs["image"][:, :1], guidance, inputs["controlnet_conditioning_scale"])
-    return model.decode(
-        sample(inputs["latents"], model.schedule(steps), lambda z, step: model.predict(z, step, conditioning))
-    )
+    texts = inputs["prompt"], inputs["negative_prompt"] or ""
+    guide = Guide(*texts, inputs["guidance_scale"], inputs["controlnet_conditioning_scale"], reference=reference)
+    conditioning, latents = Prompter(model, guide).for_depths(inputs["image"][:, :1]), inputs["latents"]
+
+    def noise(draw: str) -> torch.Tensor:
+        return torch.randn(latents.shape, generator=inputs["generator"]).to(latents) if draw else latents
+
+    steps_taken = schedule(model, Settings(preset="thesis", steps=steps))
+    return model.decode(sample(noise, steps_taken, lambda z, step: model.predict(z, step, conditioning)))

@@ -30,8 +30,8 @@ TINY = Architecture(
     vae_channels=(4, 8),
     vae_scale=0.4,
     hint_channels=(4, 8),
-    text_width=12,
-    text_layers=2,
+    texts=((12, 2, 2),),
+    depths=(1, 1, 0),
     window=20,
 )
 SHARED = Path(__file__).parents[2] / "shared"

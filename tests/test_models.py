@@ -56,9 +56,12 @@ def test_the_last_word_of_a_long_prompt_counts(tiny):
         (lambda f: drop_a_weight(f / "vae/diffusion_pytorch_model.safetensors"), "vae.*cannot be loaded"),
         (lambda f: (f / "tokenizer/tokenizer.json").unlink(), "tokenizer cannot be loaded"),
         (lambda f: (f / "unet/config.json").write_text("{"), "not a model's config"),
-        (lambda f: edit(f / "unet/config.json", addition_embed_type="text_time"), "SDXL"),
+        (lambda f: edit(f / "unet/config.json", addition_embed_type="text_image"), "does not know"),
         (lambda f: edit(f / "unet/config.json", in_channels=7), "inpainting"),
-        (lambda f: edit(f / "controlnet/config.json", cross_attention_dim=768), "cross_attention_dim is 768, not 12"),
+        (
+            lambda f: edit(f / "controlnet/config.json", cross_attention_dim=768),
+            "is for SD 1.5, and the model is a model of text width 12",
+        ),
         (lambda f: edit(f / "scheduler/scheduler_config.json", prediction_type="flow"), "predicts 'flow'"),
     ],
 )
@@ -86,14 +89,14 @@ def test_a_large_model_on_a_cpu_is_said_to_be_slow(tiny_folder, caplog, monkeypa
     assert "slow" in caplog.text
 
 
-def test_half_precision_gives_nearly_the_same_frames(tiny, tiny_folder, tiny_look, monkeypatch):
-    monkeypatch.setattr(load, "choose_dtype", lambda device: torch.float16)
-    half = load_model(tiny_folder, device="cpu")
+@pytest.mark.parametrize(("precision", "levels"), [("float16", 1), ("bfloat16", 4)])
+def test_half_precision_gives_nearly_the_same_frames(tiny, tiny_folder, tiny_look, precision, levels):
+    half = load_model(tiny_folder, device="cpu", precision=precision)
     frames = [
         next(iter(meshreel.render("example:cloth", look=tiny_look, model=m, steps=3, frames=5))) for m in (tiny, half)
     ]
-    assert half.dtype == torch.float16
-    assert np.abs(np.subtract(*frames, dtype=int)).mean() < 1
+    assert half.dtype == getattr(torch, precision)
+    assert np.abs(np.subtract(*frames, dtype=int)).mean() < levels
 
 
 def test_a_vae_that_overflows_in_half_precision_still_gives_the_picture(tiny_folder):
@@ -133,7 +136,7 @@ def test_files_in_the_older_layout_of_sd_15_load(folder, tiny):
         path.unlink()
         safetensors.torch.save_file(weights, path.with_suffix(".fp16.safetensors"), {"format": "pt"})
     (folder / "tokenizer/tokenizer.json").unlink()
-    (folder / "tokenizer/vocab.json").write_text(json.dumps(tiny.text.tokenizer.get_vocab()))
+    (folder / "tokenizer/vocab.json").write_text(json.dumps(tiny.text.tokenizers[0].get_vocab()))
     (folder / "tokenizer/merges.txt").write_text("#version: 0.2\n")
 
     old, latents = load_model(folder, device="cpu"), torch.randn(1, 3, 8, 8, generator=torch.manual_seed(0))

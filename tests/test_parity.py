@@ -1,15 +1,15 @@
 """With meshreel's additions off, its loop is diffusers' pipeline."""
 
 import json
-from dataclasses import replace
 
 import pytest
 import torch
 
 import meshreel
 from benchmarks.peer import load_pipeline, our_picture, parity_inputs, their_picture
-from benchmarks.random_models import Architecture, build
-from meshreel.diffusion.ddim import PREDICTIONS, Estimate, last_steps
+from benchmarks.random_models import FULL_SIZE, builders
+from meshreel.diffusion.ddim import PREDICTIONS, Estimate, from_clean, last_steps, sample
+from meshreel.diffusion.schedules import quick_steps
 from tests.conftest import SHARED, needs_shared
 
 
@@ -59,12 +59,32 @@ def test_every_prediction_type_recovers_the_clean_latent(kind):
 
 
 @needs_shared
-def test_the_full_size_random_model_is_sd_15():
-    with torch.device("meta"):
-        parts = build(replace(Architecture(), text_layers=1))
-    for name, count in {"unet": 859_520_964, "controlnet": 361_279_120, "vae": 83_653_863, "scheduler": None}.items():
-        published = json.loads((SHARED / f"configs/sd15/{name}.json").read_bytes())
-        ours = json.loads(parts[name].to_json_string())
-        differing = {key for key in published.keys() & ours.keys() if published[key] != ours[key]}
+@pytest.mark.parametrize(
+    ("family", "counts"), [("sd15", (859_520_964, 361_279_120)), ("sdxl", (2_567_463_684, 1_251_014_160))]
+)
+def test_the_full_size_random_models_are_the_published_ones(family, counts):
+    for name, count in zip(("unet", "controlnet", "vae"), (*counts, 83_653_863), strict=True):
+        with torch.device("meta"):
+            part = builders(FULL_SIZE[f"random-{family}"])[name]()
+        published, ours = (
+            json.loads((SHARED / f"configs/{family}/{name}.json").read_bytes()),
+            json.loads(part.to_json_string()),
+        )
+        differing = {key for key in published.keys() & ours.keys() if published[key] not in (ours[key], None)}
         assert differing <= {"_diffusers_version", "sample_size" if name == "vae" else ""}
-        assert count is None or parts[name].num_parameters() == count
+        assert part.num_parameters() == count
+
+
+def test_the_second_order_solver_is_nearer_the_exact_answer_than_ddim(tiny):
+    """For Gaussian data the best denoiser is known, and it scales every latent by the same factor."""
+
+    def estimate(latents, step):
+        return from_clean(latents, latents * step.alpha**0.5 * 0.25 / (0.25 * step.alpha + 1 - step.alpha), step.alpha)
+
+    steps = quick_steps(tiny.scheduler, 7, 0)
+    exact = ((1 - 0.75 * steps[-1].next_alpha) / (1 - 0.75 * steps[0].alpha)) ** 0.5
+    second, first = (
+        abs(float(sample(lambda _: torch.ones(1), chosen, estimate)) - exact)
+        for chosen in (steps, [step._replace(second_order=False) for step in steps])
+    )
+    assert second < 0.6 * first

@@ -90,5 +90,5 @@ def test_a_ball_is_round_at_any_aspect(size):
 
 def test_an_extended_camera_keeps_the_picture_in_its_corner():
     scene, camera = scene_of(ellipsoid([1, 0.5, 1]).moved([0.4, 0.3, 0])), camera_at(20, 10)
-    padded = view_of(scene, camera.extended((45, 27), (48, 32)), (48, 32)).alpha
+    padded = view_of(scene, camera.with_aspect(45 / 27).extended((45, 27), (48, 32)), (48, 32)).alpha
     torch.testing.assert_close(padded[:, :27, :45], view_of(scene, camera, (45, 27)).alpha)

@@ -15,7 +15,11 @@ from meshreel.errors import MeshreelError
 from meshreel.presets import PRESETS
 
 DEFAULT_MODEL = "stable-diffusion-v1-5/stable-diffusion-v1-5"
-DEFAULT_CONTROLNET = "lllyasviel/control_v11f1p_sd15_depth"
+# For SD 1.5, and for SDXL.
+DEFAULT_CONTROLNETS = ("lllyasviel/control_v11f1p_sd15_depth", "diffusers/controlnet-depth-sdxl-1.0")
+# By the scale of the latents that they stand in for.
+SMALL_VAES = {0.18215: "madebyollin/taesd", 0.13025: "madebyollin/taesdxl"}
+DEFAULT_IP_ADAPTER = "h94/IP-Adapter"
 DEFAULT_EMBEDDER = "openai/clip-vit-base-patch32"
 DEFAULT_GUIDANCE = 7.5
 DEFAULT_FPS = 24
@@ -24,8 +28,8 @@ PASSES = ("clay", "depth", "normal", "uv", "mask")
 # These paint no texture, so they skip stage 1.
 LOOKLESS_METHODS = ("generative-rendering", "per-frame")
 
-# What an option bears on. `preview` takes the shot's options, `look` also the look's, and `render` all.
-SHOT, OUTPUT, LOOK, FRAMES = "shot", "output", "look", "frames"
+# What an option bears on. `preview` takes the shot's options, `look` also the model's and the look's, and `render` all.
+SHOT, OUTPUT, MODEL, LOOK, FRAMES, FARM = "shot", "output", "model", "look", "frames", "farm"
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,19 @@ def _parts(value: str | Mapping[str, str] | Iterable[Any]) -> tuple[tuple[str, s
     if not all(_prompt(words).strip() for _, words in pairs):
         raise ValueError
     return tuple((str.strip(name), words.strip()) for name, words in pairs)
+
+
+def _loras(value: Any) -> tuple[tuple[str, float], ...]:
+    items = value.items() if isinstance(value, Mapping) else [value] if isinstance(value, str | os.PathLike) else value
+    pairs = []
+    for item in items:
+        if isinstance(item, str | os.PathLike):
+            # Also as A1111 writes it in a prompt: <lora:name:0.8>.
+            typed = re.fullmatch(r"(?:<lora:)?(.+?)(?::\s*(-?[\d.,]+))?>?", os.fspath(item).strip(), re.DOTALL)
+            item = (typed[1], (typed[2] or "1").replace(",", ".")) if typed else ()
+        name, weight = item
+        pairs += [(os.fspath(name), _within(float(weight), -10, 10))] * (name != "none")
+    return tuple(pairs)
 
 
 def _rate(value: str | float | Fraction) -> Fraction:
@@ -151,18 +168,55 @@ class Settings:
 
     model: str | None = _option(
         None,
-        LOOK,
+        MODEL,
         _NAME,
         "NAME",
-        f"a hub id, a diffusers folder, or pocket (default: the look's, else {DEFAULT_MODEL})",
+        f"a hub id, a diffusers folder, a .safetensors file, or pocket (default: the look's, else {DEFAULT_MODEL})",
     )
     controlnet: str | None = _option(
         None,
-        LOOK,
+        MODEL,
         _NAME,
         "NAME",
-        f"a depth ControlNet's hub id or folder (default: the model folder's own, else {DEFAULT_CONTROLNET})",
+        "a depth ControlNet (default: the model folder's own, else the usual one for its family)",
     )
+    vae: str | None = _option(None, MODEL, _NAME, "NAME", "another VAE than the model's own")
+    lora: tuple[tuple[str, float], ...] | None = _option(
+        None,
+        MODEL,
+        Kind(
+            "NAME or NAME:WEIGHT, or none", _loras, lambda loras: "\n".join(f"{n}:{w}" for n, w in loras), repeats=True
+        ),
+        "NAME[:WEIGHT]",
+        "a LoRA; may repeat (default: the look's, which 'none' leaves out)",
+    )
+    clip_skip: int | None = _option(
+        None, MODEL, _whole(1, 12), "N", "2 reads the text encoder's last layer but one, as in A1111 and ComfyUI"
+    )
+    distilled: str | None = _option(
+        None,
+        MODEL,
+        _choice("lcm", "trailing", "no"),
+        "KIND",
+        "lcm, trailing or no: the kind of few-step model (default: by name)",
+    )
+    ip_adapter: str | None = _option(None, MODEL, _NAME, "NAME", f"for --reference (default: {DEFAULT_IP_ADAPTER})")
+    models_dir: str | None = _option(
+        None, MODEL, _NAME, "FOLDER", "a ComfyUI or A1111 folder, to find these by name in"
+    )
+    device: str | None = _option(
+        None, MODEL, Kind("cpu, mps, cuda or cuda:N", str), "NAME", "cpu, mps, cuda or cuda:N (default: the fastest)"
+    )
+    precision: str | None = _option(
+        None,
+        MODEL,
+        _choice("float16", "bfloat16", "float32"),
+        "TYPE",
+        "float16, bfloat16 or float32 (default: by device)",
+    )
+
+    reference: str | None = _option(None, LOOK, _NAME, "IMAGE", "concept art for the look to follow")
+    reference_strength: float = _option(0.6, LOOK, _number(0, 2), "X", "how closely to follow it")
     preset: str = _option(
         "standard",
         LOOK,
@@ -211,9 +265,6 @@ class Settings:
         f"how closely to follow the prompt; 1 is off (default: the model's own, else {DEFAULT_GUIDANCE})",
     )
     depth_strength: float = _option(1.0, LOOK, _number(0, 10), "X", "how closely to follow the geometry")
-    device: str | None = _option(
-        None, LOOK, Kind("cpu, mps, cuda or cuda:N", str), "NAME", "cpu, mps, cuda or cuda:N (default: the fastest)"
-    )
     batch_size: int | None = _option(
         None, LOOK, _whole(1, 1024), "N", "pictures denoised at once (default: by device and size)"
     )
@@ -229,6 +280,13 @@ class Settings:
         0.6, FRAMES, _number(0, 1), "X", "the share of the steps that each frame runs; lower stays nearer the texture"
     )
 
+    workers: int | None = _option(
+        None, FARM, _whole(1, 1024), "N", "share the frames among this many processes or GPUs"
+    )
+    ray: str | None = _option(
+        None, FARM, _NAME, "ADDRESS", "render on this Ray cluster, with a worker for each of its GPUs"
+    )
+
     def __post_init__(self) -> None:
         for option in fields(self):
             value = getattr(self, option.name)
@@ -236,10 +294,14 @@ class Settings:
                 value = checked(f"--{option.name.replace('_', '-')}", option.metadata["kind"], value)
             object.__setattr__(self, option.name, option.default if value is None else value)
 
-    def as_text(self, groups: Iterable[str] = (SHOT, OUTPUT, LOOK, FRAMES)) -> dict[str, str]:
+    def as_text(self, groups: Iterable[str] = (SHOT, OUTPUT, MODEL, LOOK, FRAMES)) -> dict[str, str]:
         """The options that are set, as a user would type them."""
         chosen = [o for o in fields(self) if o.metadata["group"] in groups and getattr(self, o.name) is not None]
         return {option.name: option.metadata["kind"].show(getattr(self, option.name)) for option in chosen}
+
+
+def options_in(*groups: str) -> list[str]:
+    return [option.name for option in fields(Settings) if option.metadata["group"] in groups]
 
 
 def checked(name: str, kind: Kind, value: object) -> Any:

@@ -5,9 +5,16 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, NoReturn
 
-from meshreel.settings import DEFAULT_EMBEDDER, FRAMES, LOOK, OUTPUT, PASSES, SHOT, Settings
+from meshreel.settings import DEFAULT_EMBEDDER, FARM, FRAMES, LOOK, MODEL, OUTPUT, PASSES, SHOT, Settings
 
-_TITLES = {SHOT: "the shot", OUTPUT: "the video", LOOK: "the model and the look", FRAMES: "consistency"}
+_TITLES = {
+    SHOT: "the shot",
+    OUTPUT: "the video",
+    MODEL: "the model",
+    LOOK: "the look",
+    FRAMES: "the frames",
+    FARM: "many GPUs",
+}
 _EXAMPLES = """examples:
   meshreel demo
   meshreel render example:turntable "blue marble" --model pocket
@@ -70,7 +77,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         "compare",
         "play the methods side by side with their metrics, or the values of one option, as in --consistency 0.3,0.7,1",
         "a folder for index.html and report.json (default: SCENE-report)",
-        list(_TITLES),
+        [SHOT, OUTPUT, MODEL, LOOK, FRAMES],
     )
     compare.add_argument("prompt", nargs="?", metavar="PROMPT", help="what the videos show (default: the look's)")
     compare.add_argument("--look", action="append", metavar="FILE", help=saved)
@@ -80,7 +87,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         metavar="NAME",
         help="measures frame consistency: a CLIP or DINOv2 model such as facebook/dinov2-small (default: %(default)s)",
     )
-    look = command("look", "make a look and a picture of it", "a .look file (default: SCENE.look)", [SHOT, LOOK])
+    look = command("look", "make a look and a picture of it", "a .look file (default: SCENE.look)", [SHOT, MODEL, LOOK])
     look.add_argument("prompt", nargs="?", metavar="PROMPT", help="what the objects look like")
     look.add_argument("--candidates", metavar="N", help="make several with consecutive seeds, and one sheet of them")
     look.add_argument(

@@ -125,7 +125,7 @@ def info(arguments: Namespace, progress: Progress) -> str:
     for key, value in facts.items():
         if isinstance(value, list) and all(isinstance(row, dict) for row in value):
             lines += [f"{key}:{'' if value else ' none'}", *(f"  {_row(row)}" for row in value)]
-        elif value not in (None, ""):
+        elif value not in (None, "", ()):
             lines.append(_fact(key, value))
     return "\n".join(lines)
 

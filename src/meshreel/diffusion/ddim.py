@@ -1,23 +1,25 @@
-"""DDIM with eta 0, over explicit pairs of noise levels. This is the project's one denoising loop."""
+"""The project's one denoising loop: DDIM with eta 0 and two variations on it, over explicit pairs of noise levels."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 
-@dataclass(frozen=True)
-class Step:
-    index: int  # in the whole schedule
+class Step(NamedTuple):
+    number: int  # in the whole schedule
     timestep: int
+    level: float  # the timestep's share of all
     alpha: float  # cumulative, at this step
     next_alpha: float
     guided: bool = True
     second_order: bool = False
+    renoises: bool = False  # it goes on with new noise, as a latent consistency model does
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,18 +60,26 @@ PREDICTIONS = {"epsilon": from_noise, "v_prediction": from_velocity, "sample": f
 
 def last_steps(steps: Sequence[Step], denoise: float) -> Sequence[Step]:
     """The steps that remain when the share T' = 1 - `denoise` is skipped."""
-    # DDIM's own schedule ends on a step of next to no length, which does not count.
-    count = len(steps) - (steps[-1].timestep <= 1)
-    return steps[min(len(steps) - 1, math.floor(round(count * (1 - denoise), 9))) :]
+    if steps[-1].timestep <= 1:  # DDIM's own schedule, on which the thesis counts steps
+        return steps[math.floor(round((len(steps) - 1) * (1 - denoise), 9)) :]
+    return steps[min(steps, key=lambda step: abs(step.level - denoise)).number :]
 
 
-def sample(latents: Tensor, steps: Sequence[Step], estimate: Callable[[Tensor, Step], Estimate]) -> Tensor:
-    previous = None
+def sample(
+    noise: Callable[[str], Tensor],
+    steps: Sequence[Step],
+    estimate: Callable[[Tensor, Step], Estimate],
+    start: Tensor | None = None,
+) -> Tensor:
+    """From noise, or from a clean `start` under noise. `noise` takes the name of a draw: at first, none."""
+    latents, previous = noise("") if start is None else Estimate(start, noise("")).at(steps[0].alpha), None
     for step in steps:
         now = ahead = estimate(latents, step)
         if previous and step.second_order:  # DPM-Solver++(2M), Lu et al. 2022, algorithm 2
             share = _log_snr(step.next_alpha) - _log_snr(step.alpha), _log_snr(step.alpha) - _log_snr(previous[0])
             ahead = now.lerp(from_clean(latents, previous[1], step.alpha), -share[0] / share[1] / 2)
+        if step.renoises:
+            ahead = Estimate(now.clean, noise(f" step {step.number}"))
         latents, previous = ahead.at(step.next_alpha), (step.alpha, now.clean)
     return latents
 

@@ -1,7 +1,12 @@
 """The device, its precision and how much it can hold."""
 
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
 import psutil
 import torch
+from torch import nn
 
 from meshreel.errors import MeshreelError
 
@@ -9,6 +14,8 @@ from meshreel.errors import MeshreelError
 BATCH_TOKENS = {"cpu": 4096, "other": 32768}
 # A generous allowance for the activations of one latent pixel of SD 1.5 in half precision, both guidance halves.
 BYTES_PER_TOKEN = 200_000
+# Kept free on a card for one picture of SDXL at 1024 px, and what its VAE needs beyond that unless it works in tiles.
+ACTIVATION_BYTES, VAE_BYTES = 1.5e9, 4e9
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -23,8 +30,52 @@ def choose_device(name: str | None) -> torch.device:
     return torch.device(name or present[-1])
 
 
-def choose_dtype(device: torch.device) -> torch.dtype:
-    return torch.float32 if device.type == "cpu" else torch.float16
+def choose_dtype(device: torch.device, name: str | None = None, *, is_large: bool = False) -> torch.dtype:
+    """On a CPU, bfloat16 pays only with AMX, and only where matrices are large."""
+    if name is None and device.type == "cpu":
+        name = "bfloat16" if is_large and torch.cpu.get_capabilities().get("amx_bf16") else "float32"
+    return getattr(torch, name or "float16")
+
+
+class Networks(NamedTuple):
+    small: Sequence[nn.Module]  # always on the device
+    vae: Any
+    unet: nn.Module
+    controlnet: nn.Module
+    text: Sequence[nn.Module]
+
+
+def place_networks(networks: Networks, device: torch.device) -> None:
+    """What a card cannot hold beside a picture's activations stays on the host, and visits it layer by layer."""
+    from accelerate import cpu_offload
+
+    room = room_for_weights(device) - sum(map(_weight, (*networks.small, networks.vae)))
+    for network in (*networks.small, networks.vae):
+        network.to(device)
+    for network in (networks.unet, networks.controlnet, *networks.text):
+        if _weight(network) <= room:
+            room -= _weight(network)
+            network.to(device)
+            if device.type == "cuda":
+                nn.Module.to(network, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        elif network in networks.text:  # it runs only a few times
+            network.float()
+        else:
+            cpu_offload(network, device, offload_buffers=True)
+    if room < VAE_BYTES:
+        networks.vae.tile_sample_min_size, networks.vae.tile_latent_min_size = (
+            512,
+            512 >> len(networks.vae.decoder.up_blocks) - 1,
+        )
+        networks.vae.enable_tiling()
+
+
+def room_for_weights(device: torch.device) -> float:
+    return free_memory(device) - ACTIVATION_BYTES if device.type == "cuda" else math.inf
+
+
+def _weight(network: nn.Module) -> int:
+    return sum(parameter.nbytes for parameter in network.parameters())
 
 
 def geometry_device(device: torch.device) -> torch.device:

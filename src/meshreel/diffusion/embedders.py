@@ -12,7 +12,7 @@ from transformers import AutoModel, BitImageProcessorPil, CLIPImageProcessorPil,
 
 from meshreel.diffusion import hub
 from meshreel.diffusion.devices import choose_device
-from meshreel.diffusion.load import read_config, reading
+from meshreel.diffusion.parts import read_config, reading
 from meshreel.errors import MeshreelError
 from meshreel.settings import DEFAULT_EMBEDDER
 

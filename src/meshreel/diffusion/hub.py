@@ -1,5 +1,6 @@
 """Finds a model's files: bundled, in a folder, in the hub's cache, or on the hub. Only the files needed are fetched."""
 
+import logging
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,8 @@ from huggingface_hub.errors import (
 )
 
 from meshreel.errors import MeshreelError
-from meshreel.settings import DEFAULT_CONTROLNET
+
+log = logging.getLogger(__name__)
 
 POCKET = Path(__file__).parents[1] / "pocket"
 CARD = "meshreel.json"
@@ -32,8 +34,43 @@ class Layout:
     optional: Sequence[str] = ()
 
 
-PIPELINE = Layout("diffusers model", ("unet/", "vae/", "text_encoder/"), ("tokenizer/", "scheduler/"), ("controlnet/",))
-CONTROLNET = Layout("ControlNet", ("",))
+PIPELINE = Layout(
+    "diffusers model",
+    ("unet/", "vae/", "text_encoder/"),
+    ("tokenizer/", "scheduler/"),
+    ("controlnet/", "small_vae/", "text_encoder_2/"),
+)
+CONTROLNET, VAE = Layout("ControlNet", ("",)), Layout("VAE", ("",))
+_PICKLED = (".ckpt", ".pt", ".pth", ".bin")
+
+
+def names_file(name: str) -> bool:
+    return Path(name).expanduser().is_file() or name.lower().endswith((".safetensors", *_PICKLED))
+
+
+def local_file(name: str) -> Path | None:
+    path = Path(name).expanduser()
+    if path.suffix.lower() in _PICKLED:
+        raise MeshreelError(
+            f"{name} is pickled, and a pickle can run code, so it is not loaded. Download its .safetensors version,\n"
+            "or if you trust it, convert it: in ComfyUI, link Load Checkpoint to Save Checkpoint."
+        )
+    return path if path.is_file() else None
+
+
+def locate_file(name: str) -> Path:
+    """A file, one on the hub as owner/repository/file, or the only weights of a folder or a repository."""
+    if path := local_file(name):
+        return path
+    if match := re.fullmatch(r"(\w[\w.-]*/\w[\w.-]*)/(.+\.safetensors)", name):
+        repository, inner = match.groups()
+    elif not name.lower().endswith(".safetensors"):
+        repository, inner = name, "pytorch_lora_weights.safetensors"
+    else:
+        raise MeshreelError(f"There is no file {name!r}. Give its path, or its folder to --models-dir.")
+    if not (path := fetch(repository, [inner]) / inner).is_file():
+        raise MeshreelError(f"{repository} has no {inner}. Name the file, as in owner/repository/file.safetensors.")
+    return path
 
 
 def local_folder(name: str) -> Path | None:
@@ -41,9 +78,7 @@ def local_folder(name: str) -> Path | None:
     path = POCKET if name == "pocket" else Path(name).expanduser()
     if path.is_dir():
         return path
-    if path.exists():
-        raise MeshreelError(f"{name} is a single file. Give a diffusers folder or a hub id.")
-    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) or path.suffix in (".safetensors", ".ckpt"):
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
         raise MeshreelError(
             f"There is no model folder {name!r}, nor is that a hub id such as owner/name.\n{OFFLINE_HINT}"
         )
@@ -61,10 +96,15 @@ def weights_in(files: Collection[str], part: str) -> list[str]:
 
 
 def list_files(folder: Path) -> list[str]:
-    return [path.relative_to(folder).as_posix() for pattern in ("*", "*/*") for path in folder.glob(pattern)]
+    return [path.relative_to(folder).as_posix() for pattern in ("*", "*/*", "*/*/*") for path in folder.glob(pattern)]
 
 
-def check_layout(name: str, files: Collection[str], layout: Layout) -> None:
+def check_layout(name: str, files: Collection[str], layout: Layout, pipeline: str = "") -> None:
+    if "transformer/config.json" in files and "unet/config.json" not in files:
+        kind = pipeline.removesuffix("Pipeline") or "transformer"
+        raise MeshreelError(
+            f"{name} is a {kind} model, which has no U-Net.\nmeshreel runs Stable Diffusion 1.5 and SDXL."
+        )
     for part in layout.networks:
         if f"{part}config.json" not in files:
             raise MeshreelError(f"{name} is not a {layout.kind}: it has no {part}config.json.")
@@ -87,15 +127,22 @@ class Source:
     files: Collection[str]
     pending: dict[str, int]  # bytes
 
-    def download(self) -> None:
-        if self.pending:
-            _download(self.name, list(self.pending), self.folder.name)
+
+def download(sources: Sequence[Source]) -> None:
+    pending = {source.name: source for source in sources if source.pending}
+    if size := sum(sum(source.pending.values()) for source in pending.values()):
+        amount = f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
+        log.warning("Downloading %s, once, for %s.", amount, " and ".join(pending))
+    for source in pending.values():
+        _download(source.name, list(source.pending), source.folder.name)
 
 
 def locate(name: str, layout: Layout) -> Source:
     """Asks the network only when the cache lacks something, and then fetches no weights yet."""
     if (folder := local_folder(name)) is not None:
-        check_layout(name, list_files(folder), layout)
+        index = folder / "model_index.json"
+        pipeline = re.search(r"\w+Pipeline", index.read_text("utf-8", "replace")) if index.is_file() else None
+        check_layout(name, list_files(folder), layout, pipeline[0] if pipeline else "")
         return Source(name, folder, list_files(folder), {})
     cached = hub.try_to_load_from_cache(name, f"{layout.networks[0]}config.json")
     if isinstance(cached, str):
@@ -107,10 +154,12 @@ def locate(name: str, layout: Layout) -> Source:
     except Exception as error:  # the HTTP client's errors share no base with the hub's
         raise _unfetchable(name, error) from error
     sizes = {file.rfilename: file.size or 0 for file in info.siblings or []}
-    check_layout(name, sizes, layout)
+    check_layout(name, sizes, layout, (info.config or {}).get("diffusers", {}).get("_class_name", ""))
     networks = [*layout.networks, *layout.optional]
     small = [file for file in sizes if file in (CARD, *(f"{part}config.json" for part in networks))]
-    small += [file for file in sizes if file.startswith(tuple(layout.others)) and file.endswith((".json", ".txt"))]
+    small += [
+        file for file in sizes if file.startswith((*layout.others, "tokenizer_2/")) and file.endswith((".json", ".txt"))
+    ]
     weights = [file for part in networks for file in weights_in(sizes, part)]
     folder = _download(name, small, None)
     return Source(
@@ -119,15 +168,11 @@ def locate(name: str, layout: Layout) -> Source:
 
 
 def fetch(name: str, patterns: list[str]) -> Path:
-    """A folder, or these files of a hub repository, from the cache when the hub cannot be reached."""
-    return local_folder(name) or _download(name, patterns, None)
-
-
-def locate_controlnet(main: Source, name: str | None) -> tuple[Source, str]:
-    """The named ControlNet, or else the model's own, or else the default; and its subfolder."""
-    if name is None and "controlnet/config.json" in main.files:
-        return main, "controlnet/"
-    return locate(name or DEFAULT_CONTROLNET, CONTROLNET), ""
+    """A folder, or these files of a hub repository. One file that is in the cache needs no network."""
+    if folder := local_folder(name):
+        return folder
+    cached = hub.try_to_load_from_cache(name, patterns[0]) if len(patterns) == 1 else None
+    return Path(cached).parents[patterns[0].count("/")] if isinstance(cached, str) else _download(name, patterns, None)
 
 
 def _is_whole(files: Collection[str], layout: Layout) -> bool:

@@ -1,163 +1,224 @@
-"""Loads a model and its ControlNet, after checking from their configs alone that they fit together."""
+"""Loads a model with all that goes with it, after checking from configs and headers alone that it fits together."""
 
-import json
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import torch
-from diffusers import AutoencoderKL, ControlNetModel, DDIMScheduler, UNet2DConditionModel
-from transformers import CLIPTextModel, CLIPTokenizer
-from transformers.utils import logging as transformers_logging
+from diffusers import AutoencoderKL, AutoencoderTiny, ControlNetModel, DDIMScheduler
 
-from meshreel.diffusion import hub
+from meshreel.diffusion import hub, library, single_file
 from meshreel.diffusion.ddim import PREDICTIONS
-from meshreel.diffusion.devices import choose_device, choose_dtype
+from meshreel.diffusion.devices import choose_device, choose_dtype, place_networks
+from meshreel.diffusion.ip_adapter import IpAdapter
+from meshreel.diffusion.lora import check_lora, merge_lora
 from meshreel.diffusion.model import Model, family_of
+from meshreel.diffusion.parts import Checkpoint, Config, Part, family_name, folder_checkpoint, folder_part
+from meshreel.diffusion.schedules import Distilled, find_distilled
 from meshreel.diffusion.text import TextEncoder
 from meshreel.errors import MeshreelError
-from meshreel.settings import DEFAULT_GUIDANCE, DEFAULT_MODEL
+from meshreel.settings import DEFAULT_CONTROLNETS, DEFAULT_GUIDANCE, DEFAULT_MODEL, SMALL_VAES, Settings
 
 log = logging.getLogger(__name__)
 
 # A U-Net with a level this wide takes about a minute a frame, or more, on a CPU.
 SLOW_ON_CPU_CHANNELS = 512
 
+Name = str | os.PathLike[str]
+
 
 def load_model(
-    name: str | os.PathLike[str] = DEFAULT_MODEL,
-    controlnet: str | os.PathLike[str] | None = None,
-    device: str | None = None,
+    name: Name = DEFAULT_MODEL, controlnet: Name | None = None, device: str | None = None, **options: Any
 ) -> Model:
-    """Without `controlnet`, takes the model folder's own, or else SD 1.5's depth ControlNet."""
-    name, controlnet = os.fspath(name), os.fspath(controlnet) if controlnet else None
-    target = choose_device(device)
-    main = hub.locate(name, hub.PIPELINE)
-    unet_config = read_config(main.folder / "unet/config.json")
-    if unet_config.get("addition_embed_type") or unet_config.get("class_embed_type"):
-        raise MeshreelError(f"{name} is an SDXL-style model. Give one of the Stable Diffusion 1 or 2 family.")
-    control, part = hub.locate_controlnet(main, controlnet)
-    _check_fit(
-        name,
-        control.name,
-        unet_config,
-        read_config(main.folder / "vae/config.json"),
-        read_config(control.folder / part / "config.json"),
-    )
-    if target.type == "cpu" and max(unet_config.get("block_out_channels", [0])) >= SLOW_ON_CPU_CHANNELS:
+    """`options` are those of `Settings` that shape a model, such as `lora`, `vae` and `models_dir`."""
+    return open_model(Settings(**options | {"model": name, "controlnet": controlnet, "device": device}))
+
+
+def open_model(settings: Settings) -> Model:
+    device, root = choose_device(settings.device), settings.models_dir
+    name = library.find(settings.model or DEFAULT_MODEL, "model", root)
+    main = read_checkpoint(name)
+    unet, is_xl = main.unet.config, len(main.text_encoders) == 2
+    if unet.get("addition_embed_type") != ("text_time" if is_xl else None) or unet.get("class_embed_type"):
+        raise MeshreelError(
+            f"{name} takes inputs that meshreel does not know. Give a Stable Diffusion 1, 2 or SDXL model."
+        )
+    names = {
+        kind: library.find(n, kind, root)
+        for kind in ("controlnet", "vae", "ip_adapter")
+        if (n := getattr(settings, kind))
+    }
+    vae = _vae(names["vae"], is_xl) if "vae" in names else main.vae
+    if vae is None:
+        raise MeshreelError(f"{name} comes without a VAE. Give one to --vae.")
+    if (
+        "controlnet" not in names
+        and main.controlnet is None
+        and root
+        and (found := _library_controlnet(root, main, vae))
+    ):
+        names["controlnet"] = found
+    own = None if "controlnet" in names else main.controlnet
+    control = own or _controlnet(names.get("controlnet", DEFAULT_CONTROLNETS[is_xl]), main)
+    _check_fit(main, vae, control)
+    scheduler = _scheduler(name, main.scheduler)
+    if (skip := settings.clip_skip or 1) > (layers := main.text_encoders[0].config.get("num_hidden_layers", 12)):
+        raise MeshreelError(f"--clip-skip {skip} is past the {layers} layers of {name}'s text encoder.")
+    loras = [(library.find(lora, "lora", root), weight) for lora, weight in settings.lora or () if weight]
+    lora_files = [hub.locate_file(lora) for lora, _ in loras]
+    for file in lora_files:
+        check_lora(file, name, unet)
+    ip_adapter = IpAdapter.find(names["ip_adapter"], name, unet) if "ip_adapter" in names else None
+    distilled = _distilled(settings.distilled, name, [lora for lora, _ in loras], main)
+
+    is_large = max(unet.get("block_out_channels", [0])) >= SLOW_ON_CPU_CHANNELS
+    if device.type == "cpu" and is_large:
         log.warning("On a CPU, %s is slow: expect minutes for each frame. `--model pocket` is quick.", name)
-    sources = [main] if control is main else [main, control]
-    if pending := {source.name: sum(source.pending.values()) for source in sources if source.pending}:
-        size = sum(pending.values())
-        amount = f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
-        log.warning("Downloading %s, once, for %s.", amount, " and ".join(pending))
-    for source in sources:
-        source.download()
-
-    card = read_config(main.folder / hub.CARD) if hub.CARD in main.files else {}
-    return Model(
+    parts = [main.unet, control, vae, *main.text_encoders, *filter(None, [main.small_vae or _small_vae(main, vae)])]
+    hub.download([part.source for part in parts if part.source])
+    dtype = choose_dtype(device, settings.precision, is_large=is_large)
+    unet_network, control_network, vae_network, *rest = (part.load(dtype) for part in parts)
+    encoders, small_vae = rest[: 1 + is_xl], next(iter(rest[1 + is_xl :]), None)
+    for file, (_, weight) in zip(lora_files, loras, strict=True):
+        merge_lora(file, weight, unet_network, encoders)
+    if ip_adapter:  # it rebuilds the attention processors, so it comes before the model puts in its own
+        ip_adapter.attach(unet_network)
+    extras = {kind: _lasting_name(names[kind]) for kind in ("vae", "ip_adapter") if kind in names}
+    lasting = [f"{_lasting_name(lora)}:{weight}" for lora, weight in loras]
+    extras |= {
+        key: value
+        for key, value in {"lora": lasting, "clip_skip": settings.clip_skip, "distilled": settings.distilled}.items()
+        if value
+    }
+    model = Model(
         name=_lasting_name(name),
-        controlnet_name=controlnet and _lasting_name(controlnet),
-        scheduler=_scheduler(name, read_config(main.folder / "scheduler/scheduler_config.json")),
-        text=TextEncoder(
-            _tokenizer(main.folder / "tokenizer"), load_network(CLIPTextModel, main, "text_encoder/", target)
-        ),
-        unet=load_network(UNet2DConditionModel, main, "unet/", target),
-        controlnet=load_network(ControlNetModel, control, part, target),
-        vae=load_network(AutoencoderKL, main, "vae/", target),
-        guidance=float(card.get("guidance", DEFAULT_GUIDANCE)),
-        words=card.get("words", {}),
+        controlnet_name=_lasting_name(names["controlnet"]) if "controlnet" in names else None,
+        unet=unet_network,
+        controlnet=control_network,
+        vae=vae_network,
+        scheduler=scheduler,
+        text=TextEncoder(main.tokenizers(), encoders, skip),
+        guidance=1.0 if distilled and not distilled.guided else float(main.card.get("guidance", DEFAULT_GUIDANCE)),
+        device=device,
+        dtype=dtype,
+        words=main.card.get("words", {}),
+        small_vae=small_vae,
+        distilled=distilled,
+        ip_adapter=ip_adapter,
+        extras=extras,
+        is_large=is_large,
+        stamp=_stamp([part.path for part in parts] + lora_files + ([ip_adapter.file] if ip_adapter else [])),
     )
+    place_networks(model.networks, device)
+    return model
 
 
-def read_family(name: str) -> str:
-    """Without loading or fetching any weights."""
-    folder = hub.locate(name, hub.PIPELINE).folder
-    return family_of(read_config(folder / "unet/config.json"), read_config(folder / "vae/config.json"))
+def read_checkpoint(name: str) -> Checkpoint:
+    """Without loading or fetching any weights, except a single file's from the hub."""
+    return single_file.file_checkpoint(hub.locate_file(name)) if hub.names_file(name) else folder_checkpoint(name)
+
+
+def read_family(name: str, models_dir: str | None) -> str | None:
+    main = read_checkpoint(library.find(name, "model", models_dir))
+    return main.vae and family_of(main.unet.config, main.vae.config)
+
+
+def _controlnet(name: str, main: Checkpoint) -> Part:
+    if hub.names_file(name):
+        return single_file.file_controlnet(
+            hub.locate_file(name), main.text_encoders[-1].config.get("projection_dim", 0)
+        )
+    return folder_part(ControlNetModel, hub.locate(name, hub.CONTROLNET))
+
+
+def _library_controlnet(root: str, main: Checkpoint, vae: Part) -> str | None:
+    """The first depth ControlNet there that fits, which saves a download."""
+    for file in library.files_of("controlnet", root):
+        if "depth" in file.name.lower():
+            with suppress(MeshreelError):
+                _check_fit(main, vae, _controlnet(str(file), main))
+                log.info("Using the ControlNet %s.", file)
+                return str(file)
+    return None
+
+
+def _vae(name: str, is_xl: bool) -> Part:
+    if hub.names_file(name):
+        return single_file.file_vae(hub.locate_file(name), is_xl)
+    return folder_part(AutoencoderKL, hub.locate(name, hub.VAE))
+
+
+def _small_vae(main: Checkpoint, vae: Part) -> Part | None:
+    """Only for a model from the hub: one whose files are local never asks the network."""
+    name = SMALL_VAES.get(vae.config.get("scaling_factor", 0.18215))
+    if (
+        not name
+        or main.unet.source is None
+        or hub.local_folder(main.unet.name)
+        or vae.config.get("latent_channels", 4) != 4
+    ):
+        return None
+    try:
+        return folder_part(AutoencoderTiny, hub.locate(name, hub.VAE))
+    except MeshreelError as error:
+        log.warning("Looks will be made with the model's own VAE, which is slower. %s", str(error).partition("\n")[0])
+        return None
+
+
+def _distilled(typed: str | None, name: str, loras: Sequence[str], main: Checkpoint) -> Distilled | None:
+    found = find_distilled(name, loras, main.scheduler, main.unet.config)
+    if typed is None and found:
+        log.info("This is a few-step model (%s, %d steps). If not, give --distilled no.", found.kind, found.steps)
+    return None if typed == "no" else found if typed is None or (found and found.kind == typed) else Distilled(typed)
 
 
 def _lasting_name(name: str) -> str:
     """A look names its model, and may be used from another folder."""
-    folder = hub.local_folder(name)
-    return name if folder is None or name == "pocket" else str(folder.absolute())
+    return str(path.absolute()) if name != "pocket" and (path := Path(name).expanduser()).exists() else name
 
 
-def read_config(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise MeshreelError(f"{path} is missing or is not a model's config: {error}") from error
+def _stamp(paths: Sequence[Path]) -> str:
+    """Changes when any of the files does."""
+    files = [file for path in paths for file in (sorted(path.glob("*.*")) if path.is_dir() else [path])]
+    return repr([(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files])
 
 
-def _check_fit(
-    name: str, control_name: str, unet: dict[str, Any], vae: dict[str, Any], control: dict[str, Any]
-) -> None:
-    if vae.get("_class_name", "AutoencoderKL") != "AutoencoderKL":
-        raise MeshreelError(f"The VAE of {name} is a {vae['_class_name']}. Give a model with an AutoencoderKL.")
-    if unet.get("in_channels", 4) != vae.get("latent_channels", 4):
+def _check_fit(main: Checkpoint, vae: Part, control: Part) -> None:
+    name, unet = main.unet.name, main.unet.config
+    if vae.config.get("_class_name", "AutoencoderKL") != "AutoencoderKL":
+        raise MeshreelError(
+            f"The VAE of {vae.name} is a {vae.config['_class_name']}. Give one that is an AutoencoderKL."
+        )
+    if vae.config.get("latent_channels", 4) != unet.get("out_channels", 4):
+        raise MeshreelError(f"The VAE {vae.name} does not fit {name}: their latents differ in their channels.")
+    if main.vae and vae.config.get("scaling_factor", 0.18215) != main.vae.config.get("scaling_factor", 0.18215):
+        raise MeshreelError(f"The VAE {vae.name} does not fit {name}: it is of another family, with another scale.")
+    if unet.get("in_channels", 4) != unet.get("out_channels", 4):
         raise MeshreelError(f"{name} takes extra input channels, as inpainting models do. Give a text-to-image model.")
-    if control.get("_class_name", "ControlNetModel") != "ControlNetModel":
-        raise MeshreelError(f"{control_name} is a {control['_class_name']}. Give a depth ControlNet to --controlnet.")
-    pairs = {
-        key: (unet.get(key), control.get(key))
-        for key in ("in_channels", "cross_attention_dim", "block_out_channels", "layers_per_block")
-    }
-    pairs["VAE levels"] = (
-        len(vae.get("block_out_channels", [0])),
-        len(control.get("conditioning_embedding_out_channels", [0] * 4)),
-    )
+    if (kind := control.config.get("_class_name", "ControlNetModel")) != "ControlNetModel":
+        raise MeshreelError(f"{control.name} is a {kind}. Give a depth ControlNet to --controlnet.")
+    keys = ("cross_attention_dim", "addition_embed_type", "in_channels", "block_out_channels", "layers_per_block")
+    # A ControlNet without attention has no text width of its own.
+    pairs = {key: (unet.get(key), control.config.get(key, unet[key] if key == keys[0] else None)) for key in keys}
+    hint = control.config.get("conditioning_embedding_out_channels", [0] * 4)
+    pairs["VAE levels"] = (len(vae.config.get("block_out_channels", [0])), len(hint))
     for key, (ours, theirs) in pairs.items():
         if ours != theirs:
+            why = f"its {key} is {theirs}, not {ours}"
+            if key == keys[0]:
+                why = f"it is for {family_name(theirs)}, and the model is {family_name(ours)}"
             raise MeshreelError(
-                f"The ControlNet {control_name} does not fit {name}: its {key} is {theirs}, not {ours}.\n"
+                f"The ControlNet {control.name} does not fit {name}: {why}.\n"
                 "Give a depth ControlNet of the model's own family to --controlnet."
             )
 
 
-def _scheduler(name: str, config: dict[str, Any]) -> Any:
+def _scheduler(name: str, config: Config) -> Any:
     """DDIM on the model's own noise levels, whichever sampler it ships with."""
     scheduler: Any = DDIMScheduler.from_config(config | {"clip_sample": False})
     prediction = scheduler.config.prediction_type
     if prediction not in PREDICTIONS:
         raise MeshreelError(f"{name} predicts {prediction!r}. Give a model that predicts {' or '.join(PREDICTIONS)}.")
     return scheduler
-
-
-def load_network(kind: Any, source: hub.Source, part: str, device: torch.device) -> Any:
-    folder = source.folder / part
-    variant = "fp16" if any(".fp16" in file for file in hub.weights_in(source.files, part)) else None
-    with reading(folder):
-        network, report = kind.from_pretrained(
-            folder, dtype=choose_dtype(device), use_safetensors=True, variant=variant, output_loading_info=True
-        )
-        if report["missing_keys"]:  # the libraries would go on with random weights in their place
-            raise ValueError(f"it lacks the weight {min(report['missing_keys'])}")
-    return network.to(device).requires_grad_(False)
-
-
-def _tokenizer(folder: Path) -> Any:
-    with reading(folder):
-        tokenizer = CLIPTokenizer.from_pretrained(folder)
-        if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
-            raise ValueError("it has no vocabulary")
-    return tokenizer
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Lets a library load from `path` without its progress bars, and names the path if that fails."""
-    bars_were_on = transformers_logging.is_progress_bar_enabled()
-    transformers_logging.disable_progress_bar()
-    try:
-        yield
-    except Exception as error:  # the tokenizers library raises plain Exception
-        cause = str(error).strip().partition("\n")[0].rstrip(". ")
-        raise MeshreelError(
-            f"{path} cannot be loaded: {cause}.\nIts files may be damaged: copy or download them again."
-        ) from error
-    finally:
-        if bars_were_on:
-            transformers_logging.enable_progress_bar()

@@ -5,26 +5,30 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
-from diffusers.models.attention import BasicTransformerBlock
+from diffusers.models.attention import FeedForward
+from diffusers.models.embeddings import get_timestep_embedding
+from diffusers.models.resnet import ResnetBlock2D
 from torch import Tensor, nn
 
 from meshreel.diffusion.attention import Attend, Processor, plain
 from meshreel.diffusion.ddim import PREDICTIONS, Estimate, Step
+from meshreel.diffusion.devices import Networks
+from meshreel.diffusion.ip_adapter import IpAdapter
+from meshreel.diffusion.schedules import Distilled, ddim_steps
 from meshreel.diffusion.store import FeatureStore
 from meshreel.diffusion.text import Text, TextEncoder
 from meshreel.errors import MeshreelError
+from meshreel.settings import DEFAULT_GUIDANCE
 
 log = logging.getLogger(__name__)
 
 # The VAE's activations are the largest of all, so it takes about this many pixels at a time.
 VAE_PIXELS = {"cpu": 2 * 128 * 128, "other": 512 * 512}
-# A quick schedule begins at this share of the timesteps, as DDIM's 15 steps do.
-FIRST_TIMESTEP, STRIDE_POWER = 0.925, 1.35
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +40,7 @@ class Conditioning:
     guidance: float
     depth_strength: float
     regions: Tensor  # [prompts, B, 1, h, w], or of size 1 x 1: each prompt's share of each place
+    reference_strength: float = 0.0
 
     def __getitem__(self, rows: slice) -> Conditioning:
         return replace(self, text=self.text[:, rows], hints=self.hints[rows], regions=self.regions[:, rows])
@@ -52,7 +57,7 @@ def family_of(unet: Mapping[str, Any], vae: Mapping[str, Any]) -> str:
     return f"{vae.get('latent_channels', 4)} latent channels at 1/{factor}, text width {unet['cross_attention_dim']}"
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class Model:
     """Owns the diffusers modules that it is given, and reads every size and scale from them."""
 
@@ -64,24 +69,45 @@ class Model:
     scheduler: Any
     text: TextEncoder
     guidance: float  # the default
-    words: Mapping[str, Sequence[str]] = field(default_factory=dict)  # all that a small model understands
-    small_vae: Any = None  # a quick stand-in for the VAE, for pictures that nobody sees
+    device: torch.device
+    dtype: torch.dtype
+    words: Mapping[str, Sequence[str]]  # all that a small model understands
+    small_vae: Any  # a quick stand-in for the VAE, for pictures that nobody sees
+    distilled: Distilled | None
+    ip_adapter: IpAdapter | None
+    extras: Mapping[str, Any]  # the other options that made it, for a look to remember
+    is_large: bool
+    stamp: str  # changes when its files do
 
     def __post_init__(self) -> None:
-        blocks = [block for block in self.unet.up_blocks.modules() if isinstance(block, BasicTransformerBlock)]
-        layers = [block.attn1 for block in blocks if not block.only_cross_attention]
+        # Of each of the decoder's transformers, the last block takes features: what it adds reaches the picture most
+        # directly. That is all 9 of SD 1.5's, and 6 of SDXL's 36.
+        stacks = [
+            part.transformer_blocks for part in self.unet.up_blocks.modules() if hasattr(part, "transformer_blocks")
+        ]
+        layers = [stack[-1].attn1 for stack in stacks if not stack[-1].only_cross_attention]
         self._processors = [Processor(number) for number in range(len(layers))]
         for layer, processor in zip(layers, self._processors, strict=True):
             layer.set_processor(processor)
+        self._image_processors = [part for part in self.unet.attn_processors.values() if hasattr(part, "to_k_ip")]
         # A picture's hint is the same at every step, so its layers run once, ahead of the ControlNet.
         self._embed_hint, self.controlnet.controlnet_cond_embedding = (
             self.controlnet.controlnet_cond_embedding,
             nn.Identity(),
         )
         self.controlnet.register_to_config(controlnet_conditioning_channel_order="rgb")
-        self.device: torch.device = self.unet.device
-        self.dtype: torch.dtype = self.unet.dtype
         self.features = FeatureStore(self.device)
+
+    @property
+    def networks(self) -> Networks:
+        small = [self._embed_hint, *filter(None, [self.small_vae])]
+        return Networks(small, self.vae, self.unet, self.controlnet, self.text.encoders)
+
+    def compile(self) -> None:
+        """Fuses the blocks that repeat. Attention stays as it is, since what it is asked changes with each pass."""
+        for part in (*self.unet.modules(), *self.controlnet.modules()):
+            if isinstance(part, ResnetBlock2D | FeedForward) and not hasattr(part, "_hf_hook"):
+                part.compile(dynamic=True)
 
     @property
     def vae_factor(self) -> int:
@@ -106,28 +132,7 @@ class Model:
         return [(-(-width >> level), -(-height >> level)) for level in range(len(self.unet.config.block_out_channels))]
 
     def schedule(self, count: int) -> list[Step]:
-        """diffusers' DDIM timesteps, each paired with the one that really follows it."""
-        alphas, config = self.scheduler.alphas_cumprod.tolist(), self.scheduler.config
-        if count + config.steps_offset > len(alphas):
-            raise MeshreelError(f"--steps {count} is too many: {self.name} allows {len(alphas) - config.steps_offset}.")
-        self.scheduler.set_timesteps(count)
-        timesteps = self.scheduler.timesteps.tolist()[:count]
-        levels = [alphas[timestep] for timestep in timesteps] + [float(self.scheduler.final_alpha_cumprod)]
-        return [Step(index, timestep, levels[index], levels[index + 1]) for index, timestep in enumerate(timesteps)]
-
-    def quick_schedule(self, count: int, guided_above: float) -> list[Step]:
-        """For a second-order solver. Strides shorten towards the end, where fine detail forms (Karras et al. 2022)."""
-        alphas = self.scheduler.alphas_cumprod.tolist()
-        if count > len(alphas) / 10:  # so many strides would repeat timesteps
-            return self.schedule(count)
-        timesteps = [
-            round(FIRST_TIMESTEP * len(alphas) * (1 - index / count) ** STRIDE_POWER) for index in range(count)
-        ]
-        levels = [alphas[timestep] for timestep in timesteps] + [float(self.scheduler.final_alpha_cumprod)]
-        guided = [timestep >= guided_above * len(alphas) for timestep in timesteps]
-        # Extrapolating needs two estimates of one kind, and overshoots on the long last stride.
-        smooth = [0 < index < count - 1 and guided[index] == guided[index - 1] for index in range(count)]
-        return list(map(Step, range(count), timesteps, levels, levels[1:], guided, smooth))
+        return ddim_steps(self.scheduler, count)
 
     def embed(self, prompts: Sequence[str]) -> Text:  # [N]
         return self.text(prompts, self.device, self.dtype)
@@ -145,18 +150,41 @@ class Model:
     def predict(self, latents: Tensor, step: Step, conditioning: Conditioning, attend: Attend = plain) -> Estimate:
         prompts = len(conditioning.regions)
         text = conditioning.text if step.guided else conditioning.text[-prompts:]
-        halves, states = len(text.states), text.states.flatten(0, 1)
+        halves, text = len(text.states), text.map(lambda part: part.flatten(0, 1))
         noisy, hints = latents.to(self.dtype).repeat(halves, 1, 1, 1), conditioning.hints.repeat(halves, 1, 1, 1)
-        timestep = torch.full((1,), step.timestep, device=self.device)
-        down, mid = self.controlnet(noisy, timestep, states, hints, conditioning.depth_strength, return_dict=False)
+        timestep, added = torch.full((1,), step.timestep, device=self.device), self._added(text, latents)
+        down, mid = self.controlnet(
+            noisy, timestep, text.states, hints, conditioning.depth_strength, added_cond_kwargs=added, return_dict=False
+        )
+        for processor in self._image_processors:
+            processor.scale = [conditioning.reference_strength]
+        residuals = {"down_block_additional_residuals": down, "mid_block_additional_residual": mid}
         try:
             self._attend_by(attend)
             output = self.unet(
-                noisy, timestep, states, down_block_additional_residuals=down, mid_block_additional_residual=mid
-            )
+                noisy,
+                timestep,
+                text.states,
+                timestep_cond=self._taught_guidance(),
+                added_cond_kwargs=added,
+                **residuals,
+            ).sample
         finally:
             self._attend_by(plain)
-        outputs = output.sample.float().unflatten(0, (halves, -1))
+        if not output.isfinite().all():
+            suspects = {
+                "text encoder": [text.states],
+                "input": [latents],
+                "ControlNet": [*down, mid],
+                "U-Net": [output],
+            }
+            cause = next(name for name, parts in suspects.items() if not all(part.isfinite().all() for part in parts))
+            remedy = "Its weights may be damaged" if self.dtype == torch.float32 else "Try --precision float32"
+            raise MeshreelError(
+                f"The {cause} of {self.name} gave NaN or infinity.\n"
+                f"{remedy}{', or lower the weights of --lora' * ('lora' in self.extras)}."
+            )
+        outputs = output.float().unflatten(0, (halves, -1))
         guided = (outputs[-prompts:] * conditioning.regions).sum(0)
         if halves > prompts:
             guided = outputs[0] + conditioning.guidance * (guided - outputs[0])
@@ -171,12 +199,35 @@ class Model:
 
     def decode(self, latents: Tensor, *, rough: bool = False) -> Tensor:  # [B, C, h, w] -> [B, 3, H, W] in 0..1
         if not latents.isfinite().all():
-            raise MeshreelError(f"{self.name} gave NaN or infinity in {self.dtype}. Its weights may be damaged.")
+            raise MeshreelError(f"The latents of {self.name} hold NaN or infinity. Try another --guidance or --steps.")
         vae = (rough and self.small_vae) or self.vae
         images = self._run_vae(
             vae, lambda part: vae.decode(part).sample, latents / vae.config.scaling_factor, self.vae_factor
         )
         return (images / 2 + 0.5).clamp(0, 1)
+
+    def _added(self, text: Text, latents: Tensor) -> dict[str, Any]:
+        added: dict[str, Any] = {}
+        if text.pooled is not None:  # SDXL is told the picture's size, and that it is not a crop
+            height, width = (side * self.vae_factor for side in latents.shape[2:])
+            sizes = text.pooled.new_tensor([[height, width, 0, 0, height, width]])
+            added |= {"text_embeds": text.pooled, "time_ids": sizes.expand(len(text.pooled), -1)}
+        if self.ip_adapter:
+            added["image_embeds"] = [(self._no_image(text) if text.image is None else text.image)[:, None]]
+        return added
+
+    def _no_image(self, text: Text) -> Tensor:
+        (projection,) = self.unet.encoder_hid_proj.image_projection_layers
+        patches = hasattr(projection, "proj_in")
+        width = (projection.proj_in if patches else projection.image_embeds).in_features
+        return text.states.new_zeros(len(text.states), *[1] * patches, width)
+
+    def _taught_guidance(self) -> Tensor | None:
+        """A whole latent consistency model takes its guidance as an input."""
+        if width := self.unet.config.time_cond_proj_dim:
+            scale = torch.full((1,), 1000 * (DEFAULT_GUIDANCE - 1), device=self.device)
+            return get_timestep_embedding(scale, width).to(self.dtype)
+        return None
 
     def _attend_by(self, attend: Attend) -> None:
         for processor in self._processors:

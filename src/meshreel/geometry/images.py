@@ -10,7 +10,7 @@ from meshreel.geometry.raster import Size
 
 
 def to_bytes(image: Tensor) -> NDArray[np.uint8]:  # [C, H, W] -> [H, W, C]
-    return (image.clamp(0, 1) * 255).round().byte().permute(1, 2, 0).contiguous().cpu().numpy()
+    return torch.stack(image.clamp(0, 1).mul_(255).round_().byte().unbind(), dim=2).cpu().numpy()
 
 
 def from_bytes(pixels: NDArray[np.uint8], device: torch.device) -> Tensor:  # [H, W, C] -> [C, H, W]

@@ -7,6 +7,7 @@ Two triangles that share an edge compute the same crossing on every row, which l
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -44,7 +45,20 @@ class Fragments:
     face: Tensor  # [H, W], -1 where there is none
     depth: Tensor  # [H, W], infinite where there is none
     pixels: Tensor  # [P] flat indices of the covered pixels, ascending
-    points: SurfacePoints  # at those pixels, perspective-correct
+    corners: Tensor  # [F, 3, 4] as they were drawn
+
+    @cached_property
+    def faces(self) -> Tensor:  # [P]
+        return self.face.flatten().index_select(0, self.pixels).long()
+
+    @cached_property
+    def points(self) -> SurfacePoints:
+        return self.points_at(slice(None))
+
+    def points_at(self, rows: Tensor | slice) -> SurfacePoints:
+        """At some of the covered pixels, perspective-correct."""
+        faces, centres = self.faces[rows], _centres(self.pixels[rows], (self.face.shape[1], self.face.shape[0]))
+        return SurfacePoints(faces, _barycentrics(self.corners.index_select(0, faces), centres))
 
     @property
     def mask(self) -> Tensor:  # [H, W]
@@ -64,19 +78,16 @@ def rasterise(
     """Draw both sides of every triangle between `near` and `far`. At equal depth the lowest face wins."""
     width, height = size
     pieces, piece_faces = _clip(corners, near, far)
-    depth = corners.new_full((height * width,), math.inf)
     nobody = torch.iinfo(torch.int32).max
-    face = torch.full_like(depth, nobody, dtype=torch.int32)
+    depth = corners.new_full((height * width,), math.inf)
+    face = torch.full_like(depth, -1, dtype=torch.int32)
+    # Only the pixels that a chunk covers are touched, so the empty part of a large frame costs next to nothing.
     for pixels, depths, owners in _cover(pieces, piece_faces, size):
-        nearest = depth.scatter_reduce(0, pixels, depths, "amin")
-        face.masked_fill_(nearest < depth, nobody)
-        face.scatter_reduce_(0, pixels, owners.masked_fill(depths > nearest.index_select(0, pixels), nobody), "amin")
-        depth = nearest
-    face = face.masked_fill_(face == nobody, -1).long()
-    pixels = (face >= 0).nonzero().squeeze(1)
-    faces = face.index_select(0, pixels)
-    points = SurfacePoints(faces, _barycentrics(corners.index_select(0, faces), _centres(pixels, size)))
-    return Fragments(face.view(height, width), depth.view(height, width), pixels, points)
+        before = depth.index_select(0, pixels)
+        nearest = depth.scatter_reduce_(0, pixels, depths, "amin").index_select(0, pixels)
+        face.index_fill_(0, pixels[nearest < before], nobody)
+        face.scatter_reduce_(0, pixels, owners.masked_fill(depths > nearest, nobody), "amin")
+    return Fragments(face.view(height, width), depth.view(height, width), (face >= 0).nonzero().squeeze(1), corners)
 
 
 def _centres(pixels: Tensor, size: Size) -> Tensor:  # [P] -> [P, 2] in -1..1, Y up

@@ -17,6 +17,8 @@ from meshreel.scene.scenery import find_scenery
 
 # Samples per pixel along each axis.
 SUPERSAMPLING = 2
+# Samples of a pixel that differ in depth by less than this many times its width lie on one surface.
+ONE_SURFACE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +32,7 @@ class View:
 
     def subject_samples(self) -> Tensor:  # [P]
         """Which of the covered samples show the subject, and not its scenery."""
-        faces = self.fragments.points.faces
+        faces = self.fragments.faces
         return torch.ones_like(faces, dtype=torch.bool) if self._subject_faces is None else self._subject_faces[faces]
 
     @cached_property
@@ -44,26 +46,47 @@ class View:
         return torch.from_numpy(np.repeat(~scenery, [len(o.faces) for o in self.pose.objects])).to(self.faces.device)
 
     @cached_property
+    def owners(self) -> Tensor:  # [P]: the pixel of each covered sample
+        samples, width = self.fragments.pixels, self.size[0] * SUPERSAMPLING
+        return samples // (width * SUPERSAMPLING) * self.size[0] + samples % width // SUPERSAMPLING
+
+    @cached_property
     def first_samples(self) -> tuple[Tensor, Tensor]:
         """The pixels [P] that show any surface, ascending, and for each its first among the covered samples."""
-        samples, width = self.fragments.pixels, self.size[0] * SUPERSAMPLING
-        owners = samples // (width * SUPERSAMPLING) * self.size[0] + samples % width // SUPERSAMPLING
-        firsts = samples.new_full((self.size[0] * self.size[1],), len(samples))
-        firsts.scatter_reduce_(0, owners, torch.arange(len(samples), device=samples.device), "amin")
-        pixels = (firsts < len(samples)).nonzero().squeeze(1)
+        count = len(self.owners)
+        firsts = self.owners.new_full((self.size[0] * self.size[1],), count)
+        firsts.scatter_reduce_(0, self.owners, torch.arange(count, device=firsts.device), "amin")
+        pixels = (firsts < count).nonzero().squeeze(1)
         return pixels, firsts[pixels]
 
-    def shade(self, colours: Callable[[SurfacePoints, int], Tensor]) -> Tensor:  # [C, H, W], premultiplied
-        """`colours` takes points and how many of them a pixel has, and gives [P, C]."""
-        return self.resolve(colours(self.fragments.points, SUPERSAMPLING**2))
+    def shade(self, colours: Callable[[SurfacePoints, int], Tensor], *, smooth: bool) -> Tensor:  # [C, H, W]
+        """Premultiplied. `colours` takes points and how many of them a pixel has, and gives [P, C].
+
+        Where they are `smooth` within a pixel, one sample serves all that lie on the same surface as it.
+        """
+        if not smooth:
+            return self.resolve(colours(self.fragments.points, SUPERSAMPLING**2))
+        (pixels, firsts), depth = self.first_samples, self.fragments.depth.flatten()[self.fragments.pixels]
+        rows = torch.arange(len(depth), device=depth.device)
+        leaders = rows.new_zeros(self.size[0] * self.size[1]).index_copy_(0, pixels, firsts)[self.owners]
+        leaders = torch.where((depth - depth[leaders]).abs() < ONE_SURFACE * self.pixel_extent(depth), leaders, rows)
+        counts = torch.bincount(leaders, minlength=len(rows))
+        shaded = counts.nonzero().squeeze(1)
+        return self._sum(self.owners[shaded], colours(self.fragments.points_at(shaded), 1) * counts[shaded, None])
 
     def resolve(self, samples: Tensor) -> Tensor:  # [P, C] -> [C, H, W]
         """Average the covered samples into pixels. The result is premultiplied by `alpha`."""
-        return F.avg_pool2d(self.fragments.to_image(samples), SUPERSAMPLING)
+        return self._sum(self.owners, samples)
+
+    def _sum(self, pixels: Tensor, values: Tensor) -> Tensor:
+        image = values.new_zeros(values.shape[1], self.size[0] * self.size[1])
+        return image.scatter_add_(1, pixels.expand(len(image), -1), values.T / SUPERSAMPLING**2).view(
+            -1, *self.size[::-1]
+        )
 
     @cached_property
     def alpha(self) -> Tensor:  # [1, H, W]
-        return F.avg_pool2d(self.fragments.mask[None].float(), SUPERSAMPLING)
+        return self.resolve(self.corners.new_ones(len(self.owners), 1))
 
     @cached_property
     def normals(self) -> Tensor:  # [F, 3] in camera space, twice the face's area long
@@ -94,7 +117,7 @@ class View:
         )
         samples = (rows[:, None] * face.shape[1] + columns).flatten()
         cells = (face.flatten()[samples] >= 0).nonzero().squeeze(1)
-        return cells, self.fragments.points[torch.searchsorted(self.fragments.pixels, samples[cells])]
+        return cells, self.fragments.points_at(torch.searchsorted(self.fragments.pixels, samples[cells]))
 
 
 def to_clip(camera: Camera, points: Tensor) -> Tensor:  # [..., 3] in camera space -> [..., 4]

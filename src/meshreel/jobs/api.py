@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from meshreel.errors import MeshreelError
+from meshreel.jobs.farm import Farm
 from meshreel.jobs.job import Job, describe
 from meshreel.jobs.look import Look
 from meshreel.jobs.request import Looks, PathLike, shot_of
@@ -74,7 +75,10 @@ def render(
     for option in ("sources", "texture"):
         if job.request.looks and getattr(job.settings, option) is not None:
             raise MeshreelError(f"--{option} is for making a look. Leave out either it or --look.")
-    return Video(job.request.numbers, job.shot.fps, job.frames, job.describe, job.request.is_transparent)
+    maker = Farm(job) if job.settings.workers or job.settings.ray else job
+    # The frames of Generative Rendering depend on each other, so it cannot go on from some of them.
+    resumable = None if job.settings.method == "generative-rendering" else maker
+    return Video(job.request.numbers, job.shot.fps, maker.frames, maker.describe, job.request.is_transparent, resumable)
 
 
 def preview(scene: Scene | PathLike, *, kind: str = "clay", progress: Progress = silent, **options: Any) -> Video:

@@ -21,7 +21,7 @@ def demo(progress: Progress = silent) -> Video:
         for painted, grey in zip(result, clay, strict=True):
             yield np.hstack([_panel(grey, "clay input"), _panel(painted, f'pocket model: "{PROMPT}"')])
 
-    return replace(result, make_frames=frames)
+    return replace(result, make_frames=frames, resumable=None)
 
 
 def _panel(pixels: Pixels, caption: str) -> Pixels:

@@ -9,19 +9,24 @@ from meshreel.errors import MeshreelError
 
 
 @contextmanager
+def writing(label: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        blocked = isinstance(error, FileExistsError | NotADirectoryError)
+        cause = "a file stands where a folder is needed" if blocked else error.strerror or error
+        raise MeshreelError(f"Cannot write {label}: {cause}.") from error
+
+
+@contextmanager
 def staging(folder: Path, label: object) -> Iterator[Path]:
     """A temporary folder whose files move into `folder` if the block succeeds. Entering tests that it can."""
-    try:
+    with writing(label):
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".meshreel-", dir=folder) as aside:
             yield Path(aside)
             for made in sorted(Path(aside).iterdir()):
                 made.replace(folder / made.name)
-    except OSError as error:
-        cause = (
-            "a file stands where a folder is needed" if isinstance(error, FileExistsError) else error.strerror or error
-        )
-        raise MeshreelError(f"Cannot write {label}: {cause}.") from error
 
 
 @contextmanager

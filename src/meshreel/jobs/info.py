@@ -1,6 +1,5 @@
 """What a scene or a look holds, as plain data."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +12,12 @@ from meshreel.scene.shot import frame_count, frame_rate
 def describe(source: str, clips: list[str], up: str) -> dict[str, Any]:
     if Path(source).suffix.lower() == ".look":
         look = load_look(source)
-        appearance = look.appearance
+        appearance, reference = look.appearance, look.appearance.guide.reference
         return {
             "kind": "look",
-            **asdict(appearance.guide),
-            **asdict(look.recipe),
+            **vars(appearance.guide) | {"reference": reference and f"a picture, at strength {reference.strength}"},
+            **{key: value for key, value in vars(look.recipe).items() if key != "extras"},
+            **look.recipe.extras,
             "steps": len(appearance.trajectory.alphas),
             "source_views": len(appearance.sources),
             "texture_size": list(appearance.atlas.size),

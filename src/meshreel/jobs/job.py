@@ -5,20 +5,25 @@ from __future__ import annotations
 import copy
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import fields, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from meshreel.jobs.look import Look
+from meshreel.errors import MeshreelError
+from meshreel.jobs.fingerprint import fingerprint
+from meshreel.jobs.journal import Journal
+from meshreel.jobs.look import Look, load_look
 from meshreel.jobs.request import Looks, PathLike, Request
 from meshreel.jobs.video import Pixels
-from meshreel.methods.appearance import Guide
-from meshreel.progress import Progress, counted
+from meshreel.methods.appearance import Guide, Reference
+from meshreel.progress import Progress, counted, silent
 from meshreel.scene.scene import Scene
 from meshreel.scene.shot import Shot
-from meshreel.settings import LOOK, LOOKLESS_METHODS, Settings
+from meshreel.settings import DEFAULT_IP_ADAPTER, LOOK, LOOKLESS_METHODS, MODEL, Settings, options_in
 
 if TYPE_CHECKING:
     from meshreel.diffusion.model import Model
@@ -26,9 +31,20 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-MODEL_OPTIONS = ("model", "controlnet", "device")
-FILE_OPTIONS = ("model", "controlnet", "sources", "texture", "background")
-LOOK_OPTIONS = [option.name for option in fields(Settings) if option.metadata["group"] == LOOK]
+FILE_OPTIONS = (
+    "model",
+    "controlnet",
+    "vae",
+    "ip_adapter",
+    "models_dir",
+    "reference",
+    "sources",
+    "texture",
+    "background",
+)
+KEPT_LOOK = "made.look"
+# In seconds. Compiling takes about a minute, and is expected to save about a tenth.
+WORTH_COMPILING = 900
 # A saved look that has seen less of a shot than this is worth extending.
 POOR_COVERAGE = 0.95
 
@@ -47,8 +63,9 @@ class Job:
             options, model = {**options, "model": model}, None
         self.request, self.progress = Request.read(scene, prompt, look, Settings(**options)), progress
         # These are shared with the jobs that derive from this one.
-        self._models: dict[object, Model] = {self._key(MODEL_OPTIONS): model} if model else {}
+        self._models: dict[object, Model] = {self._key(MODEL): model} if model else {}
         self._made: dict[object, Look] = {}
+        self._embeddings: dict[object, Any] = {}
         self._said: set[str] = set()
 
     def with_settings(self, changes: Mapping[str, Any]) -> Job:
@@ -69,7 +86,7 @@ class Job:
     def model(self) -> Model:
         from meshreel.jobs.stages import open_model
 
-        if (key := self._key(MODEL_OPTIONS)) not in self._models:
+        if (key := self._key(MODEL)) not in self._models:
             self._models.clear()  # two large models do not fit one card
             self._models[key] = open_model(self.settings, self.request.looks)
         return self._models[key]
@@ -85,7 +102,19 @@ class Job:
         negative = (
             settings.negative if settings.negative is not None else looks[0].appearance.guide.negative if looks else ""
         )
-        return Guide(prompt, negative, settings.guidance or self.model.guidance, settings.depth_strength)
+        guidance = settings.guidance or self.model.guidance
+        return Guide(prompt, negative, guidance, settings.depth_strength, reference=self._reference())
+
+    def _reference(self) -> Reference | None:
+        """The user's, or else that of a look which has the picture to itself."""
+        pixels, looks = self.request.reference, self.request.looks
+        if pixels is None:
+            return looks[0].appearance.guide.reference if len(looks) == 1 and not self.needs_look else None
+        if self.model.ip_adapter is None:
+            raise MeshreelError(f'A reference needs a model that was loaded with ip_adapter="{DEFAULT_IP_ADAPTER}".')
+        if (key := (self._key(MODEL), self.settings.reference)) not in self._embeddings:
+            self._embeddings[key] = self.model.ip_adapter.embed(pixels)
+        return Reference(pixels, self._embeddings[key], self.settings.reference_strength)
 
     @property
     def needs_look(self) -> bool:
@@ -98,7 +127,8 @@ class Job:
         """The one that is made for this request."""
         from meshreel.jobs.stages import stage_one
 
-        if (key := self._key(LOOK_OPTIONS)) not in self._made:
+        if (key := self._key(MODEL, LOOK)) not in self._made:
+            self.prepare(look=True, frames=False)
             self._made[key] = stage_one(self.model, self.request, self.guide, self.progress)
             self.report_coverage(self._made[key])
         return self._made[key]
@@ -117,9 +147,59 @@ class Job:
                 )
         return Renderer(self.model, self.request, looks, self.guide, self.progress)
 
-    def frames(self) -> Iterator[Pixels]:
+    def frames(self, start: int = 0, journal: Journal | None = None) -> Iterator[Pixels]:
         numbers = self.request.numbers
-        return counted(self.renderer(self.looks).frames(numbers), "Frames", len(numbers), self.progress)
+        self.prepare(frames=True, look=self.needs_look and not (journal and journal.read(KEPT_LOOK)))
+        frames = self.renderer(self.kept_looks(journal, lambda: self.look)).frames(numbers[start:])
+        return counted(frames, "Frames", len(numbers), self.progress, start)
+
+    def kept_looks(self, journal: Journal | None, make: Callable[[], Look]) -> tuple[Look, ...]:
+        """`looks`, where the one to be made is kept in the journal, or is found there."""
+        if not self.needs_look:
+            return self.request.looks
+        if journal and journal.read(KEPT_LOOK):
+            with suppress(MeshreelError):  # after a power cut
+                return *self.request.looks, load_look(journal.folder / KEPT_LOOK)
+        look = make()
+        if journal:
+            journal.write(KEPT_LOOK, look.to_bytes())
+        return *self.request.looks, look
+
+    def prepare(self, *, look: bool, frames: bool) -> None:
+        """With a large model, say how long the work will take, and compile the model if that is long enough."""
+        if not self.model.is_large or not self._is_new("forecast"):
+            return
+        from meshreel.jobs.forecast import count_passes, in_words, seconds_per_pass
+
+        model, counts = self.model, count_passes(self.model, self.request, self.guide, needs_look=look)
+        seconds = seconds_per_pass(model) * (counts[0] + counts[1] * frames)
+        log.info("This will take about %s on %s.", in_words(seconds), model.device)
+        if seconds > WORTH_COMPILING and model.device.type == "cuda" and find_spec("triton"):
+            model.compile()
+
+    def model_stamp(self) -> str:
+        model = self.model
+        return repr((model.name, model.controlnet_name, model.extras, model.dtype, model.stamp))
+
+    def fingerprint(self, model_stamp: str | None = None) -> str:
+        return fingerprint(self.request, model_stamp or self.model_stamp())
+
+    def for_worker(self) -> Job:
+        """This job for another process, which may stand in another folder and loads the model itself."""
+        changes: dict[str, Any] = {}
+        for model in self._models.values():
+            changes = {"model": model.name, "controlnet": model.controlnet_name, **model.extras}
+        settings = replace(
+            self.settings, **changes, device=self.settings.device and self.settings.device.partition(":")[0]
+        )
+        whole = {
+            name: _absolute(value) for name in options_in(MODEL) if isinstance(value := getattr(settings, name), str)
+        }
+        whole |= {"lora": settings.lora and [(_absolute(name), weight) for name, weight in settings.lora]}
+        job = copy.copy(self)
+        job.request, job.progress = replace(self.request, settings=replace(settings, **whole)), silent
+        job._models, job._made = {}, {}
+        return job
 
     def coverage(self, look: Look) -> float:
         from meshreel.jobs.stages import shot_for
@@ -134,12 +214,14 @@ class Job:
 
     def describe(self) -> dict[str, object]:
         """Files go by their names alone: a video is passed on, and must not tell of its maker's folders."""
-        guide, typed = self.guide, replace(self.settings, model=self.model.name).as_text()
+        guide, typed = self.guide, replace(self.settings, model=self.model.name, **self.model.extras).as_text()
         named = {
             name: Path(typed[name]).name
             for name in FILE_OPTIONS
             if name in typed and Path(typed[name]).expanduser().exists()
         }
+        if "lora" in typed:
+            named["lora"] = "\n".join(Path(line).name for line in typed["lora"].splitlines())
         used = {"negative": guide.negative, "guidance": str(guide.guidance)}
         looks = [{"prompt": look.prompt, "seed": look.recipe.seed} for look in self.request.looks]
         return describe(self.shot, typed | named | used) | {
@@ -153,10 +235,15 @@ class Job:
         self._said.add(topic)
         return is_new
 
-    def _key(self, names: Sequence[str]) -> tuple[object, ...]:
-        return tuple(getattr(self.settings, name) for name in names)
+    def _key(self, *groups: str) -> tuple[object, ...]:
+        return tuple(getattr(self.settings, name) for name in options_in(*groups))
 
 
 def describe(shot: Shot, settings: Mapping[str, str]) -> dict[str, object]:
     scene = {"scene": shot.scene.name, "clips": shot.scene.playing}
     return {"meshreel": version("meshreel"), **scene, "settings": {"fps": str(shot.fps), **settings}}
+
+
+def _absolute(name: str) -> str:
+    path = Path(name).expanduser()
+    return str(path.absolute()) if name != "pocket" and path.exists() else name

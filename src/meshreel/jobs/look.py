@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import math
 import os
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,11 @@ from meshreel import limits
 from meshreel.errors import MeshreelError
 from meshreel.geometry.atlas import Atlas
 from meshreel.jobs.files import replacing
-from meshreel.methods.appearance import Appearance, Guide, Surroundings, Trajectory
+from meshreel.methods.appearance import Appearance, Guide, Reference, Surroundings, Trajectory
 from meshreel.scene.camera import Camera
 from meshreel.scene.files import check_file
 from meshreel.scene.scene import Pose, SceneObject, Viewpoint
+from meshreel.settings import Settings
 
 FORMAT_VERSION = 2
 _METADATA_KEY = "meshreel"
@@ -41,7 +43,10 @@ _TENSORS: dict[str, tuple[str, tuple[str | int, ...]]] = {
     "trajectory.noise": ("float16", ("steps", "views", "channels", "latent height", "latent width")),
     "parts": ("uint8", ("faces",)),
     "surroundings": ("uint8", ("surroundings height", "surroundings width", 3)),  # only where the header says so
+    "reference.pixels": ("uint8", ("reference height", "reference width", 3)),  # likewise
+    "reference.embedding": ("float32", (2, "patches", "embedding")),
 }
+_EXTRAS = ("vae", "lora", "clip_skip", "distilled", "ip_adapter")
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,7 @@ class Recipe:
     family: str
     preset: str
     seed: int
+    extras: Mapping[str, Any] = field(default_factory=dict)  # the model's other options, by their names in Settings
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,10 +105,13 @@ class Look:
             "parts": appearance.face_parts,
             **({"surroundings": appearance.surroundings.strip} if appearance.surroundings else {}),
         }
+        if reference := appearance.guide.reference:
+            embedding = reference.embedding.reshape(2, -1, reference.embedding.shape[-1])
+            arrays |= {"reference.pixels": reference.pixels, "reference.embedding": embedding}
         header = {
             "version": FORMAT_VERSION,
             "recipe": asdict(self.recipe),
-            "guide": asdict(appearance.guide),
+            "guide": vars(appearance.guide) | {"reference": reference and {"strength": reference.strength}},
             "sides": appearance.sides,
             "surroundings": appearance.surroundings and {"pitch": appearance.surroundings.pitch},
             "objects": [
@@ -137,6 +146,7 @@ def load_look(path: str | os.PathLike[str]) -> Look:
 
 
 def _upgrade_version_1(header: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> None:
+    header["guide"]["reference"], header["recipe"]["extras"] = None, {}
     header["guide"]["parts"], header["sides"], header["surroundings"] = [], [""] * len(tensors["source.pose"]), None
     tensors["parts"] = np.zeros(len(tensors["faces"]), np.uint8)
 
@@ -161,6 +171,13 @@ def _build(header: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> Look:
     texts, sides, around = tuple(map(str, guide["parts"])), tuple(map(str, header["sides"])), header["surroundings"]
     if tensors["parts"].max() > len(texts) or len(texts) > limits.PARTS or len(sides) != len(sources):
         raise ValueError("its words do not match its faces and views")
+    reference = None
+    if guide["reference"]:
+        embedding = tensors["reference.embedding"]
+        embedding = embedding[:, 0] if embedding.shape[1] == 1 else embedding
+        reference = Reference(tensors["reference.pixels"], embedding, float(guide["reference"]["strength"]))
+    extras = {key: value for key, value in dict(recipe["extras"]).items() if key in _EXTRAS}
+    Settings(**extras)
     appearance = Appearance(
         guide=Guide(
             str(guide["prompt"]),
@@ -168,6 +185,7 @@ def _build(header: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> Look:
             float(guide["guidance"]),
             float(guide["depth_strength"]),
             texts,
+            reference,
         ),
         atlas=Atlas(tensors["atlas"], (texture.shape[1], texture.shape[0])),
         texture=texture,
@@ -180,7 +198,9 @@ def _build(header: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> Look:
     )
     controlnet = recipe["controlnet"] and str(recipe["controlnet"])
     return Look(
-        Recipe(str(recipe["model"]), controlnet, str(recipe["family"]), str(recipe["preset"]), int(recipe["seed"])),
+        Recipe(
+            str(recipe["model"]), controlnet, str(recipe["family"]), str(recipe["preset"]), int(recipe["seed"]), extras
+        ),
         appearance,
     )
 

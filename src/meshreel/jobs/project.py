@@ -13,10 +13,10 @@ from meshreel.settings import Settings
 
 VERSION = 1
 _OWN_KEYS = ("version", "scene", "prompt", "clip", "up", "look", "output")
-_PATHS = ("scene", "look", "output", "sources")
+_PATHS = ("scene", "look", "output", "sources", "reference", "models_dir")
 # These are paths only if there is such a file, and otherwise names.
-_PERHAPS_PATHS = ("clip", "model", "controlnet", "texture", "background")
-_REPEATED = ("clip", "look")
+_PERHAPS_PATHS = ("clip", "model", "controlnet", "vae", "lora", "ip_adapter", "texture", "background")
+_REPEATED = ("clip", "look", "lora")
 
 
 def read_project(name: str) -> dict[str, Any]:
@@ -67,4 +67,5 @@ def _path(key: str, value: Any, folder: Path) -> str:
         raise MeshreelError(f"In {key}, a \\ was read as an escape: {value!r}. Put the path in single quotes.")
     plain = value.replace("\\", "/")
     path = folder / Path(plain).expanduser()
-    return str(path) + "/" * plain.endswith("/") if key in _PATHS or path.exists() else value
+    exists = path.exists() or (key == "lora" and Path(str(path).rpartition(":")[0]).is_file())
+    return str(path) + "/" * plain.endswith("/") if key in _PATHS or exists else value

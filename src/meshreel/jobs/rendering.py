@@ -73,7 +73,7 @@ class Renderer:
         self.composer = Composer(self.plan, wardrobe, generated, _background(request.background, self.plan))
 
     def frames(self, numbers: Sequence[int]) -> Iterator[Pixels]:
-        return (to_bytes(image if self._request.is_transparent else image[:3]) for image in self._images(numbers))
+        return map(to_bytes, self._images(numbers))
 
     def _images(self, numbers: Sequence[int]) -> Iterator[Tensor]:
         model, plan, composer, settings = self._model, self.plan, self.composer, self._request.settings

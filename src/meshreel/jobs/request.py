@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -27,6 +27,8 @@ from meshreel.settings import PROMPT, Settings, checked
 PathLike = str | os.PathLike[str]
 Looks = Look | PathLike | Sequence[Look | PathLike] | None
 OWN_TEXTURE = "own"
+# A look keeps its reference picture at this size at most, which is twice what IP-Adapter reads.
+REFERENCE_SIDE = 448
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,7 @@ class Request:
     sources: Scene | None = None
     background: Image.Image | None = None
     textures: dict[Material | None, NDArray[np.uint8]] | None = None  # by material, or one for all
+    reference: NDArray[np.uint8] | None = None
 
     @staticmethod
     def read(scene: Scene | PathLike, prompt: str | None, look: Looks, settings: Settings) -> Request:
@@ -61,7 +64,8 @@ class Request:
         sources = None if settings.sources is None else _read_sources(settings.sources, scene)
         textures = None if settings.texture is None else _read_textures(settings.texture, scene, bool(self.looks))
         background = read_background(settings.background)
-        return replace(self, settings=settings, sources=sources, background=background, textures=textures)
+        reference = None if settings.reference is None else _read_reference(settings.reference)
+        return Request(settings, self.shot, self.prompt, self.looks, sources, background, textures, reference)
 
     @property
     def numbers(self) -> range:
@@ -106,6 +110,12 @@ def _read_sources(path: str, scene: Scene) -> Scene:
     if sources.objects:
         _check_fit(scene, sources.objects, path)
     return sources
+
+
+def _read_reference(path: str) -> NDArray[np.uint8]:
+    image = read_image(path)
+    image.thumbnail((REFERENCE_SIDE, REFERENCE_SIDE), Image.Resampling.LANCZOS)
+    return opaque(image)
 
 
 def _read_textures(name: str, scene: Scene, has_look: bool) -> dict[Material | None, NDArray[np.uint8]]:

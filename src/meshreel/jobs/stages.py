@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meshreel import limits
+from meshreel.diffusion import load
 from meshreel.diffusion.ddim import Step, last_steps
 from meshreel.diffusion.devices import choose_batch_size, geometry_device
-from meshreel.diffusion.load import load_model, read_family
 from meshreel.diffusion.model import Model
+from meshreel.diffusion.schedules import distilled_steps, quick_steps
 from meshreel.errors import MeshreelError
 from meshreel.geometry.atlas import Atlas
 from meshreel.jobs.look import Look, Recipe
@@ -33,7 +34,7 @@ from meshreel.scene.parts import label_faces
 from meshreel.scene.scene import SceneObject
 from meshreel.scene.scenery import find_scenery
 from meshreel.scene.shot import Shot
-from meshreel.settings import DEFAULT_MODEL, Settings
+from meshreel.settings import DEFAULT_IP_ADAPTER, DEFAULT_MODEL, Settings
 
 log = logging.getLogger(__name__)
 
@@ -41,13 +42,24 @@ log = logging.getLogger(__name__)
 SURROUNDINGS_DENOISE = 0.5
 
 
-def open_model(settings: Settings, looks: Sequence[Look]) -> Model:
-    name, controlnet = settings.model or DEFAULT_MODEL, settings.controlnet
+def model_settings(settings: Settings, looks: Sequence[Look]) -> Settings:
+    """What the user leaves open comes from the first look, unless they name another model."""
     if looks and settings.model is None:
-        name, controlnet = looks[0].recipe.model, controlnet or looks[0].recipe.controlnet
-    for look in looks:
-        check_family(look, name, read_family(name))
-    return load_model(name, controlnet, settings.device)
+        recipe = looks[0].recipe
+        remembered = {"model": recipe.model, "controlnet": recipe.controlnet, **recipe.extras}
+        settings = replace(settings, **{k: v for k, v in remembered.items() if getattr(settings, k) is None})
+    if settings.reference or any(look.appearance.guide.reference for look in looks):
+        settings = replace(settings, ip_adapter=settings.ip_adapter or DEFAULT_IP_ADAPTER)
+    return settings
+
+
+def open_model(settings: Settings, looks: Sequence[Look]) -> Model:
+    settings = model_settings(settings, looks)
+    name = settings.model or DEFAULT_MODEL
+    if family := looks and load.read_family(name, settings.models_dir):
+        for look in looks:
+            check_family(look, name, family)
+    return load.open_model(settings)
 
 
 def check_family(look: Look, name: str, family: str) -> None:
@@ -67,8 +79,10 @@ def warn_of_unknown_words(model: Model, prompt: str) -> None:
 
 def schedule(model: Model, settings: Settings) -> list[Step]:
     preset = PRESETS[settings.preset]
+    if model.distilled:
+        return distilled_steps(model.scheduler, model.distilled.kind, settings.steps or model.distilled.steps)
     count = settings.steps or preset.steps
-    return model.schedule(count) if preset.published else model.quick_schedule(count, preset.guided_above)
+    return model.schedule(count) if preset.published else quick_steps(model.scheduler, count, preset.guided_above)
 
 
 def batches_for(model: Model, size: tuple[int, int], settings: Settings) -> Batches:
@@ -105,7 +119,10 @@ def stage_one(model: Model, request: Request, guide: Guide, progress: Progress) 
         if placement.further and (base is None or settings.repaint):
             appearance = painter.extend(appearance, placement.further, atlas)
         appearance = replace(appearance, surroundings=surroundings_for(model, appearance, settings.seed, settings))
-    return Look(Recipe(model.name, model.controlnet_name, model.family, settings.preset, settings.seed), appearance)
+    return Look(
+        Recipe(model.name, model.controlnet_name, model.family, settings.preset, settings.seed, model.extras),
+        appearance,
+    )
 
 
 def with_parts(guide: Guide, request: Request, objects: Sequence[SceneObject]) -> tuple[Guide, NDArray[np.uint8]]:

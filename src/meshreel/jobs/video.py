@@ -1,19 +1,36 @@
 """A stream of frames, and the files that it can become."""
 
+import itertools
 import json
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import queue
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
+from typing import Protocol
 
 from meshreel.errors import MeshreelError
 from meshreel.jobs.encoders import FORMATS, png_bytes
 from meshreel.jobs.encoders import Pixels as Pixels
-from meshreel.jobs.files import replacing, staging
+from meshreel.jobs.files import writing
+from meshreel.jobs.journal import Journal, frame_name, journal_for
 
 log = logging.getLogger(__name__)
+
+# Frames that may wait for the encoder.
+BACKLOG = 4
+
+
+class Resumable(Protocol):
+    def fingerprint(self) -> str:
+        """Of all that the frames depend on."""
+
+    def frames(self, start: int, journal: Journal) -> Iterator[Pixels]:
+        """All but the first `start`. Work that they share may be kept in the journal."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +42,7 @@ class Video:
     make_frames: Callable[[], Iterator[Pixels]]
     describe: Callable[[], Mapping[str, object]] = dict  # how it is made: every output records this
     transparent: bool = False
+    resumable: Resumable | None = None
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -32,27 +50,62 @@ class Video:
     def __iter__(self) -> Iterator[Pixels]:
         return self.make_frames()
 
-    def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write a video, or one PNG per frame into a path that ends in a slash. A failure harms no old file."""
-        target = Path(path).expanduser()
-        if is_folder(path):
-            self._save_pngs(target)
-            return target
-        if (encoder := FORMATS.get(target.suffix.lower())) is None:
+    def save(self, path: str | os.PathLike[str], *, watch: Callable[[Pixels], object] = id) -> Path:
+        """Write a video, or one PNG per frame into a path that ends in a slash. `watch` sees each new frame.
+
+        A failure harms no old file, and saving again goes on from where it stopped.
+        """
+        target, encoder = Path(path).expanduser(), None if is_folder(path) else FORMATS.get(Path(path).suffix.lower())
+        if encoder is None and not is_folder(path):
             raise MeshreelError(
                 f"Cannot write {path}: end it in {', '.join(FORMATS)}, or in / for a folder of PNG frames."
             )
-        if self.transparent and not encoder.transparent:
+        if encoder and self.transparent and not encoder.transparent:
             raise MeshreelError(f"Cannot write {path}: that format has no alpha. End it in .webm, .mov or /.")
-        with replacing(target) as partial:
-            encoder.write(partial, self, self.fps, json.dumps(self.describe()))
+        with writing(target):
+            real = target.resolve()
+            if encoder and real.is_dir():
+                raise MeshreelError(f"Cannot write {path}: it is a folder.")
+        with journal_for(
+            real.parent if encoder else real, target, self.numbers, lasting=bool(self.resumable)
+        ) as journal:
+            done = journal.begin(self.resumable.fingerprint(), self.numbers) if self.resumable else 0
+            comment, partial = json.dumps(self.describe()), journal.folder / "video"
+
+            def kept(frames: Iterable[Pixels]) -> Iterator[Pixels]:
+                for number, pixels in zip(self.numbers[done:], frames, strict=True):
+                    if self.resumable or not encoder:
+                        journal.write(frame_name(number), png_bytes(pixels, comment))
+                    yield pixels
+
+            def write(frames: Iterable[Pixels]) -> None:
+                if encoder:
+                    encoder.write(
+                        partial,
+                        itertools.chain(map(journal.frame, self.numbers[:done]), kept(frames)),
+                        self.fps,
+                        comment,
+                    )
+                else:
+                    sum(1 for _ in kept(frames))
+
+            fresh = (
+                iter(())
+                if done == len(self)
+                else self.resumable.frames(done, journal)
+                if self.resumable
+                else iter(self)
+            )
+            _overlapped(fresh, watch, write)
+            if encoder:
+                partial.replace(real)
+            else:
+                self._place_pngs(journal.folder, real)
         return target
 
-    def _save_pngs(self, folder: Path) -> None:
-        with staging(folder, folder) as aside:
-            comment = json.dumps(self.describe())
-            for number, pixels in zip(self.numbers, self, strict=True):
-                (aside / f"{number:05}.png").write_bytes(png_bytes(pixels, comment))
+    def _place_pngs(self, aside: Path, folder: Path) -> None:
+        for name in map(frame_name, self.numbers):
+            (aside / name).replace(folder / name)
         others = sum(int(path.stem) not in self.numbers for path in folder.glob("*.png") if path.stem.isdecimal())
         if others:
             log.warning("%s also holds %d other numbered frames, which were left as they are.", folder, others)
@@ -61,3 +114,32 @@ class Video:
 def is_folder(path: str | os.PathLike[str]) -> bool:
     """A Path cannot end in a slash, so one without an ending is a folder."""
     return os.fspath(path).endswith(("/", os.sep)) or not (Path(path).suffix or isinstance(path, str))
+
+
+def _overlapped(
+    frames: Iterator[Pixels], watch: Callable[[Pixels], object], write: Callable[[Iterable[Pixels]], None]
+) -> None:
+    """Writes in another thread, while this one, which hears Ctrl-C, makes the next frames."""
+    backlog: queue.Queue[Pixels | None] = queue.Queue(BACKLOG)
+
+    def waiting() -> Iterator[Pixels]:
+        while (pixels := backlog.get()) is not None:
+            yield pixels
+
+    def hand_over(pixels: Pixels | None) -> None:
+        while not writer.done():
+            with suppress(queue.Full):
+                return backlog.put(pixels, timeout=0.1)
+        return None
+
+    with ThreadPoolExecutor(1) as pool:
+        writer = pool.submit(write, waiting())
+        try:
+            for pixels in frames:
+                hand_over(pixels)
+                watch(pixels)
+                if writer.done():
+                    break
+        finally:
+            hand_over(None)
+        writer.result()

@@ -18,6 +18,18 @@ if TYPE_CHECKING:
     from meshreel.diffusion.ddim import Estimate, Step
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Reference:
+    """Concept art, and what IP-Adapter reads in it."""
+
+    pixels: NDArray[np.uint8]  # [H, W, 3]
+    embedding: NDArray[np.float32]  # [2, ...]: for no picture, and for this one
+    strength: float
+
+    def __repr__(self) -> str:
+        return f"Reference({hashlib.sha256(self.embedding.tobytes()).hexdigest()}, {self.strength})"
+
+
 @dataclass(frozen=True)
 class Guide:
     """What steers the model."""
@@ -27,6 +39,7 @@ class Guide:
     guidance: float
     depth_strength: float
     parts: tuple[str, ...] = ()  # the words of faces that have their own
+    reference: Reference | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,7 +48,7 @@ class Blend:
         self._renders = [render_map(view, self._uvs, atlas.size) for view in views]
         # For each view: where the base is settled [1, H, W], and how many of its pixels one of the base's spans there.
         settled = (sound & (old > 0 if earlier else base is not None)).float()[:, None]
-        self.settled = [part[:1] for part in self.render(self._spread(settled.expand(-1, 3)))]
+        self.settled = self.render(self._spread(settled))
         ratios = [
             (own / old[bake.texels])[old[bake.texels] > 0] for bake, own in zip(self._bakes, resolutions, strict=True)
         ]
@@ -71,7 +71,7 @@ class Blend:
         mipmaps = build_mipmaps(texture)
         return torch.stack([render(mipmaps, mipmaps.new_zeros(())) for render in self._renders])
 
-    def _spread(self, colours: Tensor) -> Tensor:  # [T, 3] -> [3, H, W]
+    def _spread(self, colours: Tensor) -> Tensor:  # [T, C] -> [C, H, W]
         return colours.index_select(0, self._fill.flatten()).T.unflatten(1, self._fill.shape)
 
     def _look(self, view: View, texels: SurfacePoints) -> tuple[BakeMap, Tensor]:

@@ -166,7 +166,7 @@ def _pixel_points(view: View) -> tuple[Tensor, SurfacePoints, Tensor]:
     """The pixels [P] that show any surface, a point of it for each, and their centres [P, 2] in 0..1."""
     pixels, samples = view.first_samples
     centres = torch.stack([pixels % view.size[0], pixels // view.size[0]], dim=1) + 0.5
-    return pixels, view.fragments.points[samples], centres / centres.new_tensor(view.size)
+    return pixels, view.fragments.points_at(samples), centres / centres.new_tensor(view.size)
 
 
 def _ring(view: View, radius: int, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:

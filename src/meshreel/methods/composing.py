@@ -26,7 +26,7 @@ class Residual:
 
 @dataclass(frozen=True, eq=False)
 class Composer:
-    """Frames are [4, H, W] in 0..1, with straight alpha."""
+    """Frames are [3, H, W] in 0..1. Before a transparent background they also have straight alpha."""
 
     plan: Plan
     wardrobe: Wardrobe | None
@@ -48,13 +48,13 @@ class Composer:
             inner, halo = self._enlarged(torch.cat([residual.surface, residual.halo])).split(3)
             # Before a background that the model never saw, the halo would show as one.
             behind = (1 if self.background is None else alpha) - view.subject_alpha
-            surface = (surface + alpha * inner).clamp(min=0).minimum(alpha) + behind * halo
+            surface = surface.addcmul(alpha, inner).clamp_(min=0).clamp_(max=alpha).addcmul_(behind, halo)
         return self._over_background(view, surface)
 
     def drawn(self, number: int, view: View, image: Tensor) -> Tensor:  # [3, h, w]
         """A picture that the model drew whole."""
         if self.background is None:
-            return F.pad(self._enlarged(image.to(self.plan.device)), (0, 0, 0, 0, 0, 1), value=1.0)
+            return self._enlarged(image.to(self.plan.device))
         full = self.plan.full_view(view, number)
         # Pixels on the edge hold some of the model's own background, so they take their neighbours' colour.
         inner = self._enlarged(fill_holes(image.to(self.plan.device), view.alpha**8))
@@ -65,12 +65,17 @@ class Composer:
         image = image[:, :height, :width]
         if size[0] < width:
             return resize(image, size)
-        return image if size == (width, height) else F.interpolate(image[None], size[::-1], mode="bicubic")[0]
+        if size == (width, height):
+            return image
+        # Cubic up to twice the size keeps the detail, and from there linear is as good and much quicker.
+        image = F.interpolate(image[None], (min(size[1], 2 * height), min(size[0], 2 * width)), mode="bicubic")
+        return F.interpolate(image, size[::-1], mode="bilinear")[0]
 
     def _over_background(self, view: View, surface: Tensor) -> Tensor:
         alpha = view.alpha
         if self.background is None:
             assert self.generated
-            return F.pad(surface + (1 - alpha) * self.generated(view), (0, 0, 0, 0, 0, 1), value=1.0)
-        behind = (1 - alpha) * self.background[3:]
-        return torch.cat([(surface + behind * self.background[:3]) / (alpha + behind).clamp(min=1e-6), alpha + behind])
+            return surface.addcmul(1 - alpha, self.generated(view))
+        if self.background[3].any():
+            return surface.addcmul(1 - alpha, self.background[:3])
+        return torch.cat([surface / alpha.clamp(min=1e-6), alpha])

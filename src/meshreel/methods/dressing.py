@@ -1,5 +1,6 @@
 """Looks, put on the objects of one scene."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -36,6 +37,7 @@ class Wardrobe:
     def __init__(self, objects: Sequence[SceneObject], appearances: Sequence[Appearance], device: torch.device) -> None:
         faces = assign_faces(objects, [appearance.objects for appearance in appearances])
         self.dressings = [Dressing(a, own, device) for a, own in zip(appearances, faces, strict=True)]
+        self._source_area = max(math.prod(appearance.source_size) for appearance in appearances)
         # Side by side, so that each look has noise of its own.
         shifts = (torch.tensor([index % 4, index // 4], device=device) for index in range(len(faces)))
         parts = [
@@ -54,7 +56,7 @@ class Wardrobe:
                 colours.index_copy_(0, rows, taps(dressing.mipmaps))
             return colours
 
-        return view.shade(shade)
+        return view.shade(shade, smooth=view.size[0] * view.size[1] > 2 * self._source_area)
 
     def script(self, guide: Guide, own_prompts: Sequence[str]) -> tuple[Guide, Tensor]:
         """`guide` with every look's words as its parts, and each face's [F] among them."""

@@ -44,6 +44,4 @@ class FeatureTexture:
             # The surroundings are held, so that what the model draws past the silhouette blends into them.
             return from_clean(latents, torch.where(free, own.clean, static), step.alpha)
 
-        noise = torch.stack([self.plan.noise(view) for view in views])
-        start = Estimate(static, noise).at(self.steps[0].alpha)  # eq. 5.3
-        return model.decode(sample(start, self.steps, estimate))
+        return model.decode(sample(self.plan.noises(views), self.steps, estimate, static))  # from eq. 5.3

@@ -33,15 +33,14 @@ def generative_rendering(
     batches: Batches,
     progress: Progress,
 ) -> Iterator[Tensor]:
-    plan, noise, tokens, conditionings, backgrounds = composer.plan, [], [], [], []
+    plan, tokens, conditionings, backgrounds = composer.plan, [], [], []
     for view in map(plan.view, numbers):
-        noise.append(plan.noise(view))
         tokens.append(surface_tokens(view, plan.levels))
         backgrounds.append(background_cells(view, model.vae_factor).to(model.device))
         conditionings.append(prompter([view]))
 
     def estimate(latents: Tensor, step: Step) -> Estimate:
-        progress("Steps", step.index, len(steps))
+        progress("Steps", step.number, len(steps))
         keys = choose_keyframes(len(numbers), plan.seed, step)
         views, recorder = [plan.view(numbers[key]) for key in keys], Recorder(len(keys))
         model.predict(latents[keys], step, Conditioning.joined([conditionings[key] for key in keys]), recorder)
@@ -55,14 +54,14 @@ def generative_rendering(
         clean = joined(list(batches.map(predict, len(numbers)))).clean
         return from_clean(latents, normalise(clean, torch.stack(backgrounds)), step.alpha)
 
-    latents = sample(torch.stack(noise), steps, estimate)
+    latents = sample(lambda draw: torch.stack([plan.noise(plan.view(n), draw) for n in numbers]), steps, estimate)
     progress("Steps", len(steps), len(steps))
     for number, latent in zip(numbers, latents, strict=True):
         yield composer.drawn(number, plan.view(number), model.decode(latent[None])[0])
 
 
 def choose_keyframes(frames: int, seed: int, step: Step) -> list[int]:
-    return random.Random(f"{seed} keyframes {step.index}").sample(range(frames), min(KEYFRAMES, frames))
+    return random.Random(f"{seed} keyframes {step.number}").sample(range(frames), min(KEYFRAMES, frames))
 
 
 def feature_texture(frame: Tokens, keyframes: Sequence[View], device: torch.device) -> dict[int, Correspondence]:

@@ -101,7 +101,7 @@ def _probe(view: View) -> _Probe:
     shares = torch.where(subject, 3 / subject.sum(), 1 / (~subject).sum()).double()
     shares /= shares.sum()
     rows = torch.searchsorted(shares.cumsum(0), (torch.arange(PROBE_POINTS) + 0.5) / PROBE_POINTS)
-    points = view.fragments.points[rows]
+    points = view.fragments.points_at(rows)
     state, sighting = _state(view, points), sight(view, points)
     areas = (2 * state[:, 6] * ZOOM).exp() / sighting.facing.clamp(min=0.2) / (PROBE_POINTS * shares[rows].float())
     return _Probe(points, state, areas)

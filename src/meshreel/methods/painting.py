@@ -1,7 +1,8 @@
 """Stage 1 of the quick presets: views are denoised together, and made to agree through the texture at a few steps."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -9,13 +10,12 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from meshreel.diffusion.attention import Features, Injector, Recorder
+from meshreel.diffusion.attention import Injector, Recorder
 from meshreel.diffusion.ddim import Estimate, Step, from_clean, joined, sample
 from meshreel.diffusion.devices import geometry_device
-from meshreel.diffusion.model import Model
+from meshreel.diffusion.model import Conditioning, Model
 from meshreel.geometry.atlas import Atlas
 from meshreel.geometry.images import fill_holes, from_bytes, resize, surroundings, to_bytes
-from meshreel.geometry.noise import screen_noise
 from meshreel.geometry.view import View, see
 from meshreel.methods.appearance import Appearance, Guide, Trajectory
 from meshreel.methods.batches import Batches
@@ -24,6 +24,7 @@ from meshreel.methods.canvas import HALO
 from meshreel.methods.plan import halo_radius
 from meshreel.methods.prompting import Prompter
 from meshreel.methods.sources import SourceViews
+from meshreel.methods.texturing import source_noise
 from meshreel.progress import Progress
 from meshreel.scene.scene import Viewpoint
 
@@ -33,6 +34,8 @@ AGREEMENTS = ((0.3, 2.0), (0.55, 4.0), (0.75, 6.0))
 FINAL_CONTRAST = 6.0
 # The share of the schedule in which a further view adds its detail to what is already painted.
 REFINE = 0.5
+# Where this share of the views is held, the network has nothing to add yet.
+NEARLY_ALL = 0.97
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +59,8 @@ class Painter:
         """From noise, or over a `base` texture in the last share `repaint` of the steps."""
         views = self._see(sources)
         blend = Blend(views, atlas, base)
-        pictures, trajectory = self._denoise(views, sides, blend, guide, face_parts, base is not None, repaint, None, 0)
+        group = _Group(self.model, views, blend, self._prompter(guide, face_parts, sides)(views, sides), None)
+        pictures, trajectory = self._denoise(group, 1 if base is None else repaint)
         texture = blend.texture(pictures, FINAL_CONTRAST) if base is None or repaint else blend.base()
         backdrop = _backdrop(pictures[0], views[0])
         return Appearance(
@@ -65,27 +69,17 @@ class Painter:
 
     def extend(self, old: Appearance, sources: Sequence[Viewpoint], atlas: Atlas) -> Appearance:
         """Further views paint what no view saw, and add detail where they see more closely. `atlas` may be larger."""
-        views, leader = self._see(sources), SourceViews(self.model, old, old.guide)
-        blend = Blend(views, atlas, from_bytes(old.texture, views[0].corners.device), leader.views)
-        sides = ("",) * len(views)
-        pictures, trajectory = self._denoise(
-            views,
-            sides,
-            blend,
-            old.guide,
-            old.face_parts,
-            True,
-            REFINE,
-            (old, lambda step: leader.features(0, step)),
-            len(old.sources),
-        )
+        views, earlier = self._see(sources), SourceViews(self.model, old, old.guide)
+        blend = Blend(views, atlas, from_bytes(old.texture, views[0].corners.device), earlier.views)
+        group = _Group(self.model, views, blend, self._prompter(old.guide, old.face_parts)(views), earlier)
+        pictures, trajectory = self._denoise(group, REFINE)
         return replace(
             old,
             atlas=atlas,
             texture=to_bytes(blend.texture(pictures, FINAL_CONTRAST)),
             sources=(*old.sources, *sources),
             trajectory=old.trajectory.joined(trajectory),
-            sides=old.sides + sides,
+            sides=old.sides + ("",) * len(views),
         )
 
     def retexture(self, old: Appearance, texture: NDArray[np.uint8]) -> Appearance:
@@ -108,72 +102,94 @@ class Painter:
         side = self.model.native_size
         return [see(source, (side, side), geometry_device(self.model.device)) for source in sources]
 
-    def _denoise(
-        self,
-        views: Sequence[View],
-        sides: Sequence[str],
-        blend: Blend,
-        guide: Guide,
-        face_parts: NDArray[np.uint8],
-        has_base: bool,
-        repaint: float,
-        extending: tuple[Appearance, Callable[[Step], Features]] | None,
-        first_number: int,
-    ) -> tuple[Tensor, Trajectory]:
-        model, steps, device = self.model, self.steps, views[0].corners.device
-        conditioning = Prompter(model, guide, torch.tensor(face_parts, device=device).long(), sides)(views, sides)
-        size, alphas = model.level_sizes(views[0].size)[0], torch.stack([view.alpha for view in views])
-        keys = (f"{self.seed} source {first_number + index}" for index in range(len(views)))
-        noise = torch.stack([screen_noise(key, size, model.latent_channels, model.device) for key in keys])
-        halos = torch.stack([_halo(view) for view in views])
-        backdrop = from_bytes(extending[0].backdrop, device) if extending else None
+    def _prompter(self, guide: Guide, face_parts: NDArray[np.uint8], sides: Sequence[str] = ()) -> Prompter:
+        parts = torch.tensor(face_parts, device=geometry_device(self.model.device)).long()
+        return Prompter(self.model, guide, parts, sides)
+
+    def _denoise(self, group: "_Group", repaint: float) -> tuple[Tensor, Trajectory]:
+        """What the base has settled is held until only the share `repaint` of the steps is left."""
+        steps, history, task = self.steps, list[Estimate](), "More views" if group.earlier else "Look"
         agreements = {round(share * len(steps) - 0.5): contrast for share, contrast in AGREEMENTS}
-        history: list[Estimate] = []
-        if has_base:
-            renders, settled = blend.render(blend.base()), torch.stack(blend.settled)
-            known = model.encode((renders + (1 - alphas) * (0.5 if backdrop is None else backdrop)).to(model.device))
-            held = F.avg_pool2d(settled + (1 - alphas) * bool(extending), model.vae_factor).to(model.device) > 0.75
-
-        def keep_base(pictures: Tensor) -> Tensor:
-            """Take out every change that the earlier views could have seen, so that only detail is new."""
-            if not extending:
-                return pictures
-            changes = (alphas * pictures - renders) * settled
-            blurred = torch.stack(
-                [_blur(c, s, 2 * m) for c, s, m in zip(changes, settled, blend.magnifications, strict=True)]
-            )
-            return pictures - settled * blurred
-
-        def predict(latents: Tensor, step: Step) -> Estimate:
-            """All views also attend to the first, which gives them one style."""
-            recorder = Recorder()
-            parts = [] if extending else [model.predict(latents[:1], step, conditioning[:1], recorder)]
-            leader = {0: extending[1](step) if extending else recorder.features[0]}
-
-            def follow(rows: slice) -> Estimate:
-                return model.predict(
-                    latents[rows], step, conditioning[rows], Injector(leader, [(0,)] * len(latents[rows]))
-                )
-
-            return joined([*parts, *self.batches.map(follow, len(views), len(parts))])
 
         def estimate(latents: Tensor, step: Step) -> Estimate:
-            self.progress("More views" if extending else "Look", step.index, len(steps))
-            if has_base and step.index < round((1 - repaint) * len(steps)):
-                clean = known if held.float().mean() > 0.97 else torch.where(held, known, predict(latents, step).clean)
+            self.progress(task, step.number, len(steps))
+            if step.number < round((1 - repaint) * len(steps)):
+                clean, held = group.held
+                if held.float().mean() < NEARLY_ALL:
+                    clean = torch.where(held, clean, group.predict(latents, step, self.batches))
             else:
-                clean = predict(latents, step).clean
-                if step.index in agreements and step.index < len(steps) - 1 and len(views) > 1:
-                    pictures = keep_base(model.decode(clean, rough=True).to(device))
-                    behind = (_backdrop(pictures[0], views[0]) if backdrop is None else backdrop).lerp(pictures, halos)
-                    agreed = blend.render(blend.texture(pictures, agreements[step.index])) + (1 - alphas) * behind
-                    clean = model.encode(agreed.to(model.device), rough=True)
+                clean = group.predict(latents, step, self.batches)
+                if step.number in agreements and step is not steps[-1] and len(group.views) > 1:
+                    clean = group.agree(clean, agreements[step.number])
             history.append(from_clean(latents, clean, step.alpha))
             return history[-1]
 
-        pictures = keep_base(model.decode(sample(noise, steps, estimate)).to(device))
-        self.progress("More views" if extending else "Look", len(steps), len(steps))
+        first = len(group.earlier.views) if group.earlier else 0
+        noise = source_noise(self.model, self.seed, range(first, first + len(group.views)))
+        pictures = group.decode(sample(noise, steps, estimate))
+        self.progress(task, len(steps), len(steps))
         return pictures, Trajectory.of(steps, history)
+
+
+@dataclass(frozen=True, eq=False)
+class _Group:
+    """Views that are painted together, perhaps after `earlier` ones."""
+
+    model: Model
+    views: Sequence[View]
+    blend: Blend
+    conditioning: Conditioning
+    earlier: SourceViews | None
+
+    @cached_property
+    def held(self) -> tuple[Tensor, Tensor]:
+        """The base as latents, and where [V, 1, h, w] they are to be kept."""
+        behind = (1 - self._alphas) * (0.5 if self._backdrop is None else self._backdrop)
+        kept = self.blend.settled + (1 - self._alphas) * (self._backdrop is not None)
+        latents = self.model.encode((self._base + behind).to(self.model.device))
+        return latents, F.avg_pool2d(kept, self.model.vae_factor).to(self.model.device) > 0.75
+
+    def predict(self, latents: Tensor, step: Step, batches: Batches) -> Tensor:
+        """The clean latents. All views also attend to the look's first, which gives them one style."""
+        model, recorder = self.model, Recorder()
+        parts = [] if self.earlier else [model.predict(latents[:1], step, self.conditioning[:1], recorder)]
+        leader = {0: self.earlier.features(0, step) if self.earlier else recorder.features[0]}
+
+        def follow(rows: slice) -> Estimate:
+            injector = Injector(leader, [(0,)] * len(latents[rows]))
+            return model.predict(latents[rows], step, self.conditioning[rows], injector)
+
+        return joined([*parts, *batches.map(follow, len(latents), len(parts))]).clean
+
+    def agree(self, clean: Tensor, contrast: float) -> Tensor:
+        """One texture before one background. Each view keeps what it drew just past its silhouette."""
+        pictures = self.decode(clean, rough=True)
+        backdrop = _backdrop(pictures[0], self.views[0]) if self._backdrop is None else self._backdrop
+        behind = backdrop.lerp(pictures, torch.stack([_halo(view) for view in self.views]))
+        agreed = self.blend.render(self.blend.texture(pictures, contrast)) + (1 - self._alphas) * behind
+        return self.model.encode(agreed.to(self.model.device), rough=True)
+
+    def decode(self, latents: Tensor, *, rough: bool = False) -> Tensor:
+        """Without any change that the earlier views could have seen, so that only detail is new."""
+        pictures, settled = self.model.decode(latents, rough=rough).to(self._alphas.device), self.blend.settled
+        if not self.earlier:
+            return pictures
+        changes = zip((self._alphas * pictures - self._base) * settled, settled, self.blend.magnifications, strict=True)
+        return pictures - settled * torch.stack([_blur(change, known, 2 * times) for change, known, times in changes])
+
+    @cached_property
+    def _alphas(self) -> Tensor:
+        return torch.stack([view.alpha for view in self.views])
+
+    @cached_property
+    def _base(self) -> Tensor:
+        return self.blend.render(self.blend.base())
+
+    @cached_property
+    def _backdrop(self) -> Tensor | None:
+        return self.earlier and resize(
+            from_bytes(self.earlier.appearance.backdrop, self._alphas.device), self.views[0].size
+        )
 
 
 def _halo(view: View) -> Tensor:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-import torch
 from torch import Tensor
 
 from meshreel.diffusion.ddim import Step, sample
@@ -27,5 +26,5 @@ def draw_each(composer: Composer, draw: Draw, numbers: Sequence[int], batches: B
 
 
 def per_frame(model: Model, plan: Plan, prompter: Prompter, steps: Sequence[Step], views: Sequence[View]) -> Tensor:
-    conditioning, noise = prompter(views), torch.stack([plan.noise(view) for view in views])
+    conditioning, noise = prompter(views), plan.noises(views)
     return model.decode(sample(noise, steps, lambda latents, step: model.predict(latents, step, conditioning)))

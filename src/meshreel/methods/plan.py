@@ -1,9 +1,11 @@
 """What geometry says about a frame, whichever method draws it. It needs no network, and no other frame."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+import torch
 from torch import Tensor
 
 from meshreel.diffusion.devices import geometry_device
@@ -46,6 +48,9 @@ class Plan:
     def full_view(self, view: View | None, number: int) -> View:
         """A frame at its own size, which its `view` on the canvas may have already."""
         return view if view and view.size == self.size else see(self.shot.viewpoint(number), self.size, self.device)
+
+    def noises(self, views: Sequence[View]) -> Callable[[str], Tensor]:
+        return lambda draw: torch.stack([self.noise(view, draw) for view in views])
 
     def noise(self, view: View, draw: str = "") -> Tensor:  # [C, h, w], on the model's device
         key, channels = f"{self.seed}{draw}", self._model.latent_channels

@@ -1,6 +1,7 @@
 """From a guide and some views to what the model denoises them under."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
@@ -25,6 +26,11 @@ class Prompter:
             negative = _joined(guide.negative, "face" * (side == BACK))
             texts += [negative] * (guide.guidance > 1) + [_joined(prompt, side) for prompt in self.prompts]
         self._text, self._rows = model.embed(texts), torch.arange(len(texts)).view(len(self._sides), -1).T
+        self._strength = 0.0
+        if guide.reference and model.ip_adapter:
+            halves = ([0] * (guide.guidance > 1) + [1] * len(self.prompts)) * len(self._sides)
+            images = torch.tensor(guide.reference.embedding[halves]).to(model.device, model.dtype)
+            self._text, self._strength = replace(self._text, image=images), guide.reference.strength
 
     def __call__(self, views: Sequence[View], sides: Sequence[str] = ()) -> Conditioning:
         regions = torch.stack([self._regions(view) for view in views], dim=1) if self._guide.parts else None
@@ -34,7 +40,8 @@ class Prompter:
         guide, device = self._guide, self._model.device
         text = self._text[self._rows[:, [self._sides.index(side) for side in sides or [""] * len(depths)]]]
         regions = None if regions is None else regions.to(device)
-        return self._model.condition(text, depths.to(device), guide.guidance, guide.depth_strength, regions)
+        conditioning = self._model.condition(text, depths.to(device), guide.guidance, guide.depth_strength, regions)
+        return replace(conditioning, reference_strength=self._strength)
 
     def _regions(self, view: View) -> Tensor:  # [prompts, 1, h, w]
         """An object's words reach a little past its silhouette, where its fur is. The rest is the main prompt's."""

@@ -27,7 +27,7 @@ class SourceViews:
 
     def __init__(self, model: Model, appearance: Appearance, guide: Guide) -> None:
         """`guide` is that of the pictures that will take the features, which must have as many guidance halves."""
-        self._model, self._appearance, device = model, appearance, geometry_device(model.device)
+        self._model, self.appearance, device = model, appearance, geometry_device(model.device)
         self.views = [see(source, appearance.source_size, device) for source in appearance.sources]
         self.levels = model.level_sizes(appearance.source_size)
         uvs, grid = torch.tensor(appearance.atlas.uvs, device=device), self.levels[0]
@@ -41,7 +41,7 @@ class SourceViews:
 
     def features(self, view: int, step: Step) -> Features:
         guided = self._guided and step.guided
-        key = (self._appearance.digest, view, step.timestep, guided)
+        key = (self.appearance.digest, view, step.timestep, guided)
         features = self._model.features.get(key, lambda: self._extract(view, step))
         if self._halves == list(range(len(self._prompter.prompts))):
             return features
@@ -49,10 +49,10 @@ class SourceViews:
         return {number: LayerFeatures(*(part[halves] for part in layer)) for number, layer in features.items()}
 
     def _condition(self, view: int) -> Conditioning:
-        return self._prompter([self.views[view]], [self._appearance.sides[view]])
+        return self._prompter([self.views[view]], [self.appearance.sides[view]])
 
     def _extract(self, view: int, step: Step) -> Features:
-        recorder, leg = Recorder(), torch.from_numpy(self._appearance.trajectory.leg(view, step.alpha))
+        recorder, leg = Recorder(), torch.from_numpy(self.appearance.trajectory.leg(view, step.alpha))
         self._model.predict(
             Estimate(*leg.to(self._model.device)).at(step.alpha), step, self._conditioning(view), recorder
         )

@@ -33,9 +33,13 @@ def paint_surroundings(
         model.encode(resize(backdrop.flip(2), (side, side))[None]),
     )
     plain = F.interpolate(torch.cat(pair, dim=3), (cells, TILES * cells), mode="bilinear")
-    noise = screen_noise(f"{seed} surroundings", (TILES * cells, cells), model.latent_channels, model.device)
     depth = torch.zeros(1, 1, side, TILES * side + 2 * margin * factor)
-    conditioning = Prompter(model, replace(guide, parts=())).for_depths(depth)
+    conditioning = Prompter(model, replace(guide, parts=(), reference=None)).for_depths(depth)
+
+    def noise(draw: str) -> Tensor:
+        return screen_noise(f"{seed} surroundings{draw}", (TILES * cells, cells), model.latent_channels, model.device)[
+            None
+        ]
 
     def wrapped(latents: Tensor) -> Tensor:
         """Each end sees the other, so that they meet."""
@@ -43,11 +47,11 @@ def paint_surroundings(
 
     def estimate(latents: Tensor, step: Step) -> Estimate:
         # The ends lie elsewhere at each step.
-        shift = round(0.382 * TILES * cells * step.index)
+        shift = round(0.382 * TILES * cells * step.number)
         clean = model.predict(wrapped(latents.roll(shift, 3)), step, conditioning).clean
         return from_clean(latents, clean[..., margin:-margin].roll(-shift, 3), step.alpha)
 
-    latents = wrapped(sample(Estimate(plain, noise[None]).at(steps[0].alpha), steps, estimate))
+    latents = wrapped(sample(noise, steps, estimate, plain))
     # The VAE takes one tile at a time, for its memory's sake, and neighbours fade into each other.
     tiles = model.decode(torch.cat(latents.unfold(3, cells + 2 * margin, cells).unbind(3)))
     overlap = 2 * margin * factor

@@ -1,7 +1,7 @@
 """Stage 1: TexGen with quality-based writes (section 5.2 of the thesis)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -48,6 +48,13 @@ def enlarged_atlas(atlas: Atlas, sources: Sequence[Viewpoint], side: int) -> Atl
     return Atlas(atlas.uvs, (atlas.size[0] * factor, atlas.size[1] * factor))
 
 
+def source_noise(model: Model, seed: int, views: range) -> Callable[[str], Tensor]:
+    size, channels = model.level_sizes((model.native_size, model.native_size))[0], model.latent_channels
+    return lambda draw: torch.stack(
+        [screen_noise(f"{seed} source {v}{draw}", size, channels, model.device) for v in views]
+    )
+
+
 def make_appearance(
     model: Model,
     sources: Sequence[Viewpoint],
@@ -65,8 +72,7 @@ def make_appearance(
     canvas = Canvas(sources, views, atlas, latent_size)
 
     conditioning = Prompter(model, guide, torch.tensor(face_parts, device=views[0].corners.device).long())(views)
-    keys = [f"{seed} source {index}" for index in range(len(views))]
-    start = torch.stack([screen_noise(key, latent_size, model.latent_channels, model.device) for key in keys])
+    noise = source_noise(model, seed, range(len(views)))
     history: list[Estimate] = []
 
     def encode(indices: Sequence[int]) -> Tensor:
@@ -78,10 +84,10 @@ def make_appearance(
         first = model.predict(latents[:1], step, conditioning[:1], recorder)
         canvas.write(0, model.decode(first.clean)[0])
         for index in range(1, len(views)):
-            progress("Look", step.index * len(views) + index, len(steps) * len(views))
+            progress("Look", step.number * len(views) + index, len(steps) * len(views))
             one = slice(index, index + 1)
             # The view keeps its own noise, as DDIM does. New noise at each step would average its detail away.
-            known = Estimate(encode([index]), (history[-1].noise if history else start)[one]).at(step.alpha)
+            known = Estimate(encode([index]), (history[-1].noise if history else noise(""))[one]).at(step.alpha)
             latents[one] = torch.where(canvas.maps[index].fresh.to(model.device), latents[one], known)
             estimate = model.predict(latents[one], step, conditioning[one], Injector({0: recorder.features[0]}, [(0,)]))
             canvas.write(index, model.decode(estimate.clean)[0])
@@ -90,7 +96,7 @@ def make_appearance(
     def estimate(latents: Tensor, step: Step) -> Estimate:
         latents, first = sweep(latents, step)
         # The model's own estimate gives way to the texture's. Whichever has no share is not computed.
-        share = step.index / (len(steps) - 1) if len(steps) > 1 else 1.0
+        share = step.number / (len(steps) - 1) if len(steps) > 1 else 1.0
         shares = []
         if share < 1:
             rest = batches.map(lambda rows: model.predict(latents[rows], step, conditioning[rows]), len(views), 1)
@@ -98,10 +104,10 @@ def make_appearance(
         if share > 0:
             shares.append(from_clean(latents, encode(range(len(views))), step.alpha))
         history.append(shares[0].lerp(shares[-1], share))
-        progress("Look", (step.index + 1) * len(views), len(steps) * len(views))
+        progress("Look", (step.number + 1) * len(views), len(steps) * len(views))
         return history[-1]
 
     progress("Look", 0, len(steps) * len(views))
-    sample(start, steps, estimate)
+    sample(noise, steps, estimate)
     texture, backdrop, sides = to_bytes(canvas.texture), to_bytes(canvas.backdrop), ("",) * len(sources)
     return Appearance(guide, atlas, texture, backdrop, tuple(sources), Trajectory.of(steps, history), sides, face_parts)

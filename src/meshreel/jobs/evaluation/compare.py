@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,13 +15,13 @@ from meshreel.jobs.job import Job
 from meshreel.jobs.request import Looks, PathLike
 from meshreel.progress import Progress, silent
 from meshreel.scene.scene import Scene
-from meshreel.settings import DEFAULT_EMBEDDER, FRAMES, LOOK, METHODS, Settings
+from meshreel.settings import DEFAULT_EMBEDDER, FRAMES, LOOK, METHODS, MODEL, options_in
 
 if TYPE_CHECKING:
     from meshreel.diffusion.model import Model
 
 # The takes play in step at one size, so what they differ in must leave the shot alone.
-VARIABLE = [option.name for option in fields(Settings) if option.metadata["group"] in (LOOK, FRAMES)]
+VARIABLE = options_in(MODEL, LOOK, FRAMES)
 
 
 def compare(

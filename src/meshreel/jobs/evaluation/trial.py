@@ -30,7 +30,7 @@ class Take:
 
 
 class Trial:
-    def __init__(self, job: Job, judge: Judge) -> None:
+    def __init__(self, job: Job, judge: Judge | None) -> None:
         self.job, self._judge = job, judge
         self._look_seconds: dict[object, float] = {}
 
@@ -53,4 +53,5 @@ class Trial:
         frames = list(job.frames())
         seconds = time.perf_counter() - started
         metrics = measure(frames, job.shot, self.atlas, static, job.request.numbers)
-        return Take(job, frames, metrics, self._judge(frames, job.guide.prompt), look_seconds, seconds)
+        likeness = self._judge(frames, job.guide.prompt) if self._judge else Likeness()
+        return Take(job, frames, metrics, likeness, look_seconds, seconds)

@@ -44,6 +44,10 @@ class Document:
                     f"It needs the extension {extension!r}, which meshreel cannot read. Export it without that."
                 )
 
+    def __getstate__(self) -> dict[str, Any]:
+        """For the workers of a farm. Views of memory cannot be pickled, and the arrays have been read by now."""
+        return vars(self) | {"_binary": bytes(self._binary), "_buffers": {}, "_unpacked": {}, "_accessors": {}}
+
     def item(self, kind: str, index: object) -> Json:
         items = self.json.get(kind, [])
         if type(index) is not int or not 0 <= index < len(items):

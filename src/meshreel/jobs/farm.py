@@ -1,0 +1,185 @@
+"""One render on many GPUs or machines, through Ray. The look is made once, and ranges of frames go to workers."""
+
+import io
+import logging
+import os
+import secrets
+from collections import deque
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image
+
+from meshreel.errors import MeshreelError, require
+from meshreel.jobs.encoders import png_bytes
+from meshreel.jobs.job import Job
+from meshreel.jobs.journal import Journal
+from meshreel.jobs.look import Look
+from meshreel.jobs.video import Pixels
+from meshreel.progress import counted
+
+if TYPE_CHECKING:
+    from meshreel.jobs.rendering import Renderer
+
+log = logging.getLogger(__name__)
+
+# A range's first and last keyframes are also its neighbours', so longer ones waste less, and shorter ones lose less.
+SHORTEST_RANGE, LONGEST_RANGE = 8, 96
+# A range that has cost this many workers their lives is the cause.
+MOST_LOSSES = 3
+
+
+class Worker:
+    def __init__(self, job: Job, threads: int | None) -> None:
+        import torch
+
+        torch.set_num_threads(threads or os.cpu_count() or 1)
+        self._job = job
+        self._renderer: Renderer | None = None
+
+    def facts(self) -> tuple[dict[str, object], str]:
+        return self._job.describe(), self._job.model_stamp()
+
+    def look(self) -> Look:
+        return self._job.look
+
+    def frames(self, looks: Sequence[Look], numbers: range) -> list[bytes]:
+        self._renderer = self._renderer or self._job.renderer(looks)
+        return [png_bytes(pixels, "") for pixels in self._renderer.frames(numbers)]
+
+
+class Farm:
+    """Stands in for a job. This process loads no model, so it may be a laptop."""
+
+    def __init__(self, job: Job) -> None:
+        require("ray", "Rendering on several workers", "ray")
+        if job.settings.method == "generative-rendering":
+            raise MeshreelError(
+                "The frames of generative-rendering depend on each other. Leave out --workers and --ray."
+            )
+        self._job, self._workers, self._owns_cluster = job, list[Any](), False
+
+    def describe(self) -> dict[str, object]:
+        return self._facts[0]
+
+    def fingerprint(self) -> str:
+        return self._job.fingerprint(self._facts[1])
+
+    def frames(self, start: int = 0, journal: Journal | None = None) -> Iterator[Pixels]:
+        numbers = self._job.request.numbers
+        try:
+            looks = self._job.kept_looks(journal, lambda: self._ask("look"))
+            yield from counted(self._gather(looks, numbers[start:]), "Frames", len(numbers), self._job.progress, start)
+        finally:
+            self._stop()
+
+    @cached_property
+    def _facts(self) -> tuple[dict[str, object], str]:
+        try:
+            return self._ask("facts")
+        except BaseException:
+            self._stop()
+            raise
+
+    def _ask(self, method: str) -> Any:
+        for attempt in range(1, MOST_LOSSES + 1):
+            worker = self._start()[0]
+            if (answer := self._answer(getattr(worker, method).remote(), worker, attempt)) is not None:
+                return answer
+        raise AssertionError
+
+    def _gather(self, looks: Sequence[Look], numbers: range) -> Iterator[Pixels]:
+        workers, ray = self._start(), self._ray
+        length = min(max(len(numbers) // (2 * len(workers)), SHORTEST_RANGE), LONGEST_RANGE)
+        ranges, shared = [numbers[i : i + length] for i in range(0, len(numbers), length)], ray.put(looks)
+        waiting, idle, finished, losses = (
+            deque(range(len(ranges))),
+            list[Any](),
+            dict[int, list[bytes]](),
+            [0] * len(ranges),
+        )
+        # A worker gets a range only once it has started, which on a full cluster may be never.
+        busy: dict[Any, tuple[Any, int | None]] = {worker.__ray_ready__.remote(): (worker, None) for worker in workers}
+        for due in range(len(ranges)):
+            while due not in finished:
+                while idle and waiting and waiting[0] < due + 2 * len(workers):
+                    worker, index = idle.pop(), waiting.popleft()
+                    busy[worker.frames.remote(shared, ranges[index])] = worker, index
+                (task,), _ = ray.wait(list(busy))
+                worker, taken = busy.pop(task)
+                if taken is not None:
+                    losses[taken] += 1
+                answer = self._answer(task, worker, 0 if taken is None else losses[taken])
+                if answer is None:
+                    busy[workers[-1].__ray_ready__.remote()] = workers[-1], None
+                    waiting = deque(sorted([*waiting, *([] if taken is None else [taken])]))
+                    continue
+                idle.append(worker)
+                if taken is not None:
+                    finished[taken] = answer
+            yield from (np.asarray(Image.open(io.BytesIO(png))) for png in finished.pop(due))
+
+    def _answer(self, task: Any, worker: Any, attempt: int) -> Any:
+        """None if the worker was lost. Another then joins the end of the list."""
+        errors = self._ray.exceptions
+        try:
+            return self._ray.get(task)
+        except errors.RayTaskError as error:
+            raise (error.cause if isinstance(error.cause, MeshreelError) else error) from None
+        except (errors.RayActorError, errors.OutOfMemoryError, errors.ObjectLostError) as error:
+            if attempt >= MOST_LOSSES or getattr(error, "actor_init_failed", False):
+                cause = str(error).strip().rpartition("\n")[2]
+                raise MeshreelError(
+                    f"Workers keep failing: {cause:.200}\nEach needs this meshreel, and enough memory."
+                ) from error
+            log.warning("A worker was lost. Its work goes to another.")
+            self._ray.kill(worker)
+            self._workers.remove(worker)
+            self._workers.append(self._hire())
+            return None
+
+    def _start(self) -> list[Any]:
+        if self._workers:
+            return self._workers
+        settings = self._job.settings
+        if settings.ray is None:
+            # A cluster runs whatever it is sent. Ours listens on loopback alone, wants a secret, and reports to no one.
+            os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0", RAY_AUTH_MODE="token")
+            os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+        import ray
+
+        self._ray: Any = ray
+        if not ray.is_initialized():
+            local = {"include_dashboard": False, "num_cpus": settings.workers} if settings.ray is None else {}
+            try:
+                ray.init(settings.ray or "local", log_to_driver=False, logging_level=logging.ERROR, **local)
+            except (OSError, ValueError, RuntimeError) as error:
+                raise MeshreelError(
+                    f"Cannot join the Ray cluster {settings.ray or 'on this machine'}: {str(error).splitlines()[0]}"
+                ) from error
+            self._owns_cluster = True
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+        gpus = 0 if settings.device == "cpu" else int(sum(node.get("GPU", 0) for node in nodes))
+        count = settings.workers or gpus or len(nodes)
+        if not nodes:
+            raise MeshreelError(f"The Ray cluster {settings.ray} has no node to work on.")
+        sharing = -(-count // len(nodes))
+        self._threads = max(
+            1, int(os.cpu_count() or 1 if settings.ray is None else min(n["CPU"] for n in nodes)) // sharing
+        )
+        self._options = {"num_cpus": 1, "num_gpus": min(1, gpus), "scheduling_strategy": "SPREAD"}
+        self._shared = ray.put(self._job.for_worker())
+        self._workers += [self._hire() for _ in range(count)]
+        return self._workers
+
+    def _hire(self) -> Any:
+        return self._ray.remote(Worker).options(**self._options).remote(self._shared, self._threads)
+
+    def _stop(self) -> None:
+        while self._workers:
+            self._ray.kill(self._workers.pop())
+        if self._owns_cluster:
+            self._ray.shutdown()
+            self._owns_cluster = False

@@ -1,0 +1,64 @@
+"""How long a job will take, from its count of network passes and the time of one on this device."""
+
+import time
+from collections.abc import Sequence
+
+import torch
+
+from meshreel.diffusion.ddim import Step, last_steps
+from meshreel.diffusion.model import Model
+from meshreel.jobs import stages
+from meshreel.jobs.request import Request
+from meshreel.methods.appearance import Guide
+from meshreel.methods.generative_rendering import KEYFRAMES
+from meshreel.methods.keyframes import Keyframes
+from meshreel.methods.plan import Plan
+from meshreel.methods.prompting import Prompter
+from meshreel.presets import PRESETS
+from meshreel.progress import silent
+
+# Encoding and decoding a picture, in passes. This holds for SD 1.5, and nearly for SDXL.
+ROUND_TRIP = 3.3
+# The source views in a pass's keys, likewise.
+WITH_SOURCES = 1.15
+
+
+def count_passes(model: Model, request: Request, guide: Guide, *, needs_look: bool) -> tuple[float, float]:
+    """For the look and for the frames, with the VAE's work counted as passes."""
+    settings, preset, frames = request.settings, PRESETS[request.settings.preset], len(request.numbers)
+    steps, prompts = stages.schedule(model, settings), 1 + len(settings.part or ()) + bool(request.looks and needs_look)
+
+    def passes(steps: Sequence[Step]) -> int:
+        return sum(prompts + (step.guided and guide.guidance > 1) for step in steps)
+
+    views = preset.ring_views + 2
+    look = views * (
+        2 * passes(steps) + 1.3 * ROUND_TRIP * len(steps) if preset.published else passes(steps) + 4 * ROUND_TRIP
+    )
+    each = passes(last_steps(steps, settings.denoise))
+    if settings.method == "feature-texture" and not preset.published:
+        keys = Keyframes(Plan(model, request.shot, torch.zeros(0), 0, preset), silent).numbers
+        frames = min(len(keys), 2 + len(keys) * frames // request.shot.frame_count)
+    costs = {
+        "feature-texture": frames * (WITH_SOURCES * each + ROUND_TRIP) + min(views, 2 + frames // 2) * each,
+        "generative-rendering": (frames + KEYFRAMES) * (WITH_SOURCES * passes(steps) + ROUND_TRIP),
+        "per-frame": frames * (passes(steps) + ROUND_TRIP),
+    }
+    return look * needs_look, costs.get(settings.method, 0)
+
+
+def seconds_per_pass(model: Model) -> float:
+    side, step = model.native_size, model.schedule(2)[0]
+    conditioning = Prompter(model, Guide("", "", 1, 1)).for_depths(torch.zeros(1, 1, side, side))
+    latents = torch.zeros(1, model.latent_channels, *model.level_sizes((side, side))[0], device=model.device)
+    for _ in range(1 if model.device.type == "cpu" else 2):  # a GPU loads its kernels on first use
+        started = time.perf_counter()
+        model.predict(latents, step, conditioning).clean.cpu()
+    return time.perf_counter() - started
+
+
+def in_words(seconds: float) -> str:
+    unit, length = next(
+        (u, n) for u, n in (("hours", 3600), ("minutes", 60), ("seconds", 1)) if seconds >= 2 * n or n == 1
+    )
+    return f"{max(2, round(seconds / length))} {unit}"
