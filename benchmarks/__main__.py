@@ -1,12 +1,14 @@
-"""Measure meshreel. `--model random-sd15` is SD 1.5 at full size with random weights, made on first use."""
+"""Measure meshreel. `--model random-sd15` and `random-sdxl` have full size and random weights, made on first use."""
 
 import argparse
 import os
 import re
 import sys
+from importlib import import_module
 from pathlib import Path
 
-from meshreel.settings import DEFAULT_EMBEDDER, Settings
+from meshreel.presets import PRESETS
+from meshreel.settings import DEFAULT_EMBEDDER
 
 RUNS = Path("runs")
 PAPERS = ("suite", "ablations", "insides")
@@ -14,40 +16,61 @@ PAPERS = ("suite", "ablations", "insides")
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    choices = ["speed", "quality", "parity", "gallery", "meshes", *PAPERS, "papers"]
+    choices = ["speed", "operations", "length", "meshes", "presets", "quality", "parity", "gallery", *PAPERS, "papers"]
     parser.add_argument("what", nargs="?", default="speed", choices=choices, help=f"papers runs {', '.join(PAPERS)}")
-    parser.add_argument("--model", default="pocket", help="pocket, random-sd15, a diffusers folder or a hub id")
+    parser.add_argument(
+        "--model", default="pocket", help="pocket, random-sd15, random-sdxl, a folder, a file or a hub id"
+    )
     parser.add_argument("--device")
-    parser.add_argument("--frames", type=int, help="speed: up to 48 (default 48); quality: up to 96 (default 12)")
-    parser.add_argument("--steps", type=int, default=Settings.steps, help="speed and parity")
-    parser.add_argument("--look-steps", type=int, help="speed: fewer steps in stage 1, for a large model on a CPU")
-    parser.add_argument("--views", type=int, help="speed: fewer source views, likewise")
+    parser.add_argument(
+        "--frames", type=int, help="speed: how many of diffusers' to time (default 8); quality (default 12)"
+    )
+    parser.add_argument(
+        "--preset", action="append", choices=PRESETS, help="speed: may repeat (default: standard, draft)"
+    )
+    parser.add_argument("--side", type=int, help="speed and parity: in place of the model's native size, for a CPU")
+    parser.add_argument("--steps", type=int, default=PRESETS["thesis"].steps, help="parity")
     parser.add_argument("--prompt", action="append", help="quality: in place of the usual six; may repeat")
     parser.add_argument("--quick", action="store_true", help="suite: six scenes and one seed")
     parser.add_argument("--seeds", type=int, default=3, help="suite: 0 only reports what has been run")
     parser.add_argument("--embedder", default=DEFAULT_EMBEDDER, help="suite: for frame consistency")
     options = parser.parse_args()
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    model = _random_sd15() if options.model == "random-sd15" else options.model
-    from benchmarks import gallery, parity, quality, speed
-
-    if options.what == "parity":
-        return 0 if parity.run(model, options.device, options.steps) else 1
-    if options.what == "quality":
-        quality.run(
-            model, options.device, options.frames or 12, options.prompt or quality.PROMPTS, RUNS / "quality.png"
-        )
-    elif options.what == "gallery":
-        gallery.run(model, options.device, RUNS / "gallery.png")
-    elif options.what == "meshes":
-        from benchmarks import meshes
-
-        meshes.run()
-    elif options.what == "speed":
-        look_steps = options.look_steps or options.steps
-        speed.run(speed.Trial(model, options.device, options.frames or 48, options.steps, look_steps, options.views))
-    else:
-        _papers(model, options)
+    if options.what in (*PAPERS, "papers"):
+        _papers(_model(options.model), options)
+        return 0
+    module, device = import_module(f"benchmarks.{options.what}"), options.device
+    match options.what:
+        case "meshes":
+            module.run()
+        case "operations":
+            module.run(
+                import_module("benchmarks.random_models").FULL_SIZE[options.model.replace("pocket", "random-sd15")]
+            )
+        case "parity":
+            return 0 if module.run(_model(options.model), device, options.steps, options.side) else 1
+        case "quality":
+            module.run(
+                _model(options.model),
+                device,
+                options.frames or 12,
+                options.prompt or module.PROMPTS,
+                RUNS / "quality.png",
+            )
+        case "gallery":
+            module.run(_model(options.model), device, RUNS / "gallery.png")
+        case "length":
+            module.run(_model(options.model), device)
+        case "presets":
+            module.run(import_module("meshreel").load_model(_model(options.model), device=device), RUNS)
+        case _:
+            module.run(
+                _model(options.model),
+                device,
+                options.preset or ["standard", "draft"],
+                options.side,
+                options.frames or 8,
+            )
     return 0
 
 
@@ -67,14 +90,16 @@ def _papers(name: str, options: argparse.Namespace) -> None:
         insides.run(model, judge, folder)
 
 
-def _random_sd15() -> str:
+def _model(name: str) -> str:
     import torch
 
-    from benchmarks.random_models import Architecture, save_random_model
+    from benchmarks.random_models import FULL_SIZE, save_random_model
 
-    folder = RUNS / "random-sd15"
+    if name not in FULL_SIZE:
+        return name
+    folder = RUNS / name
     if not folder.exists():
-        save_random_model(folder.with_suffix(".partial"), Architecture(), torch.float16).rename(folder)
+        save_random_model(folder.with_suffix(".partial"), FULL_SIZE[name], torch.float16).rename(folder)
     return str(folder)
 
 

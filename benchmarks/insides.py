@@ -41,7 +41,7 @@ class Inspector:
     def features(self, views: Sequence[View]) -> Sequence[Features]:
         """Halfway through the schedule, with the pictures attending to each other."""
         model, conditioning, half = self.model, self.prompter(views), len(self.steps) // 2
-        noise, recorder = torch.stack([self.plan.noise(view) for view in views]), Recorder(len(views))
+        noise, recorder = self.plan.noises(views), Recorder(len(views))
         latents = sample(noise, self.steps[:half], lambda z, step: model.predict(z, step, conditioning))
         model.predict(latents, self.steps[half], conditioning, recorder)
         return recorder.features

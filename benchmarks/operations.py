@@ -1,0 +1,164 @@
+"""Counts a full-size model's operations for whole renders, without running it.
+
+The real pipeline runs at full size around a stand-in, which notes each call to a network. A call's cost is what
+`torch.utils.flop_counter` finds in the real architecture at that shape, on tensors that hold no numbers.
+"""
+
+import time
+from collections import Counter, deque
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.flop_counter import FlopCounterMode
+
+import meshreel
+from benchmarks.random_models import Architecture, builders
+from benchmarks.report import print_table
+from benchmarks.shots import FRAMES, PROMPT, SHOTS
+from meshreel.diffusion.attention import Injector, plain
+from meshreel.diffusion.ddim import Estimate, Step, from_clean
+from meshreel.diffusion.model import Conditioning, Model
+from meshreel.diffusion.store import FeatureStore
+from meshreel.diffusion.text import Text, TextEncoder
+from meshreel.jobs.api import make_look, render
+
+META, CPU = torch.device("meta"), torch.device("cpu")
+
+
+class Counted(Model):
+    def __init__(self, shape: Architecture) -> None:
+        build = builders(shape)
+        with META:
+            networks = {name: build[name]() for name in ("unet", "controlnet", "vae", "small_vae")}
+        scheduler = meshreel.load_model("pocket", device="cpu").scheduler.from_config(build["scheduler"]().config)
+        options: dict[str, Any] = dict.fromkeys(("controlnet_name", "distilled", "ip_adapter")) | networks
+        options |= {"words": {}, "extras": {}, "stamp": "", "is_large": False, "text": TextEncoder([], [])}
+        super().__init__(name="counted", scheduler=scheduler, guidance=7.5, device=CPU, dtype=torch.float32, **options)
+        self.flops, self.passes, self._pooled = Counter[str](), 0, shape.texts[1:] and shape.texts[1][0]
+        self.pass_cost, self.vae_cost = cache(self._pass_cost), cache(self._vae_cost)
+
+    def embed(self, prompts: Any) -> Text:
+        return Text(torch.zeros(len(prompts), 1, 1))
+
+    def condition(self, text: Text, depths: Tensor, guidance: float, depth_strength: float, regions: Any = None) -> Any:
+        self.flops["networks"] += len(depths) * self.vae_cost("hint", *depths.shape[2:])
+        return Conditioning(text, depths, guidance, depth_strength, torch.ones(1, len(depths), 1, 1, 1))
+
+    def predict(self, latents: Tensor, step: Step, conditioning: Conditioning, attend: Any = plain) -> Estimate:
+        halves = len(conditioning.text.states) if step.guided else 1
+        sources = sum(map(len, attend.picks)) if isinstance(attend, Injector) else 0
+        own, per_source = self.pass_cost(*latents.shape[2:])
+        self.flops["networks"] += halves * (len(latents) * own + sources * per_source)
+        self.passes += halves * len(latents)
+        return from_clean(latents, 0 * latents, step.alpha)
+
+    def encode(self, images: Tensor, *, rough: bool = False) -> Tensor:
+        self._note("encode", rough, len(images), *images.shape[2:])
+        return images.new_zeros(
+            len(images), self.latent_channels, *(side // self.vae_factor for side in images.shape[2:])
+        )
+
+    def decode(self, latents: Tensor, *, rough: bool = False) -> Tensor:
+        size = [side * self.vae_factor for side in latents.shape[2:]]
+        self._note("decode", rough, len(latents), *size)
+        return latents.new_full((len(latents), 3, *size), 0.5)
+
+    def _note(self, way: str, rough: bool, count: int, height: int, width: int) -> None:
+        self.flops["rough, with the own VAE" if rough else "networks"] += count * self.vae_cost(way, height, width)
+        self.flops["rough"] += rough and count * self.vae_cost(f"small {way}", height, width)
+
+    def _pass_cost(self, height: int, width: int) -> tuple[int, int]:
+        """One pass, and what each source view in its keys adds."""
+        latents, extra = torch.empty(1, self.latent_channels, height, width, device=META), [0]
+        states = torch.empty(1, 77, self.unet.config.cross_attention_dim, device=META)
+        added = self._added(Text(states, states.new_empty(1, self._pooled) if self._pooled else None), latents)
+        hint = latents.new_empty(1, self.unet.config.block_out_channels[0], height, width)
+
+        def attend(layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+            extra[0] += 4 * query.numel() * key.shape[2]
+            return plain(layer, query, key, value)
+
+        def both() -> None:
+            self.controlnet(latents, 1, states, hint, added_cond_kwargs=added)
+            self.unet(latents, 1, states, added_cond_kwargs=added)
+
+        self._attend_by(attend)
+        return _flops(both), extra[0]
+
+    def _vae_cost(self, way: str, height: int, width: int) -> int:
+        image = torch.empty(1, 3, height, width, device=META)
+        latents = image.new_empty(1, self.latent_channels, height // self.vae_factor, width // self.vae_factor)
+        vae = self.small_vae if "small" in way else self.vae
+        return _flops(
+            lambda: (
+                self._embed_hint(image)
+                if way == "hint"
+                else vae.encode(image)
+                if "encode" in way
+                else vae.decode(latents)
+            )
+        )
+
+
+def _flops(work: Callable[[], object]) -> int:
+    with torch.no_grad(), FlopCounterMode(display=False) as counter:
+        work()
+    return counter.get_total_flops()
+
+
+def run(shape: Architecture) -> None:
+    model, rows = Counted(shape), {}
+    side = model.native_size
+    one, source = model.pass_cost(side // model.vae_factor, side // model.vae_factor)
+    hint, encode, decode = (model.vae_cost(way, side, side) for way in ("hint", "encode", "decode"))
+    # The others encode the hint in every pass. The research code's counts are read from its source.
+    peer = FRAMES * (30 * (one + hint) + decode)
+    research = (
+        (640 + 20 * FRAMES) * (one + hint)
+        + (210 + 160 * FRAMES) * source
+        + (225 + FRAMES) * encode
+        + (128 + FRAMES) * decode
+    )
+
+    def measured(work: Callable[[], Any]) -> tuple[Any, Counter[str]]:
+        model.flops, model.passes, model.features, started = Counter(), 0, FeatureStore(CPU), time.perf_counter()
+        result = work()
+        return result, model.flops + Counter(
+            passes=model.passes, milliseconds=round(1000 * (time.perf_counter() - started))
+        )
+
+    for name, (scene, options) in SHOTS.items():
+        for preset in ("standard", "draft"):
+            chosen = options | {"model": model, "preset": preset}
+            look, first = measured(partial(make_look, scene(), PROMPT, **chosen))
+            second = measured(partial(deque, render(scene(), look=look, **chosen), 0))[1]
+            both = first["networks"] + second["networks"]
+            rows[f"{name}, {preset}"] = {
+                "look, TFLOP": (first["networks"] + first["rough"]) / 1e12,
+                "frames, TFLOP": second["networks"] / 1e12,
+                "research code / both": research / (both + first["rough"]),
+                "same, without a small VAE": research / (both + first["rough, with the own VAE"]),
+                "diffusers / both": peer / (both + first["rough"]),
+                "diffusers / frames": peer / second["networks"],
+                "passes": first["passes"] + second["passes"],
+                "outside the networks, in TFLOP of this device": (first["milliseconds"] + second["milliseconds"])
+                * _rate()
+                / 1e15,
+            }
+    print(f"TFLOP for {FRAMES} frames at {side} px: diffusers {peer / 1e12:.0f}, research code {research / 1e12:.0f}.")
+    print_table({column: {name: row[column] for name, row in rows.items()} for column in next(iter(rows.values()))})
+
+
+@cache
+def _rate() -> float:
+    """This CPU's operations a second on a large matrix, which no network exceeds."""
+    matrix = torch.randn(2048, 2048)
+    times = []
+    for _ in range(3):
+        started = time.perf_counter()
+        matrix @ matrix
+        times.append(time.perf_counter() - started)
+    return 2 * 2048**3 / min(times)

@@ -1,0 +1,88 @@
+"""Each preset beside `thesis`, with one look, on shots that no default was chosen on."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+import meshreel
+from benchmarks.cases import SUBJECTS
+from benchmarks.report import labelled, mean, print_table, save_sheet
+from meshreel.diffusion.model import Model
+from meshreel.diffusion.store import FeatureStore
+from meshreel.jobs.evaluation.trial import Trial
+from meshreel.jobs.job import Job
+from meshreel.progress import silent
+
+PRESETS, FRAMES = ("thesis", "high", "standard", "draft"), range(16)
+SHOTS = {
+    "orbit": [("snowman", "giraffe in a desert"), ("vase", "green marble in snow"), ("crate", "gold at night")],
+    "deformation": [("worm", "leopard in a forest"), ("pillar", "stone in the sky"), ("ball", "rust")],
+}
+
+
+def run(model: Model, folder: Path) -> None:
+    ratios: dict[str, dict[str, list[Any]]] = {}
+    strips: dict[str, list[Any]] = {preset: [] for preset in PRESETS}
+    for kind, shots in SHOTS.items():
+        for subject, prompt in shots:
+            scene = replace(SUBJECTS[subject](), duration=float(kind != "orbit"))
+            look = meshreel.make_look(scene, prompt, model=model)
+            trial, takes = Trial(Job(scene, None, look, model, silent, {"frames": FRAMES}), None), {}
+            for preset in PRESETS:
+                model.features = FeatureStore(model.device)
+                takes[preset] = take = trial.take({"preset": preset})
+                strips[preset].append(take.frames[3])
+                ours, theirs = (vars(t.metrics) for t in (take, takes["thesis"]))
+                row = {
+                    "times steadier": theirs["residual_uv_mse"] / ours["residual_uv_mse"],
+                    "share of sharpness": ours["sharpness"] / theirs["sharpness"],
+                    "share of change 10 apart": ours["residual_drift"] / theirs["residual_drift"],
+                    "UV-MSE": ours["uv_mse"],
+                    "times faster": takes["thesis"].frame_seconds / take.frame_seconds,
+                }
+                print(subject, preset, {name: round(value, 4) for name, value in row.items()}, flush=True)
+                for column, value in row.items():
+                    ratios.setdefault(column, {}).setdefault(f"{kind}, {preset}", []).append(value)
+    means = {column: {name: mean(values) or 0 for name, values in rows.items()} for column, rows in ratios.items()}
+    print_table(means)
+    save_sheet([labelled(np.hstack(tiles), preset) for preset, tiles in strips.items()], folder / "presets.png")
+    _plot(means, folder / "time-quality.png")
+
+
+def _plot(means: dict[str, dict[str, float]], path: Path) -> None:
+    """Flicker against time, both on logarithmic axes."""
+    image = Image.new("RGB", (640, 380), "white")
+    pen = ImageDraw.Draw(image)
+
+    def place(time: float, flicker: float) -> tuple[float, float]:
+        return 70 + 480 * np.log(time * 32) / np.log(48), 330 - 300 * np.log(flicker * 64) / np.log(96)
+
+    for power in range(7):
+        share, label = 2.0**-power, f"1/{2**power}" if power else "1"
+        x, y = place(share, share)
+        pen.line([(70, y), (620, y)], "#e4e4e4")
+        pen.text((62, y), label, "black", anchor="rm", font_size=12)
+        if power < 6:
+            pen.line([(x, 20), (x, 330)], "#e4e4e4")
+            pen.text((x, 338), label, "black", anchor="mt", font_size=12)
+    pen.text((345, 362), "time for the frames, as a share of thesis's", "black", anchor="mm", font_size=13)
+    pen.text(
+        (8, 4), "flicker, likewise (blue: orbits, orange: deformation; in brackets, sharpness)", "black", font_size=13
+    )
+    for name, faster in means["times faster"].items():
+        (x, y), colour = (
+            place(1 / faster, 1 / means["times steadier"][name]),
+            "#1f5fbf" if "orbit" in name else "#c75b00",
+        )
+        pen.circle((x, y), 4, colour)
+        pen.text(
+            (x + 8, y),
+            f"{name.partition(', ')[2]} ({means['share of sharpness'][name]:.2f})",
+            colour,
+            anchor="lm",
+            font_size=12,
+        )
+    image.save(path)
