@@ -132,7 +132,7 @@ def run(shape: Architecture) -> None:
 
     for name, (scene, options) in SHOTS.items():
         for preset in ("standard", "draft"):
-            chosen = options | {"model": model, "preset": preset}
+            chosen: dict[str, Any] = options | {"model": model, "preset": preset}
             look, first = measured(partial(make_look, scene(), PROMPT, **chosen))
             second = measured(partial(deque, render(scene(), look=look, **chosen), 0))[1]
             both = first["networks"] + second["networks"]

@@ -72,12 +72,13 @@ def watch(owner: Any, device: torch.device, work: Callable[[], object]) -> Cost:
 def _ours(model: Model, shot: str, presets: Sequence[str], folder: Path) -> dict[str, tuple[Cost, Cost]]:
     """One look, of the first preset, serves them all."""
     (scene, options), path, costs = SHOTS[shot], folder / "a.look", {}
-    options = options | {"model": model, "preset": presets[0]}
+    options = {**options, "model": model, "preset": presets[0]}
     look = watch(model, model.device, lambda: meshreel.make_look(scene(), PROMPT, **options).save(path))
     for preset in presets:
+        options["preset"] = preset
         model.features, video = (
             FeatureStore(model.device),
-            meshreel.render(scene(), look=path, **options | {"preset": preset}),
+            meshreel.render(scene(), look=path, **options),
         )
         costs[f"{shot}, {preset}"] = look, watch(model, model.device, lambda video=video: video.save(folder / "a.mp4"))  # type: ignore[misc]
     return costs
@@ -85,7 +86,7 @@ def _ours(model: Model, shot: str, presets: Sequence[str], folder: Path) -> dict
 
 def run(name: str, device: str | None, presets: Sequence[str], side: int | None, peer_frames: int) -> None:
     """`side` stands in for the model's native size. diffusers' frames all cost the same, so a few tell its time."""
-    model, costs = meshreel.load_model(name, device=device), {}
+    model, costs = meshreel.load_model(name, device=device), dict[str, tuple[Cost, Cost]]()
     model.is_large = False  # no forecast
     if side:
         model.unet.register_to_config(sample_size=side // model.vae_factor)

@@ -74,6 +74,11 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     # No name resolves, so the browser can reach loopback and nothing else.
-    flags = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    flags = [
+        "--disable-gpu",
+        "--disable-quic",
+        "--enable-unsafe-swiftshader",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=flags)

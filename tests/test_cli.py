@@ -87,6 +87,8 @@ def test_preview_and_info(run):
         ("look sign.glb fox --extend", "Name it with --look"),
         ("look sign.glb fox --candidates 99", "--candidates must be"),
         ("export sign.glb", "--look"),
+        ("render sign.glb fox --save-look sign.glb", "ends in .look"),
+        ("studio --host 0.0.0.0", "Set a password"),
         ("render sign.glb fox -o sign.glb", "end it in .mp4"),
         ("render sign.glb fox --sources example:walk", "no cameras"),
         ("render sign.glb --look sign.glb", "not a look"),
@@ -146,6 +148,8 @@ def test_the_docs_show_real_commands_and_every_option():
         "info",
         "compare",
         "export",
+        "studio",
+        "addon",
     }
     assert [option.name for option in fields(Settings) if f"`--{option.name.replace('_', '-')}" not in text] == []
 

@@ -7,6 +7,7 @@ NODES = 200_000
 # Levels of nodes, one inside another.
 NESTING = 2000
 FILE_BYTES = 1_500_000_000
+UPLOAD_BYTES = 500_000_000
 # Numbers decoded from one scene file, morph targets and animation included.
 SCENE_VALUES = 300_000_000
 FRAMES = 1_000_000

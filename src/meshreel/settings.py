@@ -100,7 +100,9 @@ def _loras(value: Any) -> tuple[tuple[str, float], ...]:
         if isinstance(item, str | os.PathLike):
             # Also as A1111 writes it in a prompt: <lora:name:0.8>.
             typed = re.fullmatch(r"(?:<lora:)?(.+?)(?::\s*(-?[\d.,]+))?>?", os.fspath(item).strip(), re.DOTALL)
-            item = (typed[1], (typed[2] or "1").replace(",", ".")) if typed else ()
+            if typed is None:
+                raise ValueError
+            item = typed[1], (typed[2] or "1").replace(",", ".")
         name, weight = item
         pairs += [(os.fspath(name), _within(float(weight), -10, 10))] * (name != "none")
     return tuple(pairs)
@@ -114,7 +116,7 @@ def _rate(value: str | float | Fraction) -> Fraction:
 
 
 RATE = Kind("a rate from 0.01 to 1000, such as 25 or 24000/1001", _rate)
-CANDIDATES = _whole(1, limits.CANDIDATES)
+CANDIDATES, PORT = _whole(1, limits.CANDIDATES), _whole(1, 65535)
 UP, PASS = _choice("y", "z"), _choice(*PASSES)
 _NAME = Kind("a name or a path", os.fspath)
 PROMPT = Kind(f"text of at most {limits.PROMPT_CHARACTERS} characters", _prompt)

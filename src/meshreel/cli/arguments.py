@@ -47,7 +47,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     def command(name: str, text: str, output: str | None, groups: Sequence[str] = ()) -> argparse.ArgumentParser:
         sub: argparse.ArgumentParser = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
         sub.set_defaults(command=name)
-        if name != "demo":
+        if name not in ("demo", "studio", "addon"):
             sub.add_argument(
                 "scene",
                 metavar="SCENE",
@@ -73,6 +73,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     render = command("render", "make a video from a prompt or a saved look", video.format("SCENE"), list(_TITLES))
     render.add_argument("prompt", nargs="?", metavar="PROMPT", help="what the video shows (default: the look's)")
     render.add_argument("--look", action="append", metavar="FILE", help=saved)
+    render.add_argument("--save-look", metavar="FILE", help="also keep the look that is made, as a .look file")
     compare = command(
         "compare",
         "play the methods side by side with their metrics, or the values of one option, as in --consistency 0.3,0.7,1",
@@ -104,6 +105,15 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     preview.add_argument("--passes", metavar="NAMES", help=f"also write any of {','.join(PASSES[1:])}, or all")
     info = command("info", "list the clips, cameras and objects of a scene, or describe a .look file", None)
     info.add_argument("--json", action="store_true", help="print JSON")
+    studio = command("studio", "work in the browser", None, [MODEL])
+    studio.add_argument("--port", metavar="N", help="(default: the first free one from 7860)")
+    studio.add_argument(
+        "--host", default="127.0.0.1", help="another address needs MESHREEL_PASSWORD (default: %(default)s)"
+    )
+    studio.add_argument(
+        "--folder", default="meshreel-studio", help="for uploads, looks and takes (default: %(default)s)"
+    )
+    command("addon", "build the extension for Blender", "a .zip (default: meshreel-blender.zip)")
 
     if arguments and arguments[0] in commands.choices:
         # Only this way may an optional prompt follow an option.

@@ -1,13 +1,15 @@
 """What each command does. Each returns the text for standard output."""
 
 import json
+import time
 from argparse import Namespace
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
+from meshreel.blender.packing import pack
 from meshreel.cli.arguments import settings_in
 from meshreel.errors import MeshreelError
 from meshreel.jobs import api
@@ -22,7 +24,8 @@ from meshreel.progress import Progress
 from meshreel.scene.load import EXAMPLE, load_scene
 from meshreel.scene.plain.sequence import PLACEHOLDER
 from meshreel.scene.scene import Scene
-from meshreel.settings import METHODS, PASSES
+from meshreel.settings import METHODS, PASSES, PORT, checked
+from meshreel.studio.server import serving
 
 # Commas belong to these, and cannot set their values apart.
 _PROSE = ("negative", "part", "background", "lora")
@@ -45,7 +48,14 @@ def demo(arguments: Namespace, progress: Progress) -> str:
 
 def render(arguments: Namespace, progress: Progress) -> str:
     scene = _scene(arguments)
-    video = api.render(scene, arguments.prompt, look=arguments.look, progress=progress, **settings_in(arguments))
+    video = api.render(
+        scene,
+        arguments.prompt,
+        look=arguments.look,
+        save_look=arguments.save_look,
+        progress=progress,
+        **settings_in(arguments),
+    )
     return str(video.save(_output(arguments, ".mp4")))
 
 
@@ -84,7 +94,8 @@ def preview(arguments: Namespace, progress: Progress) -> str:
 
 def look(arguments: Namespace, progress: Progress) -> str:
     # The picture keeps the look's whole name, since fox.png may well be the scene's own texture.
-    path, options = Path(_output(arguments, ".look")), settings_in(arguments) | {"progress": progress}
+    path, options = Path(_output(arguments, ".look")), settings_in(arguments)
+    options["progress"] = progress
     picture, paths = Path(f"{path}.png"), [path]
     if path.suffix.lower() != ".look":
         raise MeshreelError(f"Cannot write {path}: a look's name ends in .look.")
@@ -112,9 +123,30 @@ def look(arguments: Namespace, progress: Progress) -> str:
 
 def export(arguments: Namespace, progress: Progress) -> str:
     output = Path(_output(arguments, "-textured.glb")).expanduser()
+    if not arguments.look:
+        raise MeshreelError("Give the look to export with --look.")
     if output.exists() and Path(arguments.scene).exists() and output.samefile(arguments.scene):
         raise MeshreelError(f"Cannot write {output}: it is the scene, whose other clips and materials would be lost.")
     return str(exporting.export(_scene(arguments), arguments.look, output))
+
+
+def studio(arguments: Namespace, progress: Progress) -> str:
+    port = arguments.port and checked("--port", PORT, arguments.port)
+    options = {name: value for name, value in settings_in(arguments).items() if value is not None}
+    with (
+        serving(Path(arguments.folder).expanduser(), arguments.host, port, options) as address,
+        suppress(KeyboardInterrupt),
+    ):
+        print(f"The studio is at {address}. Ctrl-C stops it.", flush=True)
+        while True:
+            time.sleep(60)
+    return f"The takes are in {arguments.folder}."
+
+
+def addon(arguments: Namespace, progress: Progress) -> str:
+    if not (path := Path(arguments.output or "meshreel-blender.zip")).name.lower().endswith(".zip"):
+        raise MeshreelError(f"Cannot write {path}: the extension's name ends in .zip.")
+    return str(pack(path))
 
 
 def info(arguments: Namespace, progress: Progress) -> str:
@@ -156,4 +188,6 @@ def _scene(arguments: Namespace) -> Scene:
     return load_scene(arguments.scene, clip=arguments.clip, up=arguments.up or "y")
 
 
-COMMANDS = {command.__name__: command for command in (demo, render, look, export, compare, preview, info)}
+COMMANDS = {
+    command.__name__: command for command in (demo, render, look, export, compare, preview, info, studio, addon)
+}

@@ -33,7 +33,8 @@ def load_model(
     name: Name = DEFAULT_MODEL, controlnet: Name | None = None, device: str | None = None, **options: Any
 ) -> Model:
     """`options` are those of `Settings` that shape a model, such as `lora`, `vae` and `models_dir`."""
-    return open_model(Settings(**options | {"model": name, "controlnet": controlnet, "device": device}))
+    options |= {"model": name, "controlnet": controlnet, "device": device}
+    return open_model(Settings(**options))
 
 
 def open_model(settings: Settings) -> Model:
@@ -85,7 +86,7 @@ def open_model(settings: Settings) -> Model:
         merge_lora(file, weight, unet_network, encoders)
     if ip_adapter:  # it rebuilds the attention processors, so it comes before the model puts in its own
         ip_adapter.attach(unet_network)
-    extras = {kind: _lasting_name(names[kind]) for kind in ("vae", "ip_adapter") if kind in names}
+    extras: dict[str, Any] = {kind: _lasting_name(names[kind]) for kind in ("vae", "ip_adapter") if kind in names}
     lasting = [f"{_lasting_name(lora)}:{weight}" for lora, weight in loras]
     extras |= {
         key: value
@@ -122,7 +123,7 @@ def read_checkpoint(name: str) -> Checkpoint:
 
 def read_family(name: str, models_dir: str | None) -> str | None:
     main = read_checkpoint(library.find(name, "model", models_dir))
-    return main.vae and family_of(main.unet.config, main.vae.config)
+    return family_of(main.unet.config, main.vae.config) if main.vae else None
 
 
 def _controlnet(name: str, main: Checkpoint) -> Part:
@@ -201,7 +202,9 @@ def _check_fit(main: Checkpoint, vae: Part, control: Part) -> None:
         raise MeshreelError(f"{control.name} is a {kind}. Give a depth ControlNet to --controlnet.")
     keys = ("cross_attention_dim", "addition_embed_type", "in_channels", "block_out_channels", "layers_per_block")
     # A ControlNet without attention has no text width of its own.
-    pairs = {key: (unet.get(key), control.config.get(key, unet[key] if key == keys[0] else None)) for key in keys}
+    pairs: dict[str, tuple[Any, Any]] = {
+        key: (unet.get(key), control.config.get(key, unet[key] if key == keys[0] else None)) for key in keys
+    }
     hint = control.config.get("conditioning_embedding_out_channels", [0] * 4)
     pairs["VAE levels"] = (len(vae.config.get("block_out_channels", [0])), len(hint))
     for key, (ours, theirs) in pairs.items():

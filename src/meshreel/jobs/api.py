@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from meshreel.errors import MeshreelError
@@ -66,12 +68,19 @@ def render(
     prompt: str | None = None,
     *,
     look: Looks = None,
+    save_look: PathLike | None = None,
     model: Model | PathLike | None = None,
     progress: Progress = silent,
     **options: Any,
 ) -> Video:
     """Both stages, or stage 2 alone with a `look` or several. The work starts when the video is saved or iterated."""
     job = Job(scene, prompt, look, model, progress, options)
+    if save_look is not None:
+        if not os.fspath(save_look).lower().endswith(".look"):
+            raise MeshreelError(f"Cannot write {save_look}: a look's name ends in .look.")
+        if any(Path(own.name).resolve() == Path(save_look).expanduser().resolve() for own in job.request.looks):
+            raise MeshreelError(f"Cannot write {save_look}: it is a look in use, which the new one would replace.")
+        job.look_path = save_look
     for option in ("sources", "texture"):
         if job.request.looks and getattr(job.settings, option) is not None:
             raise MeshreelError(f"--{option} is for making a look. Leave out either it or --look.")

@@ -22,12 +22,10 @@ log = logging.getLogger(__name__)
 
 
 def export(scene: Scene | PathLike, look: Looks, path: PathLike) -> Path:
-    """Write the textured, animated scene as `.glb`, or a look's texture as `.png`, to mend by hand."""
+    """Write the animated scene as `.glb`, textured by any looks, or one look's texture as `.png`, to mend by hand."""
     loaded, ending = scene if isinstance(scene, Scene) else load_scene(scene), Path(path).suffix.lower()
     looks = read_looks(look, loaded)
-    if not looks:
-        raise MeshreelError("Give the look to export with --look.")
-    if ending not in (".glb", ".png") or (ending == ".png" and len(looks) > 1):
+    if ending not in (".glb", ".png") or (ending == ".png" and len(looks) != 1):
         raise MeshreelError(f"Cannot write {path}: end it in .glb, or in .png for the texture of one look.")
     records = [{"prompt": look.prompt, "seed": look.recipe.seed} for look in looks]
     with replacing(Path(path)) as partial:
@@ -37,11 +35,13 @@ def export(scene: Scene | PathLike, look: Looks, path: PathLike) -> Path:
             return Path(path)
         paints: list[Paint | None] = [None] * len(loaded.objects)
         ends = np.cumsum([len(o.faces) for o in loaded.objects])[:-1]
-        for image, faces in enumerate(assign_faces(loaded.objects, [look.appearance.objects for look in looks])):
+        for image, faces in enumerate(
+            assign_faces(loaded.objects, [look.appearance.objects for look in looks]) if looks else ()
+        ):
             for index, own in enumerate(np.split(faces, ends)):
                 if own[0] >= 0:
                     paints[index] = Paint(looks[image].appearance.atlas.uvs[own], image)
-        if bare := [o.name for o, paint in zip(loaded.objects, paints, strict=True) if paint is None]:
+        if bare := [o.name for o, paint in zip(loaded.objects, paints, strict=True) if looks and paint is None]:
             log.warning("No look fits %s, which is written without a texture.", listing(bare))
         rig, clip = portable_rig(loaded, float(frame_rate(loaded))), next(iter(loaded.playing), "Animation")
         partial.write_bytes(glb_bytes(loaded.objects, rig, paints, pngs, clip, {"looks": records}))

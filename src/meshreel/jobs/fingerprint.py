@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,12 +21,12 @@ def fingerprint(request: Request, model_stamp: str) -> str:
     )
     for data in (*map(Path.read_bytes, code), *(look.to_bytes() for look in request.looks)):
         digest.update(data)
-    arrays = [request.background, request.reference, *(request.textures or {}).values()]
+    arrays: list[Any] = [request.background, request.reference, *(request.textures or {}).values()]
     for o in (*shot.scene.objects, *(request.sources.objects if request.sources else ())):
         digest.update(repr((o.name, [(material.name, material.colour) for material in o.materials])).encode())
         arrays += [o.faces, o.uvs, o.face_materials]
     for array in arrays:
-        digest.update(b"none" if array is None else np.ascontiguousarray(array))
+        digest.update(b"none" if array is None else np.asarray(array).tobytes())
     shots = [shot]
     if request.sources:
         shots += [make_shot(request.sources, name) for name in request.sources.cameras]
@@ -34,5 +35,5 @@ def fingerprint(request: Request, model_stamp: str) -> str:
             camera = each.camera(time)
             pose = each.scene.motion(each.scene.clip_time(time)) if each.scene.objects else ()
             for array in (*pose, camera.world_to_camera, camera.camera_to_clip, [camera.near, camera.far]):
-                digest.update(np.ascontiguousarray(array))
+                digest.update(np.asarray(array).tobytes())
     return digest.hexdigest()

@@ -62,6 +62,7 @@ class Job:
         if model is None or isinstance(model, str | os.PathLike):
             options, model = {**options, "model": model}, None
         self.request, self.progress = Request.read(scene, prompt, look, Settings(**options)), progress
+        self.look_path: PathLike | None = None  # where the look that is made is also saved
         # These are shared with the jobs that derive from this one.
         self._models: dict[object, Model] = {self._key(MODEL): model} if model else {}
         self._made: dict[object, Look] = {}
@@ -157,12 +158,16 @@ class Job:
         """`looks`, where the one to be made is kept in the journal, or is found there."""
         if not self.needs_look:
             return self.request.looks
+        look = None
         if journal and journal.read(KEPT_LOOK):
             with suppress(MeshreelError):  # after a power cut
-                return *self.request.looks, load_look(journal.folder / KEPT_LOOK)
-        look = make()
-        if journal:
-            journal.write(KEPT_LOOK, look.to_bytes())
+                look = load_look(journal.folder / KEPT_LOOK)
+        if look is None:
+            look = make()
+            if journal:
+                journal.write(KEPT_LOOK, look.to_bytes())
+        if self.look_path:
+            look.save(self.look_path)
         return *self.request.looks, look
 
     def prepare(self, *, look: bool, frames: bool) -> None:
@@ -192,7 +197,7 @@ class Job:
         settings = replace(
             self.settings, **changes, device=self.settings.device and self.settings.device.partition(":")[0]
         )
-        whole = {
+        whole: dict[str, Any] = {
             name: _absolute(value) for name in options_in(MODEL) if isinstance(value := getattr(settings, name), str)
         }
         whole |= {"lora": settings.lora and [(_absolute(name), weight) for name, weight in settings.lora]}

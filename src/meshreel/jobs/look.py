@@ -76,11 +76,11 @@ class Look:
     def __repr__(self) -> str:
         return f"Look({self.prompt!r}, model={self.recipe.model!r})"
 
-    def picture(self) -> NDArray[np.uint8]:  # [H, W, 3]
-        """The texture as each source view sees it, on one sheet."""
+    def picture(self, views: int | None = None) -> NDArray[np.uint8]:  # [H, W, 3]
+        """The texture as each source view sees it, or only the first `views`, on one sheet."""
         from meshreel.jobs.pictures import look_sheet
 
-        return look_sheet(self.appearance)
+        return look_sheet(self.appearance, views)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         with replacing(Path(path)) as partial:

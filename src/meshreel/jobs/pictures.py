@@ -15,24 +15,24 @@ from meshreel.jobs.video import Pixels
 from meshreel.methods.appearance import Appearance
 
 
-def look_sheet(appearance: Appearance) -> Pixels:
+def look_sheet(appearance: Appearance, views: int | None = None) -> Pixels:
     """The texture from every source view."""
-    tiles = _tiles(appearance, len(appearance.sources))
+    tiles = _tiles(appearance, views)
     return contact_sheet(tiles, math.ceil(len(tiles) / math.ceil(len(tiles) / 6)))
 
 
 def candidates_sheet(appearances: Sequence[Appearance]) -> Pixels:
     """A numbered row for each, from its four sides."""
-    rows = [Image.fromarray(np.hstack(_tiles(appearance, 4))) for appearance in appearances]
+    rows = [Image.fromarray(look_sheet(appearance, 4)) for appearance in appearances]
     for number, row in enumerate(rows, 1):
         size = max(10, row.height // 10)
         ImageDraw.Draw(row).text(
             (size / 3, size / 6), str(number), "white", font_size=size, stroke_width=1, stroke_fill=0
         )
-    return np.vstack(rows)
+    return np.vstack([np.asarray(row) for row in rows])
 
 
-def _tiles(appearance: Appearance, count: int) -> list[Pixels]:
+def _tiles(appearance: Appearance, count: int | None) -> list[Pixels]:
     mipmaps, backdrop = build_mipmaps(from_bytes(appearance.texture, CPU)), from_bytes(appearance.backdrop, CPU)
     views = (see(source, appearance.source_size, CPU) for source in appearance.sources[:count])
     uvs = torch.tensor(appearance.atlas.uvs)

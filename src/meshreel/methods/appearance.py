@@ -105,5 +105,5 @@ class Appearance:
         """Equal for looks whose source views give the same features."""
         digest = hashlib.sha256(repr((self.guide, self.sides)).encode())
         for array in (self.trajectory.clean, self.trajectory.noise, self.face_parts):
-            digest.update(np.ascontiguousarray(array))
+            digest.update(array.tobytes())
         return digest.digest()

@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from scipy import ndimage
 from torch import Tensor
 
@@ -47,7 +48,7 @@ def carry_frames(
     composer: Composer, keyframes: Keyframes, draw: Draw, numbers: Sequence[int], batches: Batches
 ) -> Iterator[Tensor]:
     """Keyframes are denoised shortly before their first use, and let go after their last."""
-    plan, pictures = composer.plan, {}
+    plan, pictures = composer.plan, dict[int, NDArray[np.uint8]]()
     weights = [keyframes.weights(number) for number in numbers]
     last_use = {key: index for index, blend in enumerate(weights) for key in blend}
     order = list(last_use)

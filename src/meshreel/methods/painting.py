@@ -187,9 +187,9 @@ class _Group:
 
     @cached_property
     def _backdrop(self) -> Tensor | None:
-        return self.earlier and resize(
-            from_bytes(self.earlier.appearance.backdrop, self._alphas.device), self.views[0].size
-        )
+        if self.earlier is None:
+            return None
+        return resize(from_bytes(self.earlier.appearance.backdrop, self._alphas.device), self.views[0].size)
 
 
 def _halo(view: View) -> Tensor:

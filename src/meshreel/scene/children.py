@@ -10,6 +10,7 @@ from pathlib import Path
 from meshreel import limits
 from meshreel.errors import MeshreelError, require
 from meshreel.scene.assets import Asset
+from meshreel.scene.files import CONFINED
 from meshreel.scene.recorded import recorded
 from meshreel.scene.recorders.recording import INDEX
 
@@ -31,7 +32,7 @@ def read_fbx(path: Path) -> Asset:
 
 def read_usd(path: Path) -> Asset:
     require("pxr", "Reading USD", "usd")
-    return _record(path, _python(sys.executable, "usd"))
+    return _record(path, _python(sys.executable, "usd") + ["confined"] * CONFINED.get())
 
 
 def read_with_blender(path: Path) -> Asset:

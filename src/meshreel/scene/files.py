@@ -12,12 +12,12 @@ from meshreel.errors import MeshreelError
 CONFINED = ContextVar("confined", default=False)
 
 
-def read_beside(scene: Path, name: str, kind: str, most: int = limits.FILE_BYTES) -> bytes:
+def read_beside(scene: Path, name: str, kind: str, most: int = limits.FILE_BYTES, confined: bool = False) -> bytes:
     """Tries the name unescaped, as it stands, and without its folders, which are often another machine's."""
     plain = unquote(name).replace("\\", "/")
     if re.match(r"[A-Za-z][\w+.-]+:|//", plain):
         raise MeshreelError(f"Its {kind} is at {name!r}, and meshreel opens no URL. Keep that file beside it.")
-    for candidate in ([] if CONFINED.get() else [plain, name]) + [PurePosixPath(plain).name]:
+    for candidate in ([] if confined or CONFINED.get() else [plain, name]) + [PurePosixPath(plain).name]:
         if (path := scene.parent / candidate).is_file():
             with path.open("rb") as file:
                 return file.read(min(most, path.stat().st_size))

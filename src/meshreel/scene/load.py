@@ -14,7 +14,7 @@ from meshreel.scene import children
 from meshreel.scene.assets import Asset
 from meshreel.scene.borrowing import borrow_clip
 from meshreel.scene.examples import EXAMPLES
-from meshreel.scene.files import check_file
+from meshreel.scene.files import CONFINED, check_file
 from meshreel.scene.gltf.reader import read_gltf
 from meshreel.scene.names import distinct, find_name
 from meshreel.scene.plain import sequence
@@ -46,13 +46,22 @@ _SIGNATURES = {
 
 
 def load_scene(
-    source: str | os.PathLike[str], *, clip: str | os.PathLike[str] | Sequence[str] | None = None, up: str = "y"
+    source: str | os.PathLike[str],
+    *,
+    clip: str | os.PathLike[str] | Sequence[str] | None = None,
+    up: str = "y",
+    confined: bool = False,
 ) -> Scene:
     """Read a scene file, or make a shipped example such as `example:walk`.
 
     `clip` names one clip or several, or a file that holds one. `up="z"` stands up a scene that lies on its back.
+    A scene from someone else can be `confined`: it may then name only files in its own folder.
     """
-    scene = read_scene(source, [os.fspath(clip)] if isinstance(clip, str | os.PathLike) else list(clip or ()), up)
+    before = CONFINED.set(confined)
+    try:
+        scene = read_scene(source, [os.fspath(clip)] if isinstance(clip, str | os.PathLike) else list(clip or ()), up)
+    finally:
+        CONFINED.reset(before)
     if not scene.objects:
         raise MeshreelError(
             f"{source}: It has no mesh with triangles. Export it with its meshes included"
@@ -87,6 +96,8 @@ def _read(source: str | os.PathLike[str]) -> Asset:
         start = check_file(path)
         if ending not in READERS:
             raise MeshreelError(f"meshreel reads {', '.join(list(READERS)[:-1])}. Export it as one of these.")
+        if CONFINED.get() and ending in (".blend", ".reel"):
+            raise MeshreelError("It can name any file on this machine. Export it as glTF, or use the Blender add-on.")
         for signature, endings in _SIGNATURES.items():
             if start.startswith(signature) and ending not in endings:
                 raise MeshreelError(f"It is not what its ending says, but a {endings[0]} file. Rename it.")

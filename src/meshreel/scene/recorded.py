@@ -17,7 +17,7 @@ from scipy import sparse
 from meshreel.errors import MeshreelError
 from meshreel.scene.assets import Asset
 from meshreel.scene.clips import Clip
-from meshreel.scene.files import read_beside
+from meshreel.scene.files import CONFINED, read_beside
 from meshreel.scene.names import distinct
 from meshreel.scene.polygons import triangulate
 from meshreel.scene.recorders.recording import INDEX, Json, RefusalError
@@ -112,7 +112,11 @@ class _Reader:
         )
         if isinstance(texture, dict):
             return replace(plain, texture=self._array(texture).tobytes)
-        return replace(plain, texture=partial(read_beside, self._source, texture, "texture")) if texture else plain
+        return (
+            replace(plain, texture=partial(read_beside, self._source, texture, "texture", confined=CONFINED.get()))
+            if texture
+            else plain
+        )
 
     def _clip(self, name: str, clip: Json) -> Clip:
         tracks = {}

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from meshreel import limits
 from meshreel.errors import MeshreelError, require
 from meshreel.scene.arrays import Floats, Ints
-from meshreel.scene.files import read_beside
+from meshreel.scene.files import CONFINED, read_beside
 
 Json = dict[str, Any]
 
@@ -29,7 +29,7 @@ _UNDERSTOOD = re.compile(
 
 class Document:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path, self._confined = path, CONFINED.get()
         self.json, self._binary = _parse(path.read_bytes())
         self._buffers: dict[int, memoryview] = {}
         self._unpacked: dict[int, memoryview] = {}
@@ -127,7 +127,7 @@ class Document:
     def _fetch(self, uri: str, kind: str, most: int = limits.FILE_BYTES) -> memoryview:
         if uri.startswith("data:"):
             return memoryview(base64.b64decode(uri.partition(",")[2]))
-        return memoryview(read_beside(self._path, uri, kind, most))
+        return memoryview(read_beside(self._path, uri, kind, most, self._confined))
 
     def image(self, index: int) -> bytes:
         image = self.item("images", index)

@@ -13,6 +13,7 @@ from meshreel.scene.rig import Rig, RiggedMesh, Skin
 from meshreel.scene.scene import SceneObject
 
 _VERTICES, _INDICES, _CLAMP = 34962, 34963, 33071
+_CLAY = {"baseColorFactor": [0.6, 0.57, 0.52, 1], "metallicFactor": 0}
 
 
 class Paint(NamedTuple):
@@ -68,7 +69,7 @@ def glb_bytes(
             "mesh": file.add("meshes", name=o.name, primitives=[primitive], **weights),
             **skin,
         }
-    channels, samplers, clock = [], [], None
+    channels, samplers, clock = [], list[Json](), None
     for (index, path), track in rig.tracks.items():
         clock = file.accessor(track.times, bounded=True) if clock is None else clock
         output = file.accessor(track.values.ravel() if path == "weights" else track.values)
@@ -78,7 +79,8 @@ def glb_bytes(
         file.add("animations", name=clip, channels=channels, samplers=samplers)
     file.add("scenes", nodes=roots)
     asset = {"version": "2.0", "generator": "meshreel", "extras": extras}
-    return file.pack({"asset": asset, "scene": 0, "nodes": nodes, "extensionsUsed": ["KHR_materials_unlit"]})
+    used = {"extensionsUsed": ["KHR_materials_unlit"]} if pngs else {}
+    return file.pack({"asset": asset, "scene": 0, "nodes": nodes, **used})
 
 
 def _primitive(file: "_File", o: SceneObject, mesh: RiggedMesh, paint: Paint | None) -> tuple[Json, Json]:
@@ -88,7 +90,9 @@ def _primitive(file: "_File", o: SceneObject, mesh: RiggedMesh, paint: Paint | N
     rows = distinct[:, 0].astype(np.int64)
     attributes = {"POSITION": file.accessor(mesh.positions[rows], target=_VERTICES, bounded=True)}
     primitive: Json = {"attributes": attributes, "indices": file.accessor(indices.ravel(), "<u4", _INDICES)}
-    if paint:
+    if paint is None:
+        primitive["material"] = file.add("materials", name="Clay", pbrMetallicRoughness=_CLAY, doubleSided=True)
+    else:
         attributes["TEXCOORD_0"], primitive["material"] = file.accessor(distinct[:, 1:], target=_VERTICES), paint.image
     if mesh.morphs is not None:
         primitive["targets"] = [

@@ -1,22 +1,28 @@
 """USD and USDZ, through OpenUSD: every frame of the stage as it would be rendered."""
 
+import itertools
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pxr import Ar, Tf, Usd, UsdGeom, UsdShade, UsdSkel
+from pxr import Ar, Sdf, Tf, Usd, UsdGeom, UsdShade, UsdSkel, UsdUtils
 
 from .recording import Z_UP, Json, Recording, RefusalError, Surface, lens_of
 
 _ARC = np.linspace(0, np.pi / 2, 9)
 _SIDES = 32
 _CUBE = np.array([[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]])
+_PICTURES = (".png", ".jpg", ".jpeg", ".exr", ".hdr", ".tif", ".tiff", ".tx")
 _SHAPES = ("Mesh", "Cube", "Sphere", "Cylinder", "Cone", "Capsule")
 
 
 def record(source: str, recording: Recording) -> None:
     try:
+        if sys.argv[1] == "confined":
+            _check_confined(source)
         stage = Usd.Stage.Open(source)
     except Tf.ErrorException as error:
         raise ValueError(error.args[0].commentary) from error
@@ -63,6 +69,21 @@ def record(source: str, recording: Recording) -> None:
             recording.key(node, "visible", time, latest == time)
     recording.end_clip("Timeline", (last - first) / fps)
     recording.save(fps, timeline=True)
+
+
+def _check_confined(source: str) -> None:
+    """No layer is opened before it is known to lie in the scene's folder."""
+    folder, layers = Path(source).resolve().parent, [source]
+    for path in layers:
+        layer = Sdf.Layer.FindOrOpen(path)
+        for name in itertools.chain(*UsdUtils.ExtractExternalReferences(path)) if layer else ():
+            if name.lower().endswith(_PICTURES):
+                continue
+            found = Sdf.ComputeAssetPathRelativeToLayer(layer, name)
+            outer = Path(Ar.SplitPackageRelativePathOuter(found)[0])
+            if "`" in name or not outer.is_absolute() or not outer.resolve().is_relative_to(folder):
+                raise RefusalError(f"It names {name!r}, which did not come with it. Export it as one .usdz file.")
+            layers += [found] * (found not in layers and bool(Sdf.FileFormat.FindByExtension(found.rstrip("]"))))
 
 
 def _bake_skinning(stage: Any) -> None:

@@ -1,0 +1,1 @@
+"""The Blender extension, and what packs it."""

@@ -1,0 +1,1 @@
+"""`meshreel studio`: a page in the browser, over the public API."""

@@ -1,0 +1,235 @@
+"""The studio's page. Whatever a user or a file has written is shown in text boxes, never as markup."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import fields
+from functools import partial
+from typing import Any
+
+import gradio as gr
+
+from meshreel.errors import MeshreelError
+from meshreel.presets import PRESETS
+from meshreel.scene.framing import MOVES
+from meshreel.settings import METHODS, Settings
+from meshreel.studio.actions import Actions, Choices
+from meshreel.studio.runner import CancelledError
+from meshreel.studio.workspace import Take
+
+# None of these is a path, so the page cannot name a file.
+FRAMING = ("angle", "height", "distance", "size", "fps", "duration")
+ADVANCED = ("seed", "negative", "steps", "guidance", "depth_strength", "front", "consistency", "denoise")
+BACKGROUNDS = ("generated", "transparent", "white", "black", "#00b140")
+AUTOMATIC = ("automatic", "")
+TAKES_SHOWN = 12
+
+
+class Page:
+    def __init__(self, actions: Actions, models: list[str]) -> None:
+        self._actions, self._workspace, self._runner = actions, actions.workspace, actions.runner
+        self._options: dict[str, Any] = {}
+        with gr.Blocks(title="meshreel studio", analytics_enabled=False, delete_cache=(86400, 86400)) as self.blocks:
+            gr.Markdown("## meshreel studio")
+            self._found, self._picked, self._made = gr.State([]), gr.State(None), gr.State(0)
+            with gr.Row():
+                with gr.Column(min_width=320):
+                    self._scene_column()
+                with gr.Column(min_width=320):
+                    self._look_column(models)
+                with gr.Column(min_width=320):
+                    self._render_column()
+            gr.render([], [self.blocks.load, self._made.change], show_progress="hidden")(self._takes)
+            self._wire()
+
+    def _scene_column(self) -> None:
+        gr.Markdown("### 1. Scene")
+        self._upload = gr.File(label="A scene, with any files that it needs", file_count="multiple", height=170)
+        self._scene = _menu("Scene", [])
+        with gr.Row():
+            self._clip, self._options["camera"] = _menu("Clip", [AUTOMATIC]), _menu("Camera", [AUTOMATIC])
+        with gr.Row():
+            self._clay = gr.Video(
+                label="Clay",
+                autoplay=True,
+                loop=True,
+                height=220,
+                min_width=150,
+                interactive=False,
+                buttons=[],
+                elem_id="clay",
+            )
+            self._solid = gr.Model3D(
+                label="Turn it", interactive=False, height=220, min_width=150, clear_color=(0.17, 0.18, 0.2, 1)
+            )
+        with gr.Accordion("Framing and length", open=False):
+            self._fields(FRAMING)
+
+    def _look_column(self, models: list[str]) -> None:
+        gr.Markdown("### 2. Look")
+        self._prompt = gr.Textbox(label="Prompt", placeholder="tiger stripes in snow", lines=2)
+        with gr.Row():
+            self._model = gr.Dropdown(models, label="Model", min_width=120)
+            self._count = gr.Dropdown([1, 2, 4, 8], value=4, label="Candidates", min_width=120)
+        self._paint = gr.Button("Make looks")
+        self._gallery = gr.Gallery(
+            label="Pick one",
+            columns=1,
+            allow_preview=False,
+            format="png",
+            buttons=[],
+            elem_id="looks",
+            interactive=False,
+        )
+
+    def _render_column(self) -> None:
+        gr.Markdown("### 3. Render")
+        with gr.Row():
+            self._options["preset"] = gr.Dropdown(list(PRESETS), value=Settings.preset, label="Quality", min_width=120)
+            self._options["background"] = gr.Dropdown(BACKGROUNDS, label="Background", min_width=120)
+        with gr.Row():
+            self._go, self._stop = (
+                gr.Button("Render", variant="primary", min_width=120),
+                gr.Button("Cancel", min_width=120),
+            )
+        self._status = gr.Textbox(label="Status", interactive=False, max_lines=6)
+        self._frame = gr.Image(
+            label="Latest frame", interactive=False, height=280, format="png", buttons=[], elem_id="frame"
+        )
+        with gr.Accordion("Advanced", open=False):
+            self._options["method"] = gr.Dropdown(METHODS, label="method")
+            self._fields(ADVANCED)
+
+    def _fields(self, names: tuple[str, ...]) -> None:
+        for option in (option for option in fields(Settings) if option.name in names):
+            hint = "" if option.default is None else str(option.default)
+            label = option.name.replace("_", " ")
+            self._options[option.name] = gr.Textbox(
+                label=label, info=option.metadata["help"], placeholder=hint, max_lines=1
+            )
+
+    def _takes(self) -> None:
+        gr.Markdown("### Takes")
+        with gr.Row(elem_id="takes"):
+            for take in self._workspace.takes()[:TAKES_SHOWN]:
+                with gr.Column(min_width=300, scale=0):
+                    self._take(take)
+
+    def _take(self, take: Take) -> None:
+        video, look = (self._workspace.folder / name for name in (take.video, take.look))
+        gr.Video(video, show_label=False, autoplay=True, loop=True, height=260, buttons=[], interactive=False)
+        settings = [f"{name.replace('_', ' ')}: {value}" for name, value in take.options.items()]
+        gr.Textbox(
+            "\n".join([take.prompt, ", ".join([take.scene.rpartition("/")[2], *settings])]),
+            show_label=False,
+            interactive=False,
+        )
+        with gr.Row():
+            for label, path in {"Video": video, "Look": look, "GLB": video.with_suffix(".glb")}.items():
+                if path.exists():
+                    gr.DownloadButton(label, path, size="sm", min_width=60)
+        gr.Textbox(self._workspace.command(take), label="Command", interactive=False, max_lines=2, buttons=["copy"])
+
+    def _wire(self) -> None:
+        chosen = {
+            self._scene,
+            self._clip,
+            self._model,
+            self._prompt,
+            self._count,
+            self._picked,
+            *self._options.values(),
+        }
+        quiet: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
+        clay = (partial(self._preview, self._actions.clay), chosen, [self._status, self._clay])
+        solid = (partial(self._preview, self._actions.solid), chosen, [self._status, self._solid])
+        offers = [self._status, self._clip, self._options["camera"], self._picked, self._gallery]
+        self.blocks.load(self._list_scenes, None, self._scene, **quiet)
+        self._upload.upload(self._add_scene, self._upload, [self._status, self._scene, self._upload], **quiet)
+        self._scene.change(self._offer, self._scene, offers, **quiet).then(*clay, **quiet).then(*solid, **quiet)
+        self._clip.input(*solid, **quiet)
+        edits = [self._clip.input, self._options["camera"].input, *(self._options[name].blur for name in FRAMING)]
+        gr.on(edits, *clay, trigger_mode="always_last", **quiet)
+        self._prompt.input(
+            lambda: (None, gr.Gallery(selected_index=None)), None, [self._picked, self._gallery], **quiet
+        )
+        self._paint.click(self._make_looks, chosen, [self._status, self._gallery, self._found, self._picked], **quiet)
+        self._gallery.select(self._pick, self._found, [self._status, self._picked], **quiet)
+        self._go.click(self._render, chosen | {self._made}, [self._status, self._frame, self._made], **quiet)
+        self._stop.click(self._runner.cancel, queue=False, **quiet)
+
+    def _choices(self, values: dict[Any, Any]) -> Choices:
+        typed = {name: (values[field] or "").strip() for name, field in self._options.items()}
+        options = {name: text for name, text in typed.items() if text and text != getattr(Settings, name)}
+        return Choices(
+            values[self._scene], values[self._clip] or None, values[self._model], values[self._prompt], options
+        )
+
+    def _list_scenes(self, value: str | None = None) -> Any:
+        scenes = self._workspace.scenes()
+        return gr.Dropdown(scenes, value=value or scenes[0][1])
+
+    def _add_scene(self, uploads: list[str]) -> Any:
+        try:
+            return "", self._list_scenes(self._workspace.add_scene(uploads)), None
+        except MeshreelError as error:
+            return _message(error), gr.skip(), None
+
+    def _offer(self, name: str) -> Any:
+        try:
+            clips, cameras = self._workspace.clips(name), self._workspace.open(name, None).cameras
+        except MeshreelError as error:
+            return {self._status: _message(error)}
+        menus = (gr.Dropdown([AUTOMATIC, *names], value="") for names in (clips, dict.fromkeys([*cameras, *MOVES])))
+        return "", *menus, None, []
+
+    def _preview(self, make: Callable[[Choices], object], values: dict[Any, Any]) -> tuple[Any, Any]:
+        """Not a generator: Gradio's 3D view never starts if a second update follows at once."""
+        try:
+            return gr.skip(), make(self._choices(values))
+        except MeshreelError as error:
+            return _message(error), gr.skip()
+
+    def _make_looks(self, values: dict[Any, Any]) -> Iterator[Any]:
+        found: list[tuple[str, Any]] = []
+        shown = -1
+        work = partial(self._actions.looks, self._choices(values), values[self._count], found)
+        for status in self._run(work, "Pick a look, and press Render."):
+            update = {self._status: status}
+            if len(found) != shown:
+                shown, names = len(found), [name for name, _ in found]
+                update |= {
+                    self._gallery: [picture for _, picture in found],
+                    self._found: names,
+                    self._picked: next(iter(names), None),
+                }
+            yield update
+
+    def _pick(self, names: list[str], event: gr.SelectData) -> tuple[str, str]:
+        return f"Look {event.index + 1} is picked. Press Render.", names[event.index]
+
+    def _render(self, values: dict[Any, Any]) -> Iterator[Any]:
+        shown = None
+        for status in self._run(partial(self._actions.render, self._choices(values), values[self._picked]), "Done."):
+            frame = self._runner.frame
+            yield {self._status: status} | ({} if frame is shown else {self._frame: frame})
+            shown = frame
+        yield {self._made: values[self._made] + 1}
+
+    def _run(self, work: Callable[[], object], done: str) -> Iterator[str]:
+        try:
+            job = self._runner.start(work)
+            for _ in self._runner.ticks(job):
+                yield self._runner.status
+            job.result()
+            yield done
+        except MeshreelError as error:
+            yield _message(error)
+        except CancelledError:
+            yield "Cancelled."
+
+
+def _menu(label: str, choices: list[Any]) -> Any:
+    return gr.Dropdown(choices, label=label, min_width=120, interactive=True)
+
+
+def _message(error: MeshreelError) -> str:
+    return f"meshreel: {error}"

@@ -1,0 +1,105 @@
+"""Runs inside Blender: installs the zip, uses the add-on as its panel does, and writes down what happened."""
+
+import importlib
+import json
+import os
+import sys
+import time
+import traceback
+from pathlib import Path
+
+import bpy
+
+folder, model = Path(sys.argv[1]), sys.argv[2]
+
+
+def build_scene():
+    """A cloth falls on a turning, subdivided cube. The first camera zooms and is shifted, and a second cuts in."""
+    scene, cube, camera = bpy.context.scene, bpy.data.objects["Cube"], bpy.data.objects["Camera"]
+    scene.frame_start, scene.frame_end, scene.frame_current = 11, 18, 13
+    scene.render.resolution_x, scene.render.resolution_y, scene.render.resolution_percentage = 640, 400, 50
+    cube.modifiers.new("Smooth", "SUBSURF").render_levels = 1
+    camera.data.shift_x, camera.data.shift_y = 0.12, -0.05
+    for frame, turn, lens in ((11, 0, 50), (18, 1, 95)):
+        cube.rotation_euler.z, camera.data.lens = turn, lens
+        cube.keyframe_insert("rotation_euler", frame=frame)
+        camera.data.keyframe_insert("lens", frame=frame)
+    bpy.ops.mesh.primitive_grid_add(size=2, location=(0, 0, 1.4))
+    cloth = bpy.context.object.modifiers.new("Cloth", "CLOTH")
+    cloth.point_cache.frame_start = 11
+    bpy.ops.object.camera_add(location=(0, -6, 3))
+    bpy.context.object.constraints.new("TRACK_TO").target = cube
+    for frame, item in ((11, camera), (17, bpy.context.object)):
+        scene.timeline_markers.new(item.name, frame=frame).camera = item
+    scene.frame_set(13)
+    bpy.ops.wm.save_as_mainfile(filepath=str(folder / "shot.blend"))
+    return scene
+
+
+def state(objects):
+    return [
+        (o.name, [m.name for m in o.modifiers], len(o.material_slots), len(getattr(o.data, "polygons", ())))
+        for o in objects
+    ]
+
+
+def bounds(item):
+    points = [item.matrix_world @ v.co for v in item.evaluated_get(bpy.context.evaluated_depsgraph_get()).data.vertices]
+    return [extreme(point[axis] for point in points) for extreme in (min, max) for axis in range(3)]
+
+
+def main():
+    bpy.ops.extensions.package_install_files(
+        filepath=str(folder / "meshreel.zip"), repo="user_default", enable_on_install=True
+    )
+    name, scene, facts = "bl_ext.user_default.meshreel", build_scene(), {}
+    preferences, work, originals = (
+        bpy.context.preferences.addons[name].preferences,
+        importlib.import_module(f"{name}.work"),
+        list(scene.objects),
+    )
+    before, program, options = state(originals), preferences.program, scene.meshreel
+    for key, preferences.program in (("wrong path", str(folder / "absent")), ("right path", program)):
+        bpy.ops.meshreel.test()
+        facts[key] = preferences.verdict
+
+    options.prompt, options.model, options.quality, options.transparent = '-"red" \\ é', "./absent", "draft", True
+    job = work.Job(work.render(scene, program))
+    job.finish()
+    facts["error"], options.model = job.status, model
+    job, facts["statuses"] = work.Job(work.render(scene, program)), []
+    while not job.status.startswith(("Look", "More", "Planning", "Frames")):
+        time.sleep(job.step())
+        facts["statuses"].append(job.status)
+    bpy.ops.meshreel.cancel()
+    facts["cancelled"] = [job.status, job.step(), len(list(folder.glob("meshreel/*/*.png")))]
+
+    bpy.ops.meshreel.render()
+    (strip,) = scene.sequence_editor.strips
+    facts["strip"] = [
+        strip.frame_final_start,
+        strip.frame_final_duration,
+        [element.filename for element in strip.elements],
+    ]
+    bpy.ops.meshreel.apply_look()
+    facts["untouched"] = state(originals) == before and scene.frame_current == 13
+    copies = [o for o in bpy.data.collections["meshreel take"].objects if o.type == "MESH"]
+    facts["textured"] = [any(node.type == "TEX_IMAGE" for node in o.active_material.node_tree.nodes) for o in copies]
+
+    scene.render.engine, scene.cycles.samples, scene.cycles.use_denoising = "CYCLES", 8, False
+    scene.render.film_transparent, scene.render.use_sequencer, scene.render.filepath = (
+        True,
+        False,
+        str(folder / "own") + "/",
+    )
+    bpy.ops.render.render(animation=True)
+    scene.frame_set(16)
+    facts["bounds"] = [sorted(map(bounds, items)) for items in (copies, [o for o in originals if o.type == "MESH"])]
+    (folder / "facts.json").write_text(json.dumps(facts))
+
+
+try:
+    main()
+except BaseException:
+    traceback.print_exc()
+os._exit(0)
