@@ -1,4 +1,4 @@
-"""Each preset beside `thesis`, with one look, on shots that no default was chosen on."""
+"""Each preset beside `thesis`, with one look, on orbits and on deforming shapes."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -79,7 +79,7 @@ def _plot(means: dict[str, dict[str, float]], path: Path) -> None:
         )
         pen.circle((x, y), 4, colour)
         pen.text(
-            (x + 8, y),
+            (x + 5, y + (10 if "orbit" in name else -10)),
             f"{name.partition(', ')[2]} ({means['share of sharpness'][name]:.2f})",
             colour,
             anchor="lm",

@@ -77,7 +77,7 @@ def browser():
     flags = [
         "--disable-gpu",
         "--disable-quic",
-        "--enable-unsafe-swiftshader",
+        "--disable-3d-apis",
         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     ]
     with sync_playwright() as playwright:

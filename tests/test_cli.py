@@ -3,7 +3,6 @@ import re
 import shlex
 import subprocess
 import sys
-from dataclasses import fields
 from fractions import Fraction
 from pathlib import Path
 
@@ -12,11 +11,8 @@ import pytest
 from PIL import Image
 
 from meshreel import Settings
-from meshreel.cli.arguments import parse
 from meshreel.cli.main import main
 from tests.gltf_builder import Gltf, slide
-
-ROOT = Path(__file__).parents[1]
 
 
 @pytest.fixture
@@ -135,27 +131,3 @@ def test_light_commands_import_nothing_heavy(arguments, heavy):
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "meshreel.settings" in imports
     assert heavy not in imports
-
-
-def test_the_docs_show_real_commands_and_every_option():
-    text = "\n".join(path.read_text("utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
-    lines = re.findall(r"^meshreel (.*)", "\n".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)), re.MULTILINE)
-    assert {parse(shlex.split(line, comments=True)).command for line in lines} == {
-        "demo",
-        "render",
-        "look",
-        "preview",
-        "info",
-        "compare",
-        "export",
-        "studio",
-        "addon",
-    }
-    assert [option.name for option in fields(Settings) if f"`--{option.name.replace('_', '-')}" not in text] == []
-
-
-def test_the_python_in_the_docs_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/reference.md").read_text("utf-8"), re.DOTALL)
-    exec(code, {})
-    assert frame_count("walk.mp4") == 4

@@ -52,6 +52,7 @@ def test_fast_motion_gets_more_keyframes_and_a_held_pose_one(tiny):
     held, slow, fast = (len(keyframes_of(tiny, circling(lambda t, s=speed: s * t)).numbers) for speed in (0, 40, 160))
     assert held == 1
     assert 3 <= slow <= 5
+    assert 3 <= len(keyframes_of(tiny, circling(lambda time: 10 * np.sin(3 * time))).numbers) <= 6
     assert 3 * slow <= fast <= 16
     assert keyframes_of(tiny, circling(lambda time: 40 * time), "high").numbers == list(range(48))
 

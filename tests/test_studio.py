@@ -76,7 +76,7 @@ def test_from_an_upload_to_a_playing_video(browser, tiny_folder, tmp_path, monke
         expect(status).to_have_value(re.compile(r"Frames: \d+ of 480, \d+:\d\d left"))
         expect(tab.locator("#frame img")).to_be_visible()
         tab.get_by_role("button", name="Cancel").click()
-        expect(status).to_have_value("Cancelled.")
+        expect(status).to_have_value(re.compile("Cancelled"))
 
         secret = tmp_path / "secret.txt"
         secret.write_text("secret")

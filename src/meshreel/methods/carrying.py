@@ -18,7 +18,7 @@ from meshreel.geometry.view import SUPERSAMPLING, View
 from meshreel.geometry.visibility import STEEPEST, sight
 from meshreel.methods.batches import Batches
 from meshreel.methods.composing import Composer, Residual
-from meshreel.methods.keyframes import MOST_BLENDED, Keyframes
+from meshreel.methods.keyframes import Keyframes
 from meshreel.methods.per_frame import Draw
 from meshreel.methods.plan import halo_radius
 
@@ -56,7 +56,7 @@ def carry_frames(
     def denoise(rows: slice) -> None:
         pictures.update(zip(order[rows], map(to_bytes, draw([plan.view(key) for key in order[rows]])), strict=True))
 
-    @lru_cache(MOST_BLENDED + 2)
+    @lru_cache(plan.preset.most_blended + 2)
     def key_at(number: int) -> Key:
         view = plan.view(number)
         return make_key(view, from_bytes(pictures[number], plan.device), composer.static(view))

@@ -22,7 +22,8 @@ TURN, ZOOM, TURNOVER = 0.42, 0.3, 0.3
 PROBE_SIDE, PROBE_POINTS = 40, 192
 # A frame is compared with this many keyframes before and after it, which keeps the time linear.
 WINDOW = 96
-MOST_BLENDED = 6
+# A shot with too few keyframes is planned again with distances this much finer, down to the second figure.
+FINER, FINEST_UNIT = 0.7, 0.2
 # Keyframes fewer frames apart than this would flicker as frames do, so in fast motion they reach further.
 FEWEST_FRAMES, MOST_STRETCH = 3, 2.0
 CPU = torch.device("cpu")
@@ -40,16 +41,25 @@ class _Probe:
 
 class Keyframes:
     def __init__(self, plan: Plan, progress: Progress) -> None:
-        self._plan, count = plan, plan.shot.frame_count
+        self._plan, self._unit = plan, 1.0
         # On the CPU, whatever the model's device, so that every machine of a farm chooses alike.
         self._size = plan.shot.size_near(PROBE_SIDE, 1, plan.size[0] / plan.size[1])
         self.numbers: list[int] = []
         self._probes: list[_Probe] = []
-        spacing, waiting = plan.preset.key_spacing, None
+        # Small motion would otherwise get one keyframe, and with that a light that never changes.
+        wanted = min(plan.preset.fewest_keys, plan.shot.frame_count // (2 * FEWEST_FRAMES))
+        while self._choose(progress) > FINEST_UNIT and len(self.numbers) < wanted and self._unit * FINER > FINEST_UNIT:
+            self._unit *= FINER
+
+    def _choose(self, progress: Progress) -> float:
+        """Returns the farthest that any frame but the first was from the keyframes before it."""
+        count, spacing = self._plan.shot.frame_count, self._plan.preset.key_spacing * self._unit
+        self.numbers, self._probes, waiting, farthest = [], [], None, 0.0
         for number in range(count):
             progress("Planning", number, count)
             view = self._view(number)
             distance = self._nearest(view)
+            farthest = max(farthest, distance if self.numbers else 0)
             # Before a cut and at the end, no later keyframe will see what the last frames have revealed.
             if waiting and (distance > 2 * spacing or not len(view.fragments.pixels)):
                 self._add(*waiting)
@@ -60,6 +70,7 @@ class Keyframes:
         if waiting:
             self._add(*waiting)
         progress("Planning", count, count)
+        return farthest
 
     def weights(self, number: int) -> dict[int, float]:
         """By the keyframes' numbers. They sum to 1, or there are none for a frame that shows no surface."""
@@ -68,10 +79,11 @@ class Keyframes:
         if not len(view.fragments.pixels) or not self.numbers:
             return {}
         distances, order = _distances(view, self._probes[window]).sort(stable=True)
+        most = self._plan.preset.most_blended
         # Where many are near, the reach ends at the first one left out, so that none drops out with a jump.
-        reach = min([self._plan.preset.key_reach, *distances[MOST_BLENDED:][:1].tolist()])
-        shares = _bell(distances[:MOST_BLENDED] / max(reach, 1.1 * float(distances[0]), 1e-6))
-        keys = [self.numbers[window][index] for index in order[:MOST_BLENDED].tolist()]
+        reach = min([self._plan.preset.key_reach * self._unit, *distances[most:][:1].tolist()])
+        shares = _bell(distances[:most] / max(reach, 1.1 * float(distances[0]), 1e-6))
+        keys = [self.numbers[window][index] for index in order[:most].tolist()]
         return {key: share for key, share in zip(keys, (shares / shares.sum()).tolist(), strict=True) if share > 1e-3}
 
     def _view(self, number: int) -> View:
@@ -87,7 +99,7 @@ class Keyframes:
         probe, beside = _probe(view), [n for n in (number - 1, number + 1) if 0 <= n < self._plan.shot.frame_count]
         # Of the two neighbours the nearer tells the speed, as the other may lie across a cut.
         speed = min((float(_distances(self._view(n), [probe])) for n in beside), default=0.0)
-        self._probes.append(replace(probe, stretch=min(max(1, FEWEST_FRAMES * speed), MOST_STRETCH)))
+        self._probes.append(replace(probe, stretch=min(max(1, FEWEST_FRAMES * speed / self._unit), MOST_STRETCH)))
 
 
 def _bell(x: Tensor) -> Tensor:

@@ -74,6 +74,7 @@ class Page:
             label="Pick one",
             columns=1,
             allow_preview=False,
+            object_fit="contain",
             format="png",
             buttons=[],
             elem_id="looks",
@@ -126,7 +127,9 @@ class Page:
             for label, path in {"Video": video, "Look": look, "GLB": video.with_suffix(".glb")}.items():
                 if path.exists():
                     gr.DownloadButton(label, path, size="sm", min_width=60)
-        gr.Textbox(self._workspace.command(take), label="Command", interactive=False, max_lines=2, buttons=["copy"])
+        gr.Textbox(
+            self._workspace.command(take), label="Command", interactive=False, lines=3, max_lines=3, buttons=["copy"]
+        )
 
     def _wire(self) -> None:
         chosen = {
@@ -218,9 +221,9 @@ class Page:
         try:
             job = self._runner.start(work)
             for _ in self._runner.ticks(job):
-                yield self._runner.status
+                yield "\n".join([self._runner.status, *self._runner.notices])
             job.result()
-            yield done
+            yield "\n".join([done, *self._runner.notices])
         except MeshreelError as error:
             yield _message(error)
         except CancelledError:

@@ -1,5 +1,6 @@
 """One job at a time, in a thread of its own, so that the page can watch it, cancel it or be closed."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -18,8 +19,12 @@ class CancelledError(Exception):
     """Raised in a job's thread, at its next report."""
 
 
-class Runner:
+class Runner(logging.Handler):
+    """Also a log handler, so that the page shows a job's warnings."""
+
     def __init__(self, model_options: Mapping[str, Any]) -> None:
+        super().__init__(logging.WARNING)
+        self.notices: list[str] = []
         self._options, self._pool, self._cancelled = model_options, ThreadPoolExecutor(1), threading.Event()
         self._models: dict[str, Any] = {}
         self._job: Future[Any] | None = None
@@ -44,6 +49,7 @@ class Runner:
         if self._job and not self._job.done():
             raise MeshreelError("Another job is still running. Wait for it, or press Cancel.")
         self._cancelled.clear()
+        self.notices.clear()
         self.status, self.frame, self._job = "Starting", None, self._pool.submit(work)
         return self._job
 
@@ -60,6 +66,9 @@ class Runner:
         if self._cancelled.is_set():
             raise CancelledError
         self.status = self._clock(task, done, total)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.notices.append(record.getMessage())
 
     def show(self, pixels: Any) -> None:
         self.frame = pixels

@@ -14,6 +14,11 @@ from meshreel.errors import MeshreelError, require
 from meshreel.settings import DEFAULT_MODEL, Settings
 
 PASSWORD = "MESHREEL_PASSWORD"
+_STYLE = """
+#looks .grid-wrap { max-height: 520px; min-height: 0; padding-top: 30px }
+#looks .thumbnail-item { aspect-ratio: 4 }
+#frame .image-frame, #frame img { width: 100%; height: 100%; object-fit: contain }
+"""
 _LOOPBACK_NAMES = ["127.0.0.1", "localhost", "[::1]"]
 # The browser itself then refuses anything from elsewhere, whatever a library or a scene asks for.
 _POLICY = b"default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'none'"
@@ -55,7 +60,6 @@ def serving(folder: Path, host: str, port: int | None, model_options: Mapping[st
     blocks = Page(Actions(Workspace(folder), runner), list(dict.fromkeys([name, "pocket"]))).blocks
     # A web site can point a name of its own at 127.0.0.1, and must not get in under it.
     hosts = Middleware(TrustedHostMiddleware, allowed_hosts=["*"] if password else [*_LOOPBACK_NAMES, host])
-    logging.getLogger("httpx").setLevel(logging.WARNING)
     try:
         _, address, _ = blocks.launch(
             server_name=host,
@@ -66,7 +70,7 @@ def serving(folder: Path, host: str, port: int | None, model_options: Mapping[st
             max_file_size=limits.UPLOAD_BYTES,
             app_kwargs={"middleware": [hosts, Middleware(_OwnFilesOnly)]},
             theme=gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]),
-            css="#looks .grid-wrap { max-height: 520px; min-height: 0 } #looks .thumbnail-item { aspect-ratio: 4 }",
+            css=_STYLE,
             **dict.fromkeys(("share", "ssr_mode", "mcp_server", "enable_monitoring", "run_history", "pwa"), False),
             footer_links=[],
             quiet=True,
@@ -74,9 +78,11 @@ def serving(folder: Path, host: str, port: int | None, model_options: Mapping[st
         )
     except OSError as error:
         raise MeshreelError(f"Cannot listen on {host}, port {port or 7860}. Give another --port or --host.") from error
+    logging.getLogger("meshreel").addHandler(runner)
     try:
         yield address
     finally:
+        logging.getLogger("meshreel").removeHandler(runner)
         runner.cancel()
         blocks.close(verbose=False)
 
