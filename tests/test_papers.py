@@ -3,7 +3,9 @@
 import json
 from functools import partial
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from benchmarks import ablations, cases, insides, suite
 from meshreel.jobs.evaluation.likeness import Judge
@@ -38,6 +40,7 @@ def test_ablations_and_insides_give_their_tables_and_sheets(tiny, judge, tmp_pat
     monkeypatch.setattr(ablations, "FRAMES", range(2))
     ablations.run(tiny, judge, tmp_path)
     insides.run(tiny, judge, tmp_path)
-    rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]
-    assert len({tuple(row[1:]) for row in rows[1:5]}) == 4
+    assert "| and cross-image attention | 0." in capsys.readouterr().out
+    strips = np.split(np.asarray(Image.open(tmp_path / "components.png")), 4)
+    assert len({strip[-16:].tobytes() for strip in strips}) == 4
     assert len(list(tmp_path.glob("*.png"))) == 8

@@ -61,7 +61,8 @@ def test_the_prompt_decides_the_picture(pocket, teapot, prompt, channel):
 
 def test_it_follows_depth_and_only_fur_grows_past_the_silhouette(teapot, draw):
     mask = inside(teapot)
-    gold, fur = (draw(f"yellow {material} at night")[0][..., 0] > 70 for material in ("metal", "fur"))
+    pictures = (draw(f"yellow {material} at night")[0] for material in ("metal", "fur"))
+    gold, fur = (picture[..., 0] > picture[..., 2] for picture in pictures)  # the night is blue
     assert (gold & mask).sum() / (gold | mask).sum() > 0.9
     assert (fur & ~mask).sum() > (gold & ~mask).sum() + 0.05 * mask.sum()
 

@@ -4,10 +4,10 @@ import errno
 import gc
 import itertools
 import os
-import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -175,14 +175,25 @@ def test_a_killed_command_goes_on(command, tmp_path):
     assert np.abs(pngs(tmp_path / "out") - expected).max() <= 2
 
 
+def worker_at_work(process):
+    """Ray names a worker's process after the method that it is in."""
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            for child in psutil.Process(process.pid).children(recursive=True):
+                if "ray::Worker.frames" in " ".join(child.cmdline()):
+                    return child
+        time.sleep(0.02)
+    pytest.fail(process.stderr.read())
+
+
 def test_a_local_cluster_listens_on_loopback_and_redoes_a_lost_workers_range(command, tmp_path):
     line, expected = command
     with subprocess.Popen([*line, "--workers", "2"], stderr=subprocess.PIPE, text=True) as process:
-        wait_for_frames(tmp_path, process)
+        worker = worker_at_work(process)
+        worker.suspend()
         family = psutil.Process(process.pid).children(recursive=True)
-        next(child for child in family if "ray::Worker" in " ".join(child.cmdline())).send_signal(signal.SIGSTOP)
         listening = {c.laddr.ip for child in family for c in child.net_connections("tcp") if c.status == "LISTEN"}
-        next(child for child in family if child.status() == "stopped").kill()
+        worker.kill()
         assert "A worker was lost" in process.stderr.read()
     assert process.returncode == 0
     assert {address.removeprefix("::ffff:") for address in listening} <= {"127.0.0.1", "::1"}

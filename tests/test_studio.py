@@ -96,7 +96,7 @@ def test_from_an_upload_to_a_playing_video(browser, tiny_folder, tmp_path, monke
         command, saved = tab.locator("#takes textarea").last.input_value(), {}
         for label in ("Video", "Look", "GLB"):
             with tab.expect_download() as download:
-                tab.locator("#takes").get_by_text(label, exact=True).click()
+                tab.locator("#takes").get_by_role("button", name=label, exact=True).click()
             download.value.save_as(saved.setdefault(label, tmp_path / download.value.suggested_filename))
         assert tab.title() == "meshreel studio"
     assert (load_look(saved["Look"]).recipe.seed, load_scene(saved["GLB"]).duration) == (2, 0.5)

@@ -84,11 +84,11 @@ class Farm:
             raise
 
     def _ask(self, method: str) -> Any:
-        for attempt in range(1, MOST_LOSSES + 1):
-            worker = self._start()[0]
-            if (answer := self._answer(getattr(worker, method).remote(), worker, attempt)) is not None:
-                return answer
-        raise AssertionError
+        answer, attempt = None, 0
+        while answer is None:
+            worker, attempt = self._start()[0], attempt + 1
+            answer = self._answer(getattr(worker, method).remote(), worker, attempt)
+        return answer
 
     def _gather(self, looks: Sequence[Look], numbers: range) -> Iterator[Pixels]:
         workers, ray = self._start(), self._ray

@@ -43,7 +43,7 @@ FILE_OPTIONS = (
     "background",
 )
 KEPT_LOOK = "made.look"
-# In seconds. Compiling takes about a minute, and is expected to save about a tenth.
+# In seconds. A cautious choice: what compiling costs and saves on a GPU has not been measured.
 WORTH_COMPILING = 900
 # A saved look that has seen less of a shot than this is worth extending.
 POOR_COVERAGE = 0.95
