@@ -16,7 +16,19 @@ PAPERS = ("suite", "ablations", "insides")
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    choices = ["speed", "operations", "length", "meshes", "presets", "quality", "parity", "gallery", *PAPERS, "papers"]
+    choices = [
+        "speed",
+        "operations",
+        "length",
+        "meshes",
+        "fronts",
+        "presets",
+        "quality",
+        "parity",
+        "gallery",
+        *PAPERS,
+        "papers",
+    ]
     parser.add_argument("what", nargs="?", default="speed", choices=choices, help=f"papers runs {', '.join(PAPERS)}")
     parser.add_argument(
         "--model", default="pocket", help="pocket, random-sd15, random-sdxl, a folder, a file or a hub id"
@@ -43,6 +55,8 @@ def main() -> int:
     match options.what:
         case "meshes":
             module.run()
+        case "fronts":
+            module.run(_model(options.model))
         case "operations":
             module.run(
                 import_module("benchmarks.random_models").FULL_SIZE[options.model.replace("pocket", "random-sd15")]

@@ -84,6 +84,7 @@ def test_preview_and_info(run):
         ("look sign.glb fox --candidates 99", "--candidates must be"),
         ("export sign.glb", "--look"),
         ("render sign.glb fox --save-look sign.glb", "ends in .look"),
+        ("render sign.glb fox --save-look sign.glb/a.look", "Cannot write"),
         ("studio --host 0.0.0.0", "Set a password"),
         ("render sign.glb fox -o sign.glb", "end it in .mp4"),
         ("render sign.glb fox --sources example:walk", "no cameras"),

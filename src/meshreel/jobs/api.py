@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from meshreel.errors import MeshreelError
 from meshreel.jobs.farm import Farm
+from meshreel.jobs.files import check_writable
 from meshreel.jobs.job import Job, describe
 from meshreel.jobs.look import Look
 from meshreel.jobs.request import Looks, PathLike, shot_of
@@ -80,6 +81,7 @@ def render(
             raise MeshreelError(f"Cannot write {save_look}: a look's name ends in .look.")
         if any(Path(own.name).resolve() == Path(save_look).expanduser().resolve() for own in job.request.looks):
             raise MeshreelError(f"Cannot write {save_look}: it is a look in use, which the new one would replace.")
+        check_writable(Path(save_look))
         job.look_path = save_look
     for option in ("sources", "texture"):
         if job.request.looks and getattr(job.settings, option) is not None:

@@ -29,12 +29,23 @@ def staging(folder: Path, label: object) -> Iterator[Path]:
                 made.replace(folder / made.name)
 
 
+def check_writable(path: Path) -> None:
+    """For a file that is written only after long work."""
+    target = path.expanduser().resolve()
+    with staging(target.parent, path):
+        _refuse_folder(target, path)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A temporary file that takes the place of `path` if the block succeeds."""
     target = path.expanduser().resolve()
     with staging(target.parent, path) as aside:
-        if target.is_dir():
-            raise MeshreelError(f"Cannot write {path}: it is a folder.")
+        _refuse_folder(target, path)
         (aside / target.name).touch()
         yield aside / target.name
+
+
+def _refuse_folder(target: Path, label: object) -> None:
+    if target.is_dir():
+        raise MeshreelError(f"Cannot write {label}: it is a folder.")
