@@ -58,14 +58,14 @@ def _plot(means: dict[str, dict[str, float]], path: Path) -> None:
     pen = ImageDraw.Draw(image)
 
     def place(time: float, flicker: float) -> tuple[float, float]:
-        return 70 + 480 * np.log(time * 32) / np.log(48), 330 - 300 * np.log(flicker * 64) / np.log(96)
+        return 70 + 110 * np.log2(time * 8), 40 - 70 * np.log2(flicker)
 
-    for power in range(7):
+    for power in range(5):
         share, label = 2.0**-power, f"1/{2**power}" if power else "1"
         x, y = place(share, share)
         pen.line([(70, y), (620, y)], "#e4e4e4")
         pen.text((62, y), label, "black", anchor="rm", font_size=12)
-        if power < 6:
+        if power < 4:
             pen.line([(x, 20), (x, 330)], "#e4e4e4")
             pen.text((x, 338), label, "black", anchor="mt", font_size=12)
     pen.text((345, 362), "time for the frames, as a share of thesis's", "black", anchor="mm", font_size=13)
@@ -79,10 +79,10 @@ def _plot(means: dict[str, dict[str, float]], path: Path) -> None:
         )
         pen.circle((x, y), 4, colour)
         pen.text(
-            (x + 5, y + (10 if "orbit" in name else -10)),
+            (x + 7, y) if "orbit" in name else (x, y - 6),
             f"{name.partition(', ')[2]} ({means['share of sharpness'][name]:.2f})",
             colour,
-            anchor="lm",
+            anchor="lt" if "orbit" in name else "rb",
             font_size=12,
         )
     image.save(path)

@@ -207,30 +207,18 @@ sys.exit(subprocess.run([*sys.argv[1:], "--ray", address]).returncode)
 """
 
 
-def test_a_cluster_of_the_users_makes_the_look_and_the_frames(tiny, tiny_folder, tmp_path):
-    line = [
-        "-m",
-        "meshreel",
-        "render",
-        "example:cloth",
-        "a",
-        "--model",
-        tiny_folder,
-        "--steps",
-        "2",
-        "--duration",
-        "0.5",
-    ]
+def test_a_cluster_of_the_users_makes_the_look_and_the_frames_and_passes_on_warnings(pocket, tmp_path):
+    line = ["-m", "meshreel", "render", "example:cloth", "a", "--model=pocket", "--steps=2", "--duration=0.5"]
     loopback = os.environ | {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_AUTH_MODE": "disabled",
     }
-    subprocess.run([sys.executable, "-c", JOIN, sys.executable, *line, "-o", f"{tmp_path}/"], env=loopback, check=True)
-    assert (
-        np.abs(pngs(tmp_path) - np.stack(list(render("example:cloth", "a", model=tiny, steps=2, duration=0.5)))).max()
-        <= 2
-    )
+    command = [sys.executable, "-c", JOIN, sys.executable, *line, "-o", f"{tmp_path}/"]
+    run = subprocess.run(command, env=loopback, capture_output=True, text=True)
+    assert (run.returncode, run.stderr.count("knows none of the prompt's words")) == (0, 1), run.stderr
+    expected = np.stack(list(render("example:cloth", "a", model=pocket, steps=2, duration=0.5)))
+    assert np.abs(pngs(tmp_path) - expected).max() <= 2
 
 
 def test_compiled_blocks_give_the_same_frames(video, tiny_folder, monkeypatch):

@@ -7,6 +7,8 @@ import secrets
 from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from logging.handlers import QueueHandler
+from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,24 +32,36 @@ SHORTEST_RANGE, LONGEST_RANGE = 8, 96
 # A range that has cost this many workers their lives is the cause.
 MOST_LOSSES = 3
 
+Reply = tuple[Any, list[str]]  # the answer, and warnings
+
 
 class Worker:
+    """Each reply brings along the worker's warnings, which would otherwise reach no one."""
+
     def __init__(self, job: Job, threads: int | None) -> None:
         import torch
 
         torch.set_num_threads(threads or os.cpu_count() or 1)
         self._job = job
         self._renderer: Renderer | None = None
+        self._logged: SimpleQueue[logging.LogRecord] = SimpleQueue()
+        logging.getLogger("meshreel").addHandler(QueueHandler(self._logged))
 
-    def facts(self) -> tuple[dict[str, object], str]:
-        return self._job.describe(), self._job.model_stamp()
+    def ready(self) -> Reply:
+        return self._reply(True)
 
-    def look(self) -> Look:
-        return self._job.look
+    def facts(self) -> Reply:
+        return self._reply((self._job.describe(), self._job.model_stamp()))
 
-    def frames(self, looks: Sequence[Look], numbers: range) -> list[bytes]:
+    def look(self) -> Reply:
+        return self._reply(self._job.look)
+
+    def frames(self, looks: Sequence[Look], numbers: range) -> Reply:
         self._renderer = self._renderer or self._job.renderer(looks)
-        return [png_bytes(pixels, "") for pixels in self._renderer.frames(numbers)]
+        return self._reply([png_bytes(pixels, "") for pixels in self._renderer.frames(numbers)])
+
+    def _reply(self, answer: object) -> Reply:
+        return answer, [self._logged.get().getMessage() for _ in range(self._logged.qsize())]
 
 
 class Farm:
@@ -60,6 +74,7 @@ class Farm:
                 "The frames of generative-rendering depend on each other. Leave out --workers and --ray."
             )
         self._job, self._workers, self._owns_cluster = job, list[Any](), False
+        self._warned: set[str] = set()
 
     def describe(self) -> dict[str, object]:
         return self._facts[0]
@@ -101,7 +116,7 @@ class Farm:
             [0] * len(ranges),
         )
         # A worker gets a range only once it has started, which on a full cluster may be never.
-        busy: dict[Any, tuple[Any, int | None]] = {worker.__ray_ready__.remote(): (worker, None) for worker in workers}
+        busy: dict[Any, tuple[Any, int | None]] = {worker.ready.remote(): (worker, None) for worker in workers}
         for due in range(len(ranges)):
             while due not in finished:
                 while idle and waiting and waiting[0] < due + 2 * len(workers):
@@ -113,7 +128,7 @@ class Farm:
                     losses[taken] += 1
                 answer = self._answer(task, worker, 0 if taken is None else losses[taken])
                 if answer is None:
-                    busy[workers[-1].__ray_ready__.remote()] = workers[-1], None
+                    busy[workers[-1].ready.remote()] = workers[-1], None
                     waiting = deque(sorted([*waiting, *([] if taken is None else [taken])]))
                     continue
                 idle.append(worker)
@@ -125,7 +140,7 @@ class Farm:
         """None if the worker was lost. Another then joins the end of the list."""
         errors = self._ray.exceptions
         try:
-            return self._ray.get(task)
+            answer, warnings = self._ray.get(task)
         except errors.RayTaskError as error:
             raise (error.cause if isinstance(error.cause, MeshreelError) else error) from None
         except (errors.RayActorError, errors.OutOfMemoryError, errors.ObjectLostError) as error:
@@ -139,6 +154,11 @@ class Farm:
             self._workers.remove(worker)
             self._workers.append(self._hire())
             return None
+        for warning in warnings:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                log.warning("%s", warning)
+        return answer
 
     def _start(self) -> list[Any]:
         if self._workers:
