@@ -20,7 +20,8 @@ from benchmarks.shots import PROMPT
 MESHREEL = (sys.executable, "-m", "meshreel")
 IN_BLENDER = """
 import bpy, os, sys, time
-bpy.ops.extensions.package_install_files(filepath="meshreel-blender.zip", repo="user_default", enable_on_install=True)
+archive = os.path.abspath("meshreel-blender.zip")
+bpy.ops.extensions.package_install_files(filepath=archive, repo="user_default", enable_on_install=True)
 scene, cube = bpy.context.scene, bpy.data.objects["Cube"]
 scene.frame_end, scene.render.resolution_x, scene.render.resolution_y = 48, 640, 360
 for frame, cube.rotation_euler.z in ((1, 0), (48, 2)):

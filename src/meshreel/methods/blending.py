@@ -27,8 +27,8 @@ class Blend:
         self, views: Sequence[View], atlas: Atlas, base: Tensor | None = None, earlier: Sequence[View] = ()
     ) -> None:
         first, device = [*earlier, *views][0], views[0].corners.device
-        self._uvs = torch.tensor(atlas.uvs, device=device)
-        texels = find_texels(self._uvs, atlas.size)
+        self.uvs = torch.tensor(atlas.uvs, device=device)
+        texels = find_texels(self.uvs, atlas.size)
         self._bakes, resolutions = zip(*(self._look(view, texels.points) for view in views), strict=True)
         best, old = self._best(self._bakes, resolutions, texels.points), torch.zeros(len(texels.points), device=device)
         for bake, resolution in (self._look(view, texels.points) for view in earlier):
@@ -45,7 +45,7 @@ class Blend:
         sound = seen | (base is not None and not earlier)
         faces = torch.from_numpy(first.pose.all_faces).to(device)
         self._fill = fill_index(texels, sound, texels.points.interpolate(gather_corners(centred, faces)))
-        self._renders = [render_map(view, self._uvs, atlas.size) for view in views]
+        self._renders = [render_map(view, self.uvs, atlas.size) for view in views]
         # For each view: where the base is settled [1, H, W], and how many of its pixels one of the base's spans there.
         settled = (sound & (old > 0 if earlier else base is not None)).float()[:, None]
         self.settled = self.render(self._spread(settled))
@@ -79,7 +79,7 @@ class Blend:
         bake = bake_map(view, texels)
         places = sight(view, texels[bake.texels]).places
         border = (torch.minimum(places, 1 - places).amin(1) / BORDER).clamp(0.05, 1)
-        return bake, border / -view_quality(view, self._uvs, texels[bake.texels]).clamp(max=-1e-30)
+        return bake, border / -view_quality(view, self.uvs, texels[bake.texels]).clamp(max=-1e-30)
 
     @staticmethod
     def _best(bakes: Sequence[BakeMap], resolutions: Sequence[Tensor], texels: SurfacePoints) -> Tensor:

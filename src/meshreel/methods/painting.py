@@ -1,6 +1,6 @@
 """Stage 1 of the quick presets: views are denoised together, and made to agree through the texture at a few steps."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,6 +16,7 @@ from meshreel.diffusion.devices import geometry_device
 from meshreel.diffusion.model import Conditioning, Model
 from meshreel.geometry.atlas import Atlas
 from meshreel.geometry.images import fill_holes, from_bytes, resize, surroundings, to_bytes
+from meshreel.geometry.noise import white_surface_noise
 from meshreel.geometry.view import View, see
 from meshreel.methods.appearance import Appearance, Guide, Trajectory
 from meshreel.methods.batches import Batches
@@ -30,8 +31,9 @@ from meshreel.scene.scene import Viewpoint
 
 # How far through the schedule the views are made to agree, and how strongly the best view then prevails. Before that
 # there is nothing yet to agree on, and the last steps are left to restore the detail that a round trip blurs.
-AGREEMENTS = ((0.3, 2.0), (0.55, 4.0), (0.75, 6.0))
-FINAL_CONTRAST = 6.0
+# A gentler blend averages the views' patterns away, and later steps do not bring them back.
+AGREEMENTS = ((0.3, 8.0), (0.55, 12.0), (0.75, 12.0))
+FINAL_CONTRAST = 12.0
 # The share of the schedule in which a further view adds its detail to what is already painted.
 REFINE = 0.5
 # Where this share of the views is held, the network has nothing to add yet.
@@ -124,9 +126,7 @@ class Painter:
             history.append(from_clean(latents, clean, step.alpha))
             return history[-1]
 
-        first = len(group.earlier.views) if group.earlier else 0
-        noise = source_noise(self.model, self.seed, range(first, first + len(group.views)))
-        pictures = group.decode(sample(noise, steps, estimate))
+        pictures = group.decode(sample(group.noise(self.seed), steps, estimate))
         self.progress(task, len(steps), len(steps))
         return pictures, Trajectory.of(steps, history)
 
@@ -148,6 +148,16 @@ class _Group:
         kept = self.blend.settled + (1 - self._alphas) * (self._backdrop is not None)
         latents = self.model.encode((self._base + behind).to(self.model.device))
         return latents, F.avg_pool2d(kept, self.model.vae_factor).to(self.model.device) > 0.75
+
+    def noise(self, seed: int) -> Callable[[str], Tensor]:
+        """The first views share noise that is fixed to the surface, so they start out on much the same pattern."""
+        model = self.model
+        if self.earlier:
+            return source_noise(model, seed, range(len(self.earlier.views), len(self.earlier.views) + len(self.views)))
+        shape = model.level_sizes(self.views[0].size)[0], model.latent_channels
+        return lambda draw: torch.stack(
+            [white_surface_noise(f"{seed} source{draw}", view, self.blend.uvs, *shape) for view in self.views]
+        ).to(model.device)
 
     def predict(self, latents: Tensor, step: Step, batches: Batches) -> Tensor:
         """The clean latents. All views also attend to the look's first, which gives them one style."""
