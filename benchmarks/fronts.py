@@ -23,15 +23,16 @@ import bpy, os, sys, time
 archive = os.path.abspath("meshreel-blender.zip")
 bpy.ops.extensions.package_install_files(filepath=archive, repo="user_default", enable_on_install=True)
 scene, cube = bpy.context.scene, bpy.data.objects["Cube"]
-scene.frame_end, scene.render.resolution_x, scene.render.resolution_y = 48, 640, 360
-for frame, cube.rotation_euler.z in ((1, 0), (48, 2)):
+scene.frame_end, scene.render.resolution_x, scene.render.resolution_y = 24, 256, 256
+for frame, cube.rotation_euler.z in ((1, 0), (25, 1)):
     cube.keyframe_insert("rotation_euler", frame=frame)
 bpy.ops.wm.save_as_mainfile(filepath=os.path.abspath("shot.blend"))
 bpy.ops.export_scene.gltf(filepath="shot.glb", export_cameras=True, export_anim_slide_to_zero=True)
 scene.meshreel.prompt, scene.meshreel.model = sys.argv[1:]
 started = time.perf_counter()
 bpy.ops.meshreel.render()
-print(len(scene.sequence_editor.strips[0].elements), time.perf_counter() - started, flush=True)
+assert len(scene.sequence_editor.strips[0].elements) == 24
+print(time.perf_counter() - started, flush=True)
 os._exit(0)
 """
 
@@ -61,20 +62,18 @@ def _studio(folder: str, model: str) -> float:
             server.terminate()
 
 
-def _addon(folder: str, model: str) -> tuple[str, float]:
+def _addon(folder: str, model: str) -> float:
     _command(folder, "addon")
     line = [os.environ["MESHREEL_BLENDER"], "-c", IN_BLENDER, PROMPT, model]
     environment = os.environ | {"BLENDER_USER_RESOURCES": folder}
     printed = subprocess.run(line, cwd=folder, env=environment, check=True, capture_output=True, text=True).stdout
-    frames, seconds = printed.split()[-2:]
-    return frames, float(seconds)
+    return float(printed.split()[-1])
 
 
 def run(model: str) -> None:
     model = str(Path(model).absolute()) if Path(model).exists() else model
     with tempfile.TemporaryDirectory() as folder:
         studio = _studio(folder, model) / _command(folder, "render", "example:walk", PROMPT, "--model", model)
-        frames, addon = _addon(folder, model)
-        options = "--model", model, "--size=640x360", f"--frames=0-{int(frames) - 1}", "--save-look=a.look", "-o", "a/"
-        addon /= _command(folder, "render", "shot.glb", PROMPT, *options)
+        options = "--model", model, "--size=256x256", "--duration=1", "--save-look=a.look", "-o", "a/"
+        addon = _addon(folder, model) / _command(folder, "render", "shot.glb", PROMPT, *options)
     print_table({"time against the command line": {"studio": studio, "Blender extension": addon}})
