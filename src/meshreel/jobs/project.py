@@ -6,7 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from meshreel.errors import MeshreelError
+from meshreel.errors import MeshreelError, errors_of
 from meshreel.scene.files import check_file
 from meshreel.scene.load import EXAMPLE
 from meshreel.settings import Settings
@@ -23,24 +23,21 @@ def read_project(name: str) -> dict[str, Any]:
     """Options by their Python names. Paths in the file are relative to its folder."""
     path, known = Path(name).expanduser(), [*_OWN_KEYS, *(option.name for option in fields(Settings))]
     try:
-        check_file(path)
-        typed = tomllib.loads(path.read_text("utf-8-sig"))
-        options = {key.lower().replace("-", "_"): value for key, value in typed.items()}
-        if len(options) < len(typed):
-            raise MeshreelError("It gives one option twice, in two spellings. Remove one.")
-        if options.pop("version", VERSION) != VERSION:
-            raise MeshreelError("It is from a newer meshreel. Upgrade meshreel.")
-        for key in options.keys() - set(known):
-            nearest = difflib.get_close_matches(key, known, 1, 0)[0].replace("_", "-")
-            raise MeshreelError(f"There is no option {key!r}. The nearest is {nearest!r}.")
-        if "scene" not in options:
-            raise MeshreelError('It names no scene. Add a line such as: scene = "fox.glb"')
-        options = {key: _resolved(key, value, path.parent) for key, value in options.items()}
-        Settings(**{key: value for key, value in options.items() if key not in _OWN_KEYS})
-    except MeshreelError as error:
-        raise MeshreelError(f"{name}: {error}") from error
-    except OSError as error:
-        raise MeshreelError(f"{name}: It cannot be read: {error.strerror}.") from error
+        with errors_of(name):
+            check_file(path)
+            typed = tomllib.loads(path.read_text("utf-8-sig"))
+            options = {key.lower().replace("-", "_"): value for key, value in typed.items()}
+            if len(options) < len(typed):
+                raise MeshreelError("It gives one option twice, in two spellings. Remove one.")
+            if options.pop("version", VERSION) != VERSION:
+                raise MeshreelError("It is from a newer meshreel. Upgrade meshreel.")
+            for key in options.keys() - set(known):
+                nearest = difflib.get_close_matches(key, known, 1, 0)[0].replace("_", "-")
+                raise MeshreelError(f"There is no option {key!r}. The nearest is {nearest!r}.")
+            if "scene" not in options:
+                raise MeshreelError('It names no scene. Add a line such as: scene = "fox.glb"')
+            options = {key: _resolved(key, value, path.parent) for key, value in options.items()}
+            Settings(**{key: value for key, value in options.items() if key not in _OWN_KEYS})
     except UnicodeDecodeError as error:
         raise MeshreelError(f"{name}: It is not UTF-8, as TOML must be. Save it as UTF-8.") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:

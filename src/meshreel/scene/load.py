@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from meshreel.errors import MeshreelError
+from meshreel.errors import MeshreelError, errors_of
 from meshreel.scene import children
 from meshreel.scene.assets import Asset
 from meshreel.scene.borrowing import borrow_clip
@@ -108,11 +108,8 @@ def _read(source: str | os.PathLike[str]) -> Asset:
 def _blaming(source: str | os.PathLike[str]) -> Iterator[None]:
     """Whatever a reader trips over in a file, the user hears of that file."""
     try:
-        yield
-    except MeshreelError as error:
-        raise MeshreelError(f"{source}: {error}") from error
-    except OSError as error:
-        raise MeshreelError(f"{source}: It cannot be read: {error.strerror}.") from error
+        with errors_of(source):
+            yield
     except KeyError as error:
         raise MeshreelError(f"{source}: It is not valid: {error} is missing or unknown. Export it again.") from error
     except (ValueError, TypeError, IndexError, AttributeError, OverflowError, RecursionError, struct.error) as error:
