@@ -12,12 +12,18 @@ import tempfile
 import time
 from pathlib import Path
 
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import sync_playwright
 
+import meshreel
 from benchmarks.report import print_table
 from benchmarks.shots import PROMPT
+from meshreel.diffusion.model import Model
 
 MESHREEL = (sys.executable, "-m", "meshreel")
+ROUNDS = 5
+# Seconds for which the user looks at the page before each render.
+LOOKING = 3
+IS_DONE = "done => document.querySelector('#status :is(textarea, input)').value.startsWith('Done') === done"
 IN_BLENDER = """
 import bpy, os, sys, time
 archive = os.path.abspath("meshreel-blender.zip")
@@ -43,23 +49,33 @@ def _command(folder: str, *line: str) -> float:
     return time.perf_counter() - started
 
 
-def _studio(folder: str, model: str) -> float:
-    """Its first render, which loads the model as the command line does."""
-    line = [*MESHREEL, "studio", "--model", model]
+def _studio(folder: str, model: str) -> tuple[float, float]:
+    """Its first render, with no time for typing, loads the model as the command line does. Its second does not."""
+    line, times = [*MESHREEL, "studio", "--model", model], []
     with subprocess.Popen(line, cwd=folder, stdout=subprocess.PIPE, text=True) as server, sync_playwright() as driver:
         try:
-            # Without a GPU, the 3D view would take a core from the render.
-            flags = ["--disable-gpu", "--disable-3d-apis", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+            flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
             tab = driver.chromium.launch(executable_path=shutil.which("chromium"), args=flags).new_page()
             tab.goto(re.findall(r"http://[\d.:]+", next(iter(server.stdout or ())))[0])
-            tab.locator("#clay video").wait_for(timeout=60_000)
+            tab.locator("#solid canvas").wait_for(timeout=60_000)
+            time.sleep(LOOKING)
             tab.get_by_label("Prompt").fill(PROMPT)
-            started = time.perf_counter()
-            tab.get_by_role("button", name="Render").click()
-            expect(tab.get_by_label("Status")).to_have_value(re.compile("^Done"), timeout=3_600_000)
-            return time.perf_counter() - started
+            for _ in range(2):
+                started = time.perf_counter()
+                tab.get_by_role("button", name="Render").click()
+                for done in (False, True):
+                    tab.wait_for_function(IS_DONE, arg=done, polling=100, timeout=0)
+                times.append(time.perf_counter() - started)
+                time.sleep(LOOKING)
         finally:
             server.terminate()
+    return times[0], times[1]
+
+
+def _library(folder: str, model: Model) -> float:
+    started = time.perf_counter()
+    meshreel.render("example:walk", PROMPT, model=model).save(Path(folder, "library.mp4"))
+    return time.perf_counter() - started
 
 
 def _addon(folder: str, model: str) -> float:
@@ -70,10 +86,25 @@ def _addon(folder: str, model: str) -> float:
     return float(printed.split()[-1])
 
 
-def run(model: str) -> None:
-    model = str(Path(model).absolute()) if Path(model).exists() else model
+def _round(name: str, model: Model) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
-        studio = _studio(folder, model) / _command(folder, "render", "example:walk", PROMPT, "--model", model)
-        options = "--model", model, "--size=256x256", "--duration=1", "--save-look=a.look", "-o", "a/"
-        addon = _addon(folder, model) / _command(folder, "render", "shot.glb", PROMPT, *options)
-    print_table({"time against the command line": {"studio": studio, "Blender extension": addon}})
+        (first, second), library = _studio(folder, name), _library(folder, model)
+        walk, addon = _command(folder, "render", "example:walk", PROMPT, "--model", name), _addon(folder, name)
+        options = "--model", name, "--size=256x256", "--duration=1", "--save-look=a.look", "-o", "a/"
+        return {
+            "Studio's first render, against the command line": first / walk,
+            "Studio's next render, against the command line": second / walk,
+            "Studio's next render, against Python with the model loaded": second / library,
+            "Blender extension, against the command line": addon
+            / _command(folder, "render", "shot.glb", PROMPT, *options),
+        }
+
+
+def run(name: str) -> None:
+    name = str(Path(name).absolute()) if Path(name).exists() else name
+    model = meshreel.load_model(name)
+    meshreel.make_look("example:walk", PROMPT, model=model, steps=2)  # a first call is slower
+    rounds = [_round(name, model) for _ in range(ROUNDS)]
+    ranked = {row: sorted(ratios[row] for ratios in rounds) for row in rounds[0]}
+    places = {"median": ROUNDS // 2, "least": 0, "most": -1}
+    print_table({column: {row: ranked[row][place] for row in ranked} for column, place in places.items()})

@@ -15,6 +15,8 @@ from playwright.sync_api import expect
 
 from meshreel import MeshreelError, load_look, load_scene
 from meshreel.cli.main import main
+from meshreel.studio.actions import Actions, Choices
+from meshreel.studio.runner import Runner
 from meshreel.studio.workspace import Workspace
 from tests.fbx_builder import text_fbx
 from tests.gltf_builder import Gltf, slide
@@ -75,6 +77,9 @@ def test_from_an_upload_to_a_playing_video(browser, tiny_folder, tmp_path, monke
         tab.get_by_role("button", name="Render").click()
         expect(status).to_have_value(re.compile(r"Frames: \d+ of 480, \d+:\d\d left"))
         expect(tab.locator("#frame img")).to_be_visible()
+        assert tab.evaluate("[...document.querySelectorAll('video')].map(video => video.paused)") == [True, True]
+        tab.reload()
+        expect(status).to_have_value(re.compile(r"Frames: \d+ of 480"))
         tab.get_by_role("button", name="Cancel").click()
         expect(status).to_have_value(re.compile("Cancelled"))
 
@@ -98,11 +103,25 @@ def test_from_an_upload_to_a_playing_video(browser, tiny_folder, tmp_path, monke
             with tab.expect_download() as download:
                 tab.locator("#takes").get_by_role("button", name=label, exact=True).click()
             download.value.save_as(saved.setdefault(label, tmp_path / download.value.suggested_filename))
+        tab.get_by_role("button", name="Use this look").click()
+        expect(tab.get_by_label("Prompt")).to_have_value(PROMPT)
+        tab.get_by_label("Camera", exact=True).click()
+        tab.get_by_role("option", name="fixed").click()
+        tab.get_by_role("button", name="Render").click()
+        expect(tab.locator("#takes video")).to_have_count(2)
+        assert len({take.look for take in Workspace(tmp_path / "meshreel-studio").takes()}) == 1
         assert tab.title() == "meshreel studio"
     assert (load_look(saved["Look"]).recipe.seed, load_scene(saved["GLB"]).duration) == (2, 0.5)
     monkeypatch.chdir(tmp_path)
     assert main(shlex.split(command)[1:]) == 0
     assert np.abs(frames_of("take.mp4") - frames_of(saved["Video"])).mean() < 1
+
+
+def test_the_3d_view_gets_a_still_of_the_first_pose(tmp_path):
+    actions = Actions(Workspace(tmp_path), Runner({}))
+    walk, still = load_scene("example:walk"), load_scene(actions.solid(Choices("example:walk", None, "", "", {})))
+    assert not still.clips
+    np.testing.assert_allclose(still.vertices(0)[still.faces], walk.vertices(0)[walk.faces], atol=1e-5)
 
 
 def test_an_upload_cannot_make_the_studio_read_other_files(tmp_path):

@@ -1,5 +1,7 @@
 """The entry point: results go to standard output, and a user's mistake gets a message without a traceback."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -16,6 +18,8 @@ _QUIET_LIBRARIES = {"DIFFUSERS_VERBOSITY": "error", "TRANSFORMERS_VERBOSITY": "e
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse(sys.argv[1:] if argv is None else argv)
+    if argv is None:
+        _spare_full_collections()
     for name, value in _QUIET_LIBRARIES.items():
         os.environ.setdefault(name, value)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -30,8 +34,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     # A render farm stops a job with SIGTERM, which should tidy up as Ctrl-C does.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        print(commands.run(arguments, console))
+        print(commands.run(arguments, console), flush=True)
         return 0
+    except BrokenPipeError:  # as in `meshreel info | head`. Python flushes once more on leaving
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except MeshreelError as error:
         message, status = f"meshreel: {error}", 1
     except KeyboardInterrupt:
@@ -43,3 +50,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         signal.signal(signal.SIGTERM, previous)
     print(message, file=sys.stderr)
     return status
+
+
+def _spare_full_collections() -> None:
+    """The model's libraries are half a million lasting objects. Searching them for cycles, again and again as they are
+    imported and once more on leaving, takes seconds."""
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)

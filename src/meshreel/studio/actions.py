@@ -10,11 +10,13 @@ import meshreel
 from meshreel.errors import MeshreelError
 from meshreel.scene.shot import make_shot
 from meshreel.settings import FRAMES, LOOK, OUTPUT, SHOT, options_in
-from meshreel.studio.runner import Runner
-from meshreel.studio.workspace import Take, Workspace
+from meshreel.studio.runner import Runner, Task
+from meshreel.studio.workspace import Workspace
 
 # The preview is quick: small, and of this many frames at most.
 PREVIEW_SIDE, PREVIEW_FRAMES = 256, 48
+# A look's picture shows it from this many sides.
+SIDES = 4
 
 
 @dataclass(frozen=True)
@@ -37,8 +39,12 @@ class Actions:
     runner: Runner
 
     def solid(self, choices: Choices) -> Path:
-        """The scene in clay, for the page to turn."""
-        return meshreel.export(self._scene(choices), None, self.workspace.folder / "cache/scene.glb")
+        """The first pose in clay, for the page to turn. The viewer would redraw a moving one without pause."""
+        pose = self._scene(choices).pose(0)
+        still = meshreel.scene_from_arrays(
+            pose.vertices, pose.faces[pose.faces.any(1)] if pose.shown.any() else pose.all_faces
+        )
+        return meshreel.export(still, None, self.workspace.folder / "cache/scene.glb")
 
     def clay(self, choices: Choices) -> Path:
         scene, settings = self._scene(choices), meshreel.Settings(**choices.of(SHOT, OUTPUT))
@@ -52,34 +58,37 @@ class Actions:
             self.workspace.folder / "cache/clay.mp4"
         )
 
-    def looks(self, choices: Choices, count: int, found: list[tuple[str, Any]]) -> None:
-        """Each joins `found` with its picture as soon as it is made."""
+    def looks(self, choices: Choices, count: int, task: Task) -> str:
+        """Each joins the task's, with its picture, as soon as it is made."""
         scene, options = self._scene(choices), choices.of(SHOT, LOOK)
-        options["progress"] = self.runner.progress
         meshreel.make_candidates(scene, choices.prompt, count, **options)  # mistakes show before a model loads
+        model = self.runner.model(choices.model, task)
         for look in meshreel.make_candidates(
-            scene, choices.prompt, count, model=self.runner.model(choices.model), **options
+            scene, choices.prompt, count, model=model, progress=task.progress, **options
         ):
-            found.append((self.workspace.add_look(look), look.picture(views=4)))
+            task.looks.append((self.workspace.add_look(look), look.picture(views=SIDES)))
+        return "Pick a look, and press Render."
 
-    def render(self, choices: Choices, look: str | None) -> Take:
+    def render(self, choices: Choices, look: str | None, task: Task) -> str:
         """With the picked look, or else with a new one."""
-        workspace, runner, scene, found = self.workspace, self.runner, self._scene(choices), list[tuple[str, Any]]()
+        workspace, scene, options = self.workspace, self._scene(choices), choices.of(SHOT, OUTPUT, LOOK, FRAMES)
+        meshreel.Settings(**options)  # mistakes show before a look is made
         if look is None:
-            self.looks(choices, 1, found)
-        look = look or found[0][0]
-        saved, options = meshreel.load_look(workspace.folder / look), choices.of(SHOT, OUTPUT, LOOK, FRAMES)
-        video = meshreel.render(
-            scene, look=saved, model=runner.model(choices.model), progress=runner.progress, **options
-        )
+            self.looks(choices, 1, task)
+            look = task.looks[0][0]
+        saved, model = meshreel.load_look(workspace.folder / look), self.runner.model(choices.model, task)
+        video = meshreel.render(scene, look=saved, model=model, progress=task.progress, **options)
         typed = ({"clip": choices.clip} if choices.clip else {}) | options
-        typed |= {} if runner.model(choices.model).name == saved.recipe.model else {"model": choices.model}
+        typed |= {} if model.name == saved.recipe.model else {"model": choices.model}
         take = workspace.new_take(choices.scene, look, saved.prompt, typed)
-        path = video.save(workspace.folder / take.video, watch=runner.show)
+        path = video.save(workspace.folder / take.video, watch=task.show)
         with suppress(MeshreelError):  # a long vertex cache has no GLB, and the take is no worse for that
             meshreel.export(scene, saved, path.with_suffix(".glb"))
         workspace.keep(take)
-        return take
+        return "Done."
+
+    def picture(self, look: str) -> Any:
+        return meshreel.load_look(self.workspace.folder / look).picture(views=SIDES)
 
     def _scene(self, choices: Choices) -> meshreel.Scene:
         if choices.scene not in [name for _, name in self.workspace.scenes()]:

@@ -1,5 +1,6 @@
 """The studio's page. Whatever a user or a file has written is shown in text boxes, never as markup."""
 
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import fields
 from functools import partial
@@ -12,7 +13,7 @@ from meshreel.presets import PRESETS
 from meshreel.scene.framing import MOVES
 from meshreel.settings import METHODS, Settings
 from meshreel.studio.actions import Actions, Choices
-from meshreel.studio.runner import CancelledError
+from meshreel.studio.runner import Task, in_passing_thread, message
 from meshreel.studio.workspace import Take
 
 # None of these is a path, so the page cannot name a file.
@@ -21,6 +22,17 @@ ADVANCED = ("seed", "negative", "steps", "guidance", "depth_strength", "front", 
 BACKGROUNDS = ("generated", "transparent", "white", "black", "#00b140")
 AUTOMATIC = ("automatic", "")
 TAKES_SHOWN = 12
+_QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
+# Looping videos would take a job's processor time, so they rest while it runs, as do any that arrive meanwhile.
+_REST = """() => {
+    window.rest ??= event => setTimeout(() => event.target.pause());
+    document.addEventListener("loadeddata", window.rest, true);
+    document.querySelectorAll("video").forEach(video => video.pause());
+}"""
+_PLAY = """() => {
+    document.removeEventListener("loadeddata", window.rest, true);
+    document.querySelectorAll("video").forEach(video => video.play().catch(() => {}));
+}"""
 
 
 class Page:
@@ -58,7 +70,12 @@ class Page:
                 elem_id="clay",
             )
             self._solid = gr.Model3D(
-                label="Turn it", interactive=False, height=220, min_width=150, clear_color=(0.17, 0.18, 0.2, 1)
+                label="Turn it",
+                interactive=False,
+                height=220,
+                min_width=150,
+                clear_color=(0.17, 0.18, 0.2, 1),
+                elem_id="solid",
             )
         with gr.Accordion("Framing and length", open=False):
             self._fields(FRAMING)
@@ -91,7 +108,7 @@ class Page:
                 gr.Button("Render", variant="primary", min_width=120),
                 gr.Button("Cancel", min_width=120),
             )
-        self._status = gr.Textbox(label="Status", interactive=False, max_lines=6)
+        self._status = gr.Textbox(label="Status", interactive=False, max_lines=6, elem_id="status")
         self._frame = gr.Image(
             label="Latest frame", interactive=False, height=280, format="png", buttons=[], elem_id="frame"
         )
@@ -127,6 +144,8 @@ class Page:
             for label, path in {"Video": video, "Look": look, "GLB": video.with_suffix(".glb")}.items():
                 if path.exists():
                     gr.DownloadButton(label, path, size="sm", min_width=60)
+        picking = [self._status, self._prompt, self._gallery, self._found, self._picked]
+        gr.Button("Use this look", size="sm").click(partial(self._reuse, take), None, picking, **_QUIET)
         gr.Textbox(
             self._workspace.command(take), label="Command", interactive=False, lines=3, max_lines=3, buttons=["copy"]
         )
@@ -141,23 +160,33 @@ class Page:
             self._picked,
             *self._options.values(),
         }
-        quiet: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
         clay = (partial(self._preview, self._actions.clay), chosen, [self._status, self._clay])
         solid = (partial(self._preview, self._actions.solid), chosen, [self._status, self._solid])
         offers = [self._status, self._clip, self._options["camera"], self._picked, self._gallery]
-        self.blocks.load(self._list_scenes, None, self._scene, **quiet)
-        self._upload.upload(self._add_scene, self._upload, [self._status, self._scene, self._upload], **quiet)
-        self._scene.change(self._offer, self._scene, offers, **quiet).then(*clay, **quiet).then(*solid, **quiet)
-        self._clip.input(*solid, **quiet)
+        self.blocks.load(self._list_scenes, None, self._scene, **_QUIET)
+        self._upload.upload(self._add_scene, self._upload, [self._status, self._scene, self._upload], **_QUIET)
+        self._scene.change(self._offer, self._scene, offers, **_QUIET).then(*clay, **_QUIET).then(*solid, **_QUIET)
+        self._clip.input(*solid, **_QUIET)
         edits = [self._clip.input, self._options["camera"].input, *(self._options[name].blur for name in FRAMING)]
-        gr.on(edits, *clay, trigger_mode="always_last", **quiet)
-        self._prompt.input(
-            lambda: (None, gr.Gallery(selected_index=None)), None, [self._picked, self._gallery], **quiet
+        gr.on(edits, *clay, trigger_mode="always_last", **_QUIET)
+        self._prompt.focus(self._runner.warm_up, **_QUIET)
+        gr.on(
+            [self._prompt.input, self._model.input],
+            lambda: (None, gr.Gallery(selected_index=None)),
+            None,
+            [self._picked, self._gallery],
+            **_QUIET,
         )
-        self._paint.click(self._make_looks, chosen, [self._status, self._gallery, self._found, self._picked], **quiet)
-        self._gallery.select(self._pick, self._found, [self._status, self._picked], **quiet)
-        self._go.click(self._render, chosen | {self._made}, [self._status, self._frame, self._made], **quiet)
-        self._stop.click(self._runner.cancel, queue=False, **quiet)
+        self._gallery.select(self._pick, self._found, [self._status, self._picked], **_QUIET)
+        shown = [self._status, self._gallery, self._found, self._picked, self._frame, self._made]
+        for event, follow, inputs in (
+            (self._paint.click, self._make_looks, chosen),
+            (self._go.click, self._render, chosen),
+            (self.blocks.load, self._rejoin, None),
+        ):
+            event(None, js=_REST)
+            event(follow, inputs, shown, concurrency_limit=None, **_QUIET).then(None, js=_PLAY)
+        self._stop.click(self._runner.cancel, queue=False, **_QUIET)
 
     def _choices(self, values: dict[Any, Any]) -> Choices:
         typed = {name: (values[field] or "").strip() for name, field in self._options.items()}
@@ -174,65 +203,71 @@ class Page:
         try:
             return "", self._list_scenes(self._workspace.add_scene(uploads)), None
         except MeshreelError as error:
-            return _message(error), gr.skip(), None
+            return message(error), gr.skip(), None
 
     def _offer(self, name: str) -> Any:
         try:
             clips, cameras = self._workspace.clips(name), self._workspace.open(name, None).cameras
         except MeshreelError as error:
-            return {self._status: _message(error)}
+            return {self._status: message(error)}
         menus = (gr.Dropdown([AUTOMATIC, *names], value="") for names in (clips, dict.fromkeys([*cameras, *MOVES])))
         return "", *menus, None, []
 
     def _preview(self, make: Callable[[Choices], object], values: dict[Any, Any]) -> tuple[Any, Any]:
         """Not a generator: Gradio's 3D view never starts if a second update follows at once."""
         try:
-            return gr.skip(), make(self._choices(values))
+            return gr.skip(), in_passing_thread(partial(make, self._choices(values)))
         except MeshreelError as error:
-            return _message(error), gr.skip()
-
-    def _make_looks(self, values: dict[Any, Any]) -> Iterator[Any]:
-        found: list[tuple[str, Any]] = []
-        shown = -1
-        work = partial(self._actions.looks, self._choices(values), values[self._count], found)
-        for status in self._run(work, "Pick a look, and press Render."):
-            update = {self._status: status}
-            if len(found) != shown:
-                shown, names = len(found), [name for name, _ in found]
-                update |= {
-                    self._gallery: [picture for _, picture in found],
-                    self._found: names,
-                    self._picked: next(iter(names), None),
-                }
-            yield update
+            return message(error), gr.skip()
 
     def _pick(self, names: list[str], event: gr.SelectData) -> tuple[str, str]:
         return f"Look {event.index + 1} is picked. Press Render.", names[event.index]
 
-    def _render(self, values: dict[Any, Any]) -> Iterator[Any]:
-        shown = None
-        for status in self._run(partial(self._actions.render, self._choices(values), values[self._picked]), "Done."):
-            frame = self._runner.frame
-            yield {self._status: status} | ({} if frame is shown else {self._frame: frame})
-            shown = frame
-        yield {self._made: values[self._made] + 1}
-
-    def _run(self, work: Callable[[], object], done: str) -> Iterator[str]:
+    def _reuse(self, take: Take) -> Any:
         try:
-            job = self._runner.start(work)
-            for _ in self._runner.ticks(job):
-                yield "\n".join([self._runner.status, *self._runner.notices])
-            job.result()
-            yield "\n".join([done, *self._runner.notices])
+            picture = in_passing_thread(partial(self._actions.picture, take.look))
         except MeshreelError as error:
-            yield _message(error)
-        except CancelledError:
-            yield "Cancelled."
+            return {self._status: message(error)}
+        return {
+            self._status: "The take's look is picked. Press Render.",
+            self._prompt: take.prompt,
+            self._gallery: gr.Gallery([picture], selected_index=0),
+            self._found: [take.look],
+            self._picked: take.look,
+        }
+
+    def _make_looks(self, values: dict[Any, Any]) -> Iterator[Any]:
+        yield from self._run(partial(self._actions.looks, self._choices(values), values[self._count]), picks=True)
+
+    def _render(self, values: dict[Any, Any]) -> Iterator[Any]:
+        yield from self._run(partial(self._actions.render, self._choices(values), values[self._picked]), picks=False)
+
+    def _run(self, work: Callable[[Task], str], *, picks: bool) -> Iterator[Any]:
+        try:
+            yield from self._follow(self._runner.start(work), picks=picks)
+        except MeshreelError as error:
+            yield {self._status: message(error)}
+
+    def _rejoin(self) -> Iterator[Any]:
+        """A job goes on while its page is closed or reloaded."""
+        task = self._runner.running
+        yield from self._follow(task, picks=False) if task else [gr.skip()]
+
+    def _follow(self, task: Task, *, picks: bool) -> Iterator[Any]:
+        """Only what has changed is sent. With `picks`, the first look is picked until the user picks another."""
+        said, count, frame = "", 0, None
+        for status in task.reports():
+            update: dict[Any, Any] = {} if status == said else {self._status: (said := status)}
+            if len(looks := list(task.looks)) > count:
+                update |= {self._picked: looks[0][0]} if picks and not count else {}
+                names, pictures = map(list, zip(*looks, strict=True))
+                count, update[self._found], update[self._gallery] = len(looks), names, pictures
+            if task.frame is not frame:
+                update[self._frame] = frame = task.frame
+            if update:
+                yield update
+        yield {self._made: time.monotonic()}
 
 
 def _menu(label: str, choices: list[Any]) -> Any:
     return gr.Dropdown(choices, label=label, min_width=120, interactive=True)
-
-
-def _message(error: MeshreelError) -> str:
-    return f"meshreel: {error}"

@@ -58,6 +58,8 @@ def serving(folder: Path, host: str, port: int | None, model_options: Mapping[st
 
     runner = Runner(model_options)
     blocks = Page(Actions(Workspace(folder), runner), list(dict.fromkeys([name, "pocket"]))).blocks
+    # Gradio polls its queue every millisecond, except on Windows, and each time takes the interpreter from the job.
+    blocks._queue.sleep_when_free = blocks._queue.progress_update_sleep_when_free = 0.05
     # A web site can point a name of its own at 127.0.0.1, and must not get in under it.
     hosts = Middleware(TrustedHostMiddleware, allowed_hosts=["*"] if password else [*_LOOPBACK_NAMES, host])
     try:
