@@ -48,15 +48,26 @@ def test_the_frames_land_in_the_sequencer_in_blenders_numbering(folder, facts):
     assert json.loads(Image.open(folder / "meshreel/take-001/0011.png").info["Comment"])["prompt"] == '-"red" \\ é'
 
 
+def test_the_sequencer_shows_a_frame_as_it_is_and_f12_still_renders_the_scene(folder):
+    ours, shown, own = (
+        np.asarray(Image.open(folder / name), int)
+        for name in ("meshreel/take-001/0013.png", "sequencer.png", "own/0013.png")
+    )
+    solid = (ours[..., 3] == 255) & (np.ptp(ours[..., :3], axis=2) < 80)  # AgX cannot give the purest colours
+    assert np.abs(shown - ours)[solid].mean() < 2 < 10 < np.abs(own - ours)[solid].mean()
+
+
 def test_it_finds_meshreel_shows_errors_and_progress_and_cancels(facts):
     assert "not found" in facts["wrong path"]
     assert facts["right path"].startswith("Found meshreel")
     assert facts["error"].startswith("meshreel: There is no model folder")
     assert facts["statuses"][0] == "Reading the scene: 1 of 8"
+    assert "views see" in facts["last words"]
     assert facts["cancelled"] == ["Cancelled", None, 0]
 
 
 def test_the_look_goes_on_a_copy_that_moves_with_the_untouched_objects(facts):
-    assert facts["untouched"]
+    assert facts["untouched"] == [True, True]
+    assert facts["after undo"].startswith("The copy is in the collection meshreel take.001")
     assert facts["textured"] == [True, True]
     np.testing.assert_allclose(*facts["bounds"], atol=1e-3)

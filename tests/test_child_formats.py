@@ -191,11 +191,21 @@ for frame, height, lens in ((5, 0, 36), (9, 4, 72)):
     camera.data.keyframe_insert("lens", frame=frame)
 bpy.ops.mesh.primitive_plane_add()
 bpy.context.object.hide_render = True
+bpy.ops.mesh.primitive_circle_add(fill_type="NGON")
+bpy.context.object.visible_camera = False
 script = bpy.data.texts.new("run.py")
 script.write(f"open({os.path.abspath('ran')!r}, 'w')")
 script.use_module = True
 bpy.ops.wm.save_as_mainfile(filepath=os.path.abspath("my scene.blend"))
 cube.hide_viewport = False
+cube.hide_set(True)
+bpy.ops.wm.save_as_mainfile(filepath=os.path.abspath("hidden.blend"))
+cube.hide_set(False)
+bpy.context.view_layer.objects.active = cube
+bpy.ops.object.mode_set(mode="EDIT")
+bpy.ops.wm.save_as_mainfile(filepath=os.path.abspath("editing.blend"))
+bpy.ops.object.mode_set(mode="OBJECT")
+bpy.data.objects.remove(bpy.data.objects["Circle"])
 bpy.data.objects.remove(bpy.data.objects["Plane"])
 bpy.ops.wm.alembic_export(filepath="cube.abc", as_background_job=False)
 bpy.ops.export_scene.fbx(filepath="cube.fbx")
@@ -217,7 +227,7 @@ def from_blender(tmp_path_factory):
 
 
 @needs_blender
-@pytest.mark.parametrize("name", ["my scene.blend", "cube.abc", "cube.fbx"])
+@pytest.mark.parametrize("name", ["my scene.blend", "hidden.blend", "editing.blend", "cube.abc", "cube.fbx"])
 def test_blenders_scene_and_its_exports_agree_and_no_script_runs(from_blender, name):
     scene = load_scene(from_blender / name)
     assert ([o.name for o in scene.objects], len(scene.faces)) == (["Cube"], 24)

@@ -1,16 +1,13 @@
-"""meshreel's panel in Blender. This runs in Blender's own Python, and meshreel itself in a child process."""
+"""meshreel's buttons in Blender. This runs in Blender's own Python, and meshreel itself in a child process."""
 
-import json
-import subprocess
-from pathlib import Path
 from typing import Any
 
 import bpy
-from bpy.props import BoolProperty, EnumProperty, IntProperty, PointerProperty, StringProperty
+from bpy.props import PointerProperty, StringProperty
 
-from . import work
-
-DEFAULTS = json.loads(Path(__file__).with_name("defaults.json").read_bytes())
+from . import child, work
+from .jobs import Job
+from .panel import DEFAULTS, Options, Panel
 
 
 class Preferences(bpy.types.AddonPreferences):
@@ -21,30 +18,10 @@ class Preferences(bpy.types.AddonPreferences):
     verdict: StringProperty()
 
     def draw(self, context: Any) -> None:
-        row = self.layout.row()
+        row = self.layout.split(factor=0.85)
         row.prop(self, "program")
         row.operator(Test.bl_idname)
         self.layout.label(text=self.verdict)
-
-
-class Options(bpy.types.PropertyGroup):
-    prompt: StringProperty(name="Prompt", description="What the video shows. With a look, it is for the other objects")
-    model: StringProperty(
-        name="Model",
-        description=f"A hub id, a folder, a file, or pocket. Empty is the look's, else {DEFAULTS['model']}",
-    )
-    quality: EnumProperty(
-        name="Quality",
-        items=[(name, name.capitalize(), "") for name in DEFAULTS["presets"]],
-        default=DEFAULTS["preset"],
-    )
-    look: StringProperty(name="Look", subtype="FILE_PATH", description="A saved look to use. Empty makes a new one")
-    seed: IntProperty(name="Seed", min=0)
-    transparent: BoolProperty(name="Transparent background")
-    folder: StringProperty(
-        name="Output", subtype="DIR_PATH", description="Empty is a folder named meshreel beside the file"
-    )
-    latest_look: StringProperty()
 
 
 def program_of(context: Any) -> str:
@@ -57,17 +34,9 @@ class Test(bpy.types.Operator):
     bl_idname, bl_label = "meshreel.test", "Test"
 
     def execute(self, context: Any) -> set[str]:
-        try:
-            answer = subprocess.run(
-                [program_of(context), "--version"], capture_output=True, text=True, timeout=30, **work.NO_WINDOW
-            ).stdout
-        except (OSError, subprocess.TimeoutExpired):
-            answer = ""
-        works = answer.startswith("meshreel ")
-        context.preferences.addons[__package__].preferences.verdict = (
-            f"Found {answer.strip()}" if works else work.NOT_FOUND
-        )
-        return {"FINISHED" if works else "CANCELLED"}
+        found = child.version_of(program_of(context))
+        context.preferences.addons[__package__].preferences.verdict = f"Found {found}" if found else child.NOT_FOUND
+        return {"FINISHED" if found else "CANCELLED"}
 
 
 class _Starter:
@@ -77,25 +46,49 @@ class _Starter:
 
     @classmethod
     def poll(cls, context: Any) -> bool:
-        return not work.Job.running()
+        return not Job.running()
 
     def execute(self, context: Any) -> set[str]:
-        job = work.Job(type(self).steps(context.scene, program_of(context)))
+        job = Job(type(self).steps(context.scene, program_of(context)))
         if not bpy.app.background:
-            bpy.app.timers.register(lambda: _tick(job))
+            bpy.app.timers.register(lambda window=context.window: _tick(job, window))
+            bpy.ops.meshreel.hold("INVOKE_DEFAULT")
             return {"FINISHED"}
         job.finish()
         if job.failed:
-            self.report({"ERROR"}, job.status)  # type: ignore[attr-defined]
+            self.report({"ERROR"}, job.report.status)  # type: ignore[attr-defined]
         return {"CANCELLED" if job.failed else "FINISHED"}
 
 
-def _tick(job: work.Job) -> float | None:
-    pause = job.step()
-    for window in bpy.context.window_manager.windows:
-        for area in (area for area in window.screen.areas if area.type == "PROPERTIES"):
+def _tick(job: Job, home: Any) -> float | None:
+    """A timer runs outside any window, and operators need one."""
+    windows, before = list(bpy.context.window_manager.windows), job.report
+    with bpy.context.temp_override(window=home if home in windows else windows[0]):
+        pause = job.step()
+        if pause is None and job.report != before and not job.failed:
+            bpy.ops.ed.undo_push(message="meshreel")
+    for area in (area for window in windows for area in window.screen.areas):
+        if pause is None or (area.type == "PROPERTIES" and job.report != before):
             area.tag_redraw()
     return pause
+
+
+class Hold(bpy.types.Operator):
+    """Hold back the mouse and keys while the scene is read, since an edit or a scrub would end up in the video"""
+
+    bl_idname, bl_label, bl_options = "meshreel.hold", "Read the scene", {"INTERNAL"}
+
+    def invoke(self, context: Any, event: Any) -> set[str]:
+        bpy.ops.screen.animation_cancel(restore_frame=False)
+        context.window_manager.modal_handler_add(self)
+        return {"RUNNING_MODAL"}
+
+    def modal(self, context: Any, event: Any) -> set[str]:
+        if not ((job := Job.running()) and job.report.reading):
+            return {"FINISHED", "PASS_THROUGH"}
+        if event.type == "ESC":
+            Job.stop()
+        return {"RUNNING_MODAL"}
 
 
 class Render(_Starter, bpy.types.Operator):
@@ -110,10 +103,30 @@ class ApplyLook(_Starter, bpy.types.Operator):
     bl_idname, bl_label, steps = "meshreel.apply_look", "Apply look to a copy", work.apply_look
 
 
+class Watch(bpy.types.Operator):
+    """Play the sequencer in a window of its own"""
+
+    bl_idname, bl_label = "meshreel.watch", "Watch"
+
+    def execute(self, context: Any) -> set[str]:
+        scene = context.scene
+        bpy.ops.wm.window_new()
+        window = context.window_manager.windows[-1]
+        if hasattr(window.workspace, "sequencer_scene"):  # from 5.0, the sequencer shows nothing without one
+            window.workspace.sequencer_scene = scene
+        (area,) = window.screen.areas
+        area.type = "SEQUENCE_EDITOR"
+        area.spaces.active.view_type = "PREVIEW"
+        if not context.screen.is_animation_playing:
+            with context.temp_override(window=window, area=area, region=area.regions[-1]):
+                bpy.ops.screen.animation_play()
+        return {"FINISHED"}
+
+
 class KeepLook(bpy.types.Operator):
     """Use the last render's look from now on"""
 
-    bl_idname, bl_label = "meshreel.keep_look", "Keep this look"
+    bl_idname, bl_label, bl_options = "meshreel.keep_look", "Keep this look", {"UNDO"}
 
     def execute(self, context: Any) -> set[str]:
         options = context.scene.meshreel
@@ -127,38 +140,17 @@ class Cancel(bpy.types.Operator):
     bl_idname, bl_label = "meshreel.cancel", "Cancel"
 
     def execute(self, context: Any) -> set[str]:
-        work.Job.stop()
+        Job.stop()
         return {"FINISHED"}
 
 
-class Panel(bpy.types.Panel):
-    bl_idname, bl_label = "RENDER_PT_meshreel", "meshreel"
-    bl_space_type, bl_region_type, bl_context = "PROPERTIES", "WINDOW", "render"
-
-    def draw(self, context: Any) -> None:
-        layout, options, job = self.layout, context.scene.meshreel, work.Job.latest
-        layout.use_property_split, layout.use_property_decorate = True, False
-        for name in ("prompt", "model", "quality", "look", "seed", "transparent", "folder"):
-            layout.prop(options, name)
-        if job and work.Job.running():
-            layout.progress(factor=job.share, text=job.status)
-            layout.operator(Cancel.bl_idname, icon="CANCEL")
-            return
-        layout.operator(Render.bl_idname, icon="RENDER_ANIMATION")
-        if options.latest_look and options.latest_look != options.look:
-            layout.operator(KeepLook.bl_idname, icon="PINNED")
-        if options.look or options.latest_look:
-            layout.operator(ApplyLook.bl_idname, icon="MATERIAL")
-        for line in work.wrapped(job.status, context.region.width) if job else ():
-            layout.label(text=line, icon="ERROR" if job and job.failed else "NONE")
-
-
-CLASSES = (Preferences, Options, Test, Render, ApplyLook, KeepLook, Cancel, Panel)
+CLASSES = (Preferences, Options, Test, Hold, Render, ApplyLook, Watch, KeepLook, Cancel, Panel)
 
 
 @bpy.app.handlers.persistent
 def _before_loading(*_: object) -> None:
-    work.Job.stop()
+    Job.stop()
+    Job.latest = None
 
 
 def register() -> None:
@@ -169,7 +161,7 @@ def register() -> None:
 
 
 def unregister() -> None:
-    work.Job.stop()
+    Job.stop()
     bpy.app.handlers.load_pre.remove(_before_loading)
     del bpy.types.Scene.meshreel
     for kind in reversed(CLASSES):

@@ -1,6 +1,7 @@
 """A Blender scene as Blender evaluates it, frame by frame. It also serves Alembic files and the add-on."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .ogawa import Archive
-from .recording import Z_UP, Json, Recording, Surface, lens_of
+from .recording import Z_UP, Json, Recording, RefusalError, Surface, lens_of
 
 MARKERS = "Camera markers"
 # Maya puts these into every export. They are never the shot's camera.
@@ -18,13 +19,18 @@ _VIEWPORTS = ("front", "side", "top")
 
 def record(source: str, recording: Recording) -> None:
     alembic = source.lower().endswith(".abc")
+    if bpy.app.version < (4, 2) or (alembic and not bpy.app.build_options.alembic):
+        raise RefusalError(
+            f"Reading it needs Blender 4.2 or later{', built with Alembic' * alembic}, and this {bpy.app.version_string} is not.\n"
+            "Set MESHREEL_BLENDER to one from blender.org."
+        )
     if alembic:
         _import_alembic(source)
     else:
         bpy.ops.wm.open_mainfile(filepath=source, load_ui=False, use_scripts=False)
-        _show_what_renders(bpy.context.view_layer.layer_collection)
-    for _ in record_frames(recording, own_aspect=alembic):
-        pass
+    with as_rendered():
+        for _ in record_frames(recording, own_aspect=alembic):
+            pass
 
 
 def _import_alembic(source: str) -> None:
@@ -40,16 +46,37 @@ def _import_alembic(source: str) -> None:
             bpy.data.cameras[name].keyframe_insert("lens", frame=seconds * rate)
 
 
-def _show_what_renders(layer: Any) -> None:
-    layer.hide_viewport = layer.collection.hide_viewport = False
-    for item in layer.collection.objects:
-        item.hide_viewport = False
-    for child in layer.children:
-        _show_what_renders(child)
+@contextmanager
+def as_rendered() -> Iterator[None]:
+    """Only the viewport's evaluation can be read. For the time being, it shows all that a render would."""
+    layer, scene = bpy.context.view_layer, bpy.context.scene
+    with ExitStack() as undo:
+        # In these modes a mesh reads as empty, or lacks some of its modifiers.
+        if (mode := getattr(layer.objects.active, "mode", "OBJECT")) not in ("OBJECT", "POSE"):
+            bpy.ops.object.mode_set(mode="OBJECT")
+            undo.callback(bpy.ops.object.mode_set, mode=mode)
+        undo.callback(scene.frame_set, scene.frame_current, subframe=scene.frame_subframe)
+        groups = [group for group in bpy.data.collections if not group.hide_render]
+        items = {item for item in bpy.data.objects if item.animation_data or not item.hide_render}
+        for owner in (*groups, *_rendered_layers(layer.layer_collection), *items):
+            if owner.hide_viewport:
+                owner.hide_viewport = False
+                undo.callback(setattr, owner, "hide_viewport", True)
+        for item in [item for item in layer.objects if item in items and item.hide_get()]:
+            item.hide_set(False)
+            undo.callback(item.hide_set, True)
+        yield
+
+
+def _rendered_layers(group: Any) -> Iterator[Any]:
+    if not group.collection.hide_render:
+        yield from () if group.exclude else (group,)
+        for child in group.children:
+            yield from _rendered_layers(child)
 
 
 def record_frames(recording: Recording, *, own_aspect: bool = False) -> Iterator[int]:
-    """Yields each frame's number. Frames come in order, which simulations need. Only the current frame is changed."""
+    """Yields each frame's number. Frames come in order, which simulations need."""
     scene = bpy.context.scene
     fps, metres = scene.render.fps / scene.render.fps_base, scene.unit_settings.scale_length
     world = np.diag([metres] * 3 + [1]) @ Z_UP
@@ -59,7 +86,9 @@ def record_frames(recording: Recording, *, own_aspect: bool = False) -> Iterator
     )
     names = [MARKERS] * any(marker.camera for marker in scene.timeline_markers) + [item.name for item in cameras]
     camera_nodes, latest_cameras = [recording.node(name) for name in names], dict[int, tuple[Any, Json]]()
-    rendered = set(_rendered(scene.collection))
+    rendered = {
+        item for group in _rendered_layers(bpy.context.view_layer.layer_collection) for item in group.collection.objects
+    }
     nodes: dict[object, int] = {}
     shown: dict[int, float] = {}
     for frame in map(int, recording.frames(scene.frame_start, scene.frame_end)):
@@ -70,7 +99,7 @@ def record_frames(recording: Recording, *, own_aspect: bool = False) -> Iterator
             # Curves and text come a second time, as instances of the meshes that they become.
             if item.type != "MESH" or not instance.show_self or not len(item.data.polygons):
                 continue
-            if item.hide_render or owner.hide_render or owner.original not in rendered:
+            if any(o.hide_render or not o.visible_camera for o in (item, owner)) or owner.original not in rendered:
                 continue
             key = (owner.name_full, item.name_full, tuple(instance.persistent_id) if instance.is_instance else ())
             is_new = key not in nodes
@@ -100,13 +129,6 @@ def record_frames(recording: Recording, *, own_aspect: bool = False) -> Iterator
         yield frame
     recording.end_clip("Timeline", (scene.frame_end - scene.frame_start) / fps)
     recording.save(fps, timeline=True)
-
-
-def _rendered(collection: Any) -> Iterator[Any]:
-    if not collection.hide_render:
-        yield from collection.objects
-        for child in collection.children:
-            yield from _rendered(child)
 
 
 def _lens(item: Any, graph: Any, metres: float, own_aspect: bool) -> dict[str, float]:
