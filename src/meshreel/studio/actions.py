@@ -85,7 +85,7 @@ class Actions:
         with suppress(MeshreelError):  # a long vertex cache has no GLB, and the take is no worse for that
             meshreel.export(scene, saved, path.with_suffix(".glb"))
         workspace.keep(take)
-        return "Done."
+        return "Done. The take is below."
 
     def picture(self, look: str) -> Any:
         return meshreel.load_look(self.workspace.folder / look).picture(views=SIDES)

@@ -259,9 +259,11 @@ class Page:
         for status in task.reports():
             update: dict[Any, Any] = {} if status == said else {self._status: (said := status)}
             if len(looks := list(task.looks)) > count:
-                update |= {self._picked: looks[0][0]} if picks and not count else {}
                 names, pictures = map(list, zip(*looks, strict=True))
-                count, update[self._found], update[self._gallery] = len(looks), names, pictures
+                update |= {self._found: names, self._gallery: pictures}
+                if picks and not count:
+                    update |= {self._picked: names[0], self._gallery: gr.Gallery(pictures, selected_index=0)}
+                count = len(looks)
             if task.frame is not frame:
                 update[self._frame] = frame = task.frame
             if update:

@@ -21,8 +21,8 @@ def record(source: str, recording: Recording) -> None:
     alembic = source.lower().endswith(".abc")
     if bpy.app.version < (4, 2) or (alembic and not bpy.app.build_options.alembic):
         raise RefusalError(
-            f"Reading it needs Blender 4.2 or later{', built with Alembic' * alembic}, and this {bpy.app.version_string} is not.\n"
-            "Set MESHREEL_BLENDER to one from blender.org."
+            f"Reading it needs Blender 4.2 or later{', built with Alembic' * alembic}.\n"
+            f"Set MESHREEL_BLENDER to one from blender.org, in place of this {bpy.app.version_string}."
         )
     if alembic:
         _import_alembic(source)
