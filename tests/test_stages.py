@@ -240,7 +240,7 @@ def test_progress_counts_every_task_to_its_end(tiny):
             "example:cloth", "a", model=tiny, steps=2, frames="0-2", progress=lambda *call: calls.append(call)
         )
     )
-    assert list(dict.fromkeys(task for task, done, total in calls if done == total)) == [
+    assert [task for task, done, total in calls if done == total] == [
         "Unwrapping",
         "Look",
         "Planning",

@@ -50,6 +50,7 @@ class Keyframes:
         wanted = min(plan.preset.fewest_keys, plan.shot.frame_count // (2 * FEWEST_FRAMES))
         while self._choose(progress) > FINEST_UNIT and len(self.numbers) < wanted and self._unit * FINER > FINEST_UNIT:
             self._unit *= FINER
+        progress("Planning", plan.shot.frame_count, plan.shot.frame_count)
 
     def _choose(self, progress: Progress) -> float:
         """Returns the farthest that any frame but the first was from the keyframes before it."""
@@ -69,7 +70,6 @@ class Keyframes:
             waiting = (number, view) if spacing / 2 < distance <= spacing else None
         if waiting:
             self._add(*waiting)
-        progress("Planning", count, count)
         return farthest
 
     def weights(self, number: int) -> dict[int, float]:
