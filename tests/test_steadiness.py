@@ -164,6 +164,15 @@ def test_what_grows_past_the_silhouette_goes_with_the_subject_and_a_glow_does_no
     assert halo[:, dilate(frame.alpha, 4)[0] == 0].abs().max() < 0.1
 
 
+def test_neither_a_loose_speck_nor_redrawn_scenery_is_taken_for_fur():
+    view = see(Viewpoint(scene_of(BALL).pose(0), camera_at()), (160, 160), CPU)
+    red, outside = torch.eye(3)[0, :, None, None], view.alpha[0] == 0
+    static, ring = red * view.alpha, dilate(view.alpha, 4).ceil() - dilate(view.alpha, 3).ceil()
+    assert make_key(view, static + red * ring, static).halo[0][outside].max() < 0.1
+    mottled = 0.25 * torch.randn(3, 160, 160, generator=torch.Generator().manual_seed(0)) * outside
+    assert make_key(view, static + mottled, static).halo[0][dilate(view.alpha, 4)[0] > 0].mean() < 0.005
+
+
 def noise_of(scene, uvs, zoom=1.0, shift=0.0, azimuth=0):
     camera = camera_at(azimuth, target=(shift, 0, 0), projection=orthographic(1 / zoom, 1 / zoom))
     return white_surface_noise("a", view_of(scene, camera, (256, 256)), uvs, (64, 64), 4)

@@ -18,6 +18,7 @@ from meshreel.jobs import export as exporting
 from meshreel.jobs.evaluation import compare as comparison
 from meshreel.jobs.files import replacing
 from meshreel.jobs.info import describe
+from meshreel.jobs.look import check_look_name
 from meshreel.jobs.project import read_project
 from meshreel.jobs.video import is_folder
 from meshreel.progress import Progress
@@ -97,8 +98,7 @@ def look(arguments: Namespace, progress: Progress) -> str:
     path, options = Path(_output(arguments, ".look")), settings_in(arguments)
     options["progress"] = progress
     picture, paths = Path(f"{path}.png"), [path]
-    if path.suffix.lower() != ".look":
-        raise MeshreelError(f"Cannot write {path}: a look's name ends in .look.")
+    check_look_name(path)
     saved = [arguments.extend] if isinstance(arguments.extend, str) else arguments.look or []
     if len(saved) > 1 or (arguments.candidates and (saved or arguments.extend)):
         raise MeshreelError("`look` changes one saved look, or makes new candidates, but not both or several at once.")

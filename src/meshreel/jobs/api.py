@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ from meshreel.errors import MeshreelError
 from meshreel.jobs.farm import Farm
 from meshreel.jobs.files import check_writable
 from meshreel.jobs.job import Job, describe
-from meshreel.jobs.look import Look
+from meshreel.jobs.look import Look, check_look_name
 from meshreel.jobs.request import Looks, PathLike, shot_of
 from meshreel.jobs.video import Pixels, Video
 from meshreel.progress import Progress, counted, silent
@@ -77,8 +76,7 @@ def render(
     """Both stages, or stage 2 alone with a `look` or several. The work starts when the video is saved or iterated."""
     job = Job(scene, prompt, look, model, progress, options)
     if save_look is not None:
-        if not os.fspath(save_look).lower().endswith(".look"):
-            raise MeshreelError(f"Cannot write {save_look}: a look's name ends in .look.")
+        check_look_name(save_look)
         if any(Path(own.name).resolve() == Path(save_look).expanduser().resolve() for own in job.request.looks):
             raise MeshreelError(f"Cannot write {save_look}: it is a look in use, which the new one would replace.")
         check_writable(Path(save_look))

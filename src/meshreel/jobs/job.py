@@ -119,9 +119,7 @@ class Job:
 
     @property
     def needs_look(self) -> bool:
-        return self.settings.method not in LOOKLESS_METHODS and (
-            not self.request.looks or bool(self.request.uncovered())
-        )
+        return self.settings.method not in LOOKLESS_METHODS and (not self.request.looks or bool(self.request.uncovered))
 
     @property
     def look(self) -> Look:

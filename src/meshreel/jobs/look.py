@@ -122,6 +122,11 @@ class Look:
         return safetensors.numpy.save(tensors, {_METADATA_KEY: json.dumps(header)})
 
 
+def check_look_name(path: str | os.PathLike[str]) -> None:
+    if Path(path).suffix.lower() != ".look":
+        raise MeshreelError(f"Cannot write {path}: a look's name ends in .look.")
+
+
 def load_look(path: str | os.PathLike[str]) -> Look:
     try:
         check_file(Path(path).expanduser())

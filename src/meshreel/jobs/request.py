@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,7 +55,7 @@ class Request:
     def under(self, settings: Settings) -> Request:
         """The same shot, prompt and looks under other settings."""
         scene = self.shot.scene
-        if settings.part and self.looks and not self.uncovered():
+        if settings.part and self.looks and not self.uncovered:
             raise MeshreelError("--part words a new look, and --look covers every object. Leave out one of them.")
         try:
             label_faces(scene.objects, dict(settings.part or ()))
@@ -75,6 +75,7 @@ class Request:
     def is_transparent(self) -> bool:
         return self.background is not None and self.background.getchannel("A").getpixel((0, 0)) == 0
 
+    @cached_property
     def uncovered(self) -> list[int]:
         """The objects that no look fits, of those that the shot ever shows."""
         objects = self.shot.scene.objects

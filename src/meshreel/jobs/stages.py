@@ -98,7 +98,7 @@ def stage_one(model: Model, request: Request, guide: Guide, progress: Progress) 
     """A look for the objects that the request's own looks leave bare."""
     settings, shot, all_round = request.settings, request.shot, True
     if request.looks:
-        bare = request.uncovered()
+        bare = request.uncovered
         all_round = not find_scenery(shot.scene.pose(0))[bare].all()
         shot = replace(shot, scene=recast(shot.scene, [shot.scene.objects[index] for index in bare]))
     placement, painter = place(request, shot, all_round=all_round), _painter(model, settings, progress)

@@ -97,12 +97,24 @@ def _trust(view: View, radius: int) -> Tensor:  # [1, H, W]
 
 def _overhang(picture: Tensor, static: Tensor, distance: Tensor, radius: int) -> Tensor:  # [3, H, W]
     """What the subject has grown past its silhouette. Background that was merely redrawn would show as a glow."""
-    rim = ((distance > 0.6 * radius) & (distance < radius)).float()
-    behind = static + _local_mean(picture - static, rim, radius)
+    residual, beyond = picture - static, (distance > radius).float()
+    behind = static + _local_mean(residual, ((distance > 0.6 * radius) & (distance < radius)).float(), radius)
     own, change = _local_mean(picture, (distance < 0).float(), radius + 2) - behind, picture - behind
     # The share of the subject's colour in each pixel, as in matting.
-    share = (change * own).sum(0, keepdim=True) / (own.square().sum(0, keepdim=True) + FAINT**2)
-    return change * _ramp(share, *SUBJECT_SHARES) * _ramp(change.abs().amax(0, keepdim=True), FAINT, DRAWN)
+    contrast = own.square().sum(0, keepdim=True) + FAINT**2
+    share = (change * own).sum(0, keepdim=True) / contrast
+    # Scenery is redrawn all over, which gives some share by chance. Twice its deviation farther out is not believed.
+    redrawn = (residual - _local_mean(residual, beyond, radius)).square().sum(0, keepdim=True)
+    chance = 2 * (_local_mean(redrawn, beyond, 2 * radius).clamp(min=0) / contrast).sqrt()
+    opacity = _ramp(share - chance, *SUBJECT_SHARES) * _ramp(change.abs().amax(0, keepdim=True), FAINT, DRAWN)
+    return change * _attached(opacity, (distance < 1).float(), radius)
+
+
+def _attached(opacity: Tensor, root: Tensor, reach: int) -> Tensor:  # [1, H, W] each
+    """No pixel is stronger than the weakest on its best way to the root, so loose specks drop out."""
+    for _ in range(reach):
+        root = root.maximum(dilate(root, 1).minimum(opacity))
+    return root.minimum(opacity)
 
 
 def carry(view: View, paint: Tensor, keys: Mapping[Key, float]) -> Residual:
