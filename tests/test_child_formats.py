@@ -193,6 +193,15 @@ bpy.ops.mesh.primitive_plane_add()
 bpy.context.object.hide_render = True
 bpy.ops.mesh.primitive_circle_add(fill_type="NGON")
 bpy.context.object.visible_camera = False
+scene.render.engine = "CYCLES"
+for flag in ("is_holdout", "is_shadow_catcher"):
+    bpy.ops.mesh.primitive_cone_add()
+    setattr(bpy.context.object, flag, True)
+bpy.ops.mesh.primitive_cone_add()
+bpy.context.object.data.materials.append(fog := bpy.data.materials["Material"].copy())
+nodes = fog.node_tree.nodes
+nodes.remove(nodes["Principled BSDF"])
+fog.node_tree.links.new(nodes.new("ShaderNodeVolumeScatter").outputs[0], nodes["Material Output"].inputs["Volume"])
 script = bpy.data.texts.new("run.py")
 script.write(f"open({os.path.abspath('ran')!r}, 'w')")
 script.use_module = True
@@ -205,7 +214,15 @@ bpy.context.view_layer.objects.active = cube
 bpy.ops.object.mode_set(mode="EDIT")
 bpy.ops.wm.save_as_mainfile(filepath=os.path.abspath("editing.blend"))
 bpy.ops.object.mode_set(mode="OBJECT")
-bpy.data.objects.remove(bpy.data.objects["Circle"])
+scene.background_set = bpy.data.scenes.new("Set")
+scene.background_set.collection.objects.link(cube)
+(home := bpy.data.collections["Collection"]).objects.unlink(cube)
+bpy.ops.wm.save_as_mainfile(filepath=os.path.abspath("background.blend"))
+home.objects.link(cube)
+scene.background_set, camera.data.type = None, "PANO"
+bpy.ops.wm.save_as_mainfile(filepath=os.path.abspath("panorama.blend"))
+camera.data.type = "PERSP"
+bpy.data.batch_remove([item for item in scene.objects if item.name.startswith(("Circle", "Cone"))])
 bpy.data.objects.remove(bpy.data.objects["Plane"])
 bpy.ops.wm.alembic_export(filepath="cube.abc", as_background_job=False)
 bpy.ops.export_scene.fbx(filepath="cube.fbx")
@@ -227,7 +244,9 @@ def from_blender(tmp_path_factory):
 
 
 @needs_blender
-@pytest.mark.parametrize("name", ["my scene.blend", "hidden.blend", "editing.blend", "cube.abc", "cube.fbx"])
+@pytest.mark.parametrize(
+    "name", ["my scene.blend", "hidden.blend", "editing.blend", "background.blend", "cube.abc", "cube.fbx"]
+)
 def test_blenders_scene_and_its_exports_agree_and_no_script_runs(from_blender, name):
     scene = load_scene(from_blender / name)
     assert ([o.name for o in scene.objects], len(scene.faces)) == (["Cube"], 24)
@@ -241,3 +260,9 @@ def test_blenders_scene_and_its_exports_agree_and_no_script_runs(from_blender, n
 def test_a_blend_file_whose_polygons_change_names_the_frame(from_blender):
     with pytest.raises(MeshreelError, match="'Cube' change at frame 8"):
         load_scene(from_blender / "growing.blend")
+
+
+@needs_blender
+def test_a_panoramic_camera_is_refused(from_blender):
+    with pytest.raises(MeshreelError, match="'Camera' is panoramic"):
+        load_scene(from_blender / "panorama.blend")

@@ -39,6 +39,6 @@ def pack(path: Path) -> Path:
         archive.writestr("defaults.json", json.dumps(defaults | {"presets": list(PRESETS), "preset": Settings.preset}))
         for file in (package / "blender/addon").glob("*.py"):
             archive.write(file, file.name)
-        for name in ("__init__", "recording", "blender", "ogawa"):
+        for name in ("__init__", "recording", "blender", "blender_visibility", "ogawa"):
             archive.write(package / f"scene/recorders/{name}.py", f"recorders/{name}.py")
     return path

@@ -12,7 +12,8 @@ import bpy
 
 from . import child, results
 from .jobs import REDRAWING, Report, Steps
-from .recorders.blender import as_rendered, record_frames
+from .recorders.blender import record_frames
+from .recorders.blender_visibility import as_rendered
 from .recorders.recording import INDEX, Recording, RefusalError
 
 

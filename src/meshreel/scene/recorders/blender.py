@@ -1,7 +1,6 @@
 """A Blender scene as Blender evaluates it, frame by frame. It also serves Alembic files and the add-on."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ import bpy
 import numpy as np
 from numpy.typing import NDArray
 
+from .blender_visibility import as_rendered, is_seen, rendered_objects
 from .ogawa import Archive
 from .recording import Z_UP, Json, Recording, RefusalError, Surface, lens_of
 
@@ -46,35 +46,6 @@ def _import_alembic(source: str) -> None:
             bpy.data.cameras[name].keyframe_insert("lens", frame=seconds * rate)
 
 
-@contextmanager
-def as_rendered() -> Iterator[None]:
-    """Only the viewport's evaluation can be read. For the time being, it shows all that a render would."""
-    layer, scene = bpy.context.view_layer, bpy.context.scene
-    with ExitStack() as undo:
-        # In these modes a mesh reads as empty, or lacks some of its modifiers.
-        if (mode := getattr(layer.objects.active, "mode", "OBJECT")) not in ("OBJECT", "POSE"):
-            bpy.ops.object.mode_set(mode="OBJECT")
-            undo.callback(bpy.ops.object.mode_set, mode=mode)
-        undo.callback(scene.frame_set, scene.frame_current, subframe=scene.frame_subframe)
-        groups = [group for group in bpy.data.collections if not group.hide_render]
-        items = {item for item in bpy.data.objects if item.animation_data or not item.hide_render}
-        for owner in (*groups, *_rendered_layers(layer.layer_collection), *items):
-            if owner.hide_viewport:
-                owner.hide_viewport = False
-                undo.callback(setattr, owner, "hide_viewport", True)
-        for item in [item for item in layer.objects if item in items and item.hide_get()]:
-            item.hide_set(False)
-            undo.callback(item.hide_set, True)
-        yield
-
-
-def _rendered_layers(group: Any) -> Iterator[Any]:
-    if not group.collection.hide_render:
-        yield from () if group.exclude else (group,)
-        for child in group.children:
-            yield from _rendered_layers(child)
-
-
 def record_frames(recording: Recording, *, own_aspect: bool = False) -> Iterator[int]:
     """Yields each frame's number. Frames come in order, which simulations need."""
     scene = bpy.context.scene
@@ -86,22 +57,25 @@ def record_frames(recording: Recording, *, own_aspect: bool = False) -> Iterator
     )
     names = [MARKERS] * any(marker.camera for marker in scene.timeline_markers) + [item.name for item in cameras]
     camera_nodes, latest_cameras = [recording.node(name) for name in names], dict[int, tuple[Any, Json]]()
-    rendered = {
-        item for group in _rendered_layers(bpy.context.view_layer.layer_collection) for item in group.collection.objects
-    }
+    rendered = rendered_objects(scene, bpy.context.view_layer)
     nodes: dict[object, int] = {}
     shown: dict[int, float] = {}
     for frame in map(int, recording.frames(scene.frame_start, scene.frame_end)):
         scene.frame_set(frame)
+        if scene.render.engine == "CYCLES" and getattr(getattr(scene.camera, "data", None), "type", "") == "PANO":
+            raise RefusalError(f"The camera {scene.camera.name!r} is panoramic. Make it perspective or orthographic.")
         graph, time, surfaces = bpy.context.evaluated_depsgraph_get(), (frame - scene.frame_start) / fps, {}
+        seen: dict[object, bool] = {}  # asked once for all like instances
         for instance in graph.object_instances:
             item, owner = instance.object, instance.parent if instance.is_instance else instance.object
             # Curves and text come a second time, as instances of the meshes that they become.
             if item.type != "MESH" or not instance.show_self or not len(item.data.polygons):
                 continue
-            if any(o.hide_render or not o.visible_camera for o in (item, owner)) or owner.original not in rendered:
+            if (kind := (owner.name_full, item.name_full, item.data.as_pointer())) not in seen:
+                seen[kind] = owner.original in rendered and is_seen(item, scene) and is_seen(owner, scene)
+            if not seen[kind]:
                 continue
-            key = (owner.name_full, item.name_full, tuple(instance.persistent_id) if instance.is_instance else ())
+            key = (*kind[:2], tuple(instance.persistent_id) if instance.is_instance else ())
             is_new = key not in nodes
             if is_new:
                 nodes[key] = recording.node(item.name)
