@@ -16,13 +16,23 @@ def shift(y):
     return [1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, y, 0, 1]
 
 
-def text_fbx(*, mesh=True, keys=(), prefix="mixamorig:", size=100, start=0):
+def text_fbx(*, mesh=True, keys=(), prefix="mixamorig:", size=100, start=0, **camera):
     """Each of `keys` is (object, property, channel, first value, value a second later)."""
     objects = [
         node("Model", 1, f"{prefix}Hips", "LimbNode"),
         node("Model", 2, f"{prefix}Spine", "LimbNode", Lcl_Translation=(0, size, 0)),
         node("Model", 8, "Shot", "Camera", Lcl_Translation=(0, 100, 500), Lcl_Rotation=(0, 90, 0)),
-        node("NodeAttribute", 9, "", "Camera", ApertureMode=[3], FocalLength=[25.4], FilmWidth=[2], FilmHeight=[1]),
+        node(
+            "NodeAttribute",
+            9,
+            "",
+            "Camera",
+            ApertureMode=[3],
+            FocalLength=[25.4],
+            FilmWidth=[2],
+            FilmHeight=[1],
+            **camera,
+        ),
     ]
     links = [(1, 0), (2, 1), (8, 0), (9, 8)]
     if mesh:

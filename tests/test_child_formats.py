@@ -44,6 +44,14 @@ def test_a_text_fbx_with_a_skin_a_blend_shape_and_a_zoom(write):
     close(last.camera_to_clip[1, 1] / first.camera_to_clip[1, 1], 2)
 
 
+def test_an_fbx_camera_has_its_film_offset_and_its_orthographic_width(write):
+    shifted = load_scene(write("a.fbx", text_fbx(FilmOffsetX=[0.5], FilmOffsetY=[-0.125]))).camera("Shot", 0)
+    x, y, _, w = shifted.camera_to_clip @ [0, 0, -1, 1]
+    close([x / w, y / w], [-0.5, 0.25])
+    flat = load_scene(write("b.fbx", text_fbx(CameraProjectionType=[1], OrthoZoom=[10]))).camera("Shot", 0)
+    close(2 / flat.camera_to_clip[0, 0], 3)  # a zoom of 1 is Maya's default width, 30 cm
+
+
 @pytest.mark.parametrize("size", [100, 200])
 def test_a_character_plays_another_files_animation_by_bone_name(write, size):
     character = write("character.fbx", text_fbx(keys=[(2, "Lcl Rotation", "X", 0, 10)], size=size))
@@ -226,6 +234,10 @@ bpy.data.batch_remove([item for item in scene.objects if item.name.startswith(("
 bpy.data.objects.remove(bpy.data.objects["Plane"])
 bpy.ops.wm.alembic_export(filepath="cube.abc", as_background_job=False)
 bpy.ops.export_scene.fbx(filepath="cube.fbx")
+scene.render.resolution_x, camera.data.shift_x, camera.data.shift_y = 600, 0.1, -0.2
+for camera.data.type in ("ORTHO", "PERSP"):
+    bpy.ops.export_scene.fbx(filepath=f"{camera.data.type}.fbx")
+    bpy.ops.wm.save_as_mainfile(filepath=os.path.abspath(f"{camera.data.type}.blend"))
 grow = cube.modifiers.new("Grow", "BUILD")
 grow.frame_start, grow.frame_duration = 6, 1
 cube.modifiers["Row"].keyframe_insert("count", frame=7)
@@ -260,6 +272,13 @@ def test_blenders_scene_and_its_exports_agree_and_no_script_runs(from_blender, n
 def test_a_blend_file_whose_polygons_change_names_the_frame(from_blender):
     with pytest.raises(MeshreelError, match="'Cube' change at frame 8"):
         load_scene(from_blender / "growing.blend")
+
+
+@needs_blender
+@pytest.mark.parametrize("kind", ["ORTHO", "PERSP"])
+def test_a_tall_shifted_camera_comes_through_blenders_fbx(from_blender, kind):
+    exported, own = (load_scene(from_blender / f"{kind}.{ending}").camera("Camera", 0) for ending in ("fbx", "blend"))
+    close(exported.camera_to_clip, own.camera_to_clip)
 
 
 @needs_blender

@@ -56,7 +56,7 @@ def record(source: str, recording: Recording) -> None:
             recording.mesh(node.name, holder, _surface(mesh, _items(node.materials), recording), **deformers)
     cameras = {node.typed_id: camera for node in nodes if (camera := _kept(node.camera))}
     for number, camera in cameras.items():
-        recording.camera(nodes[number].name, number, _lens(camera, settings))
+        recording.camera(nodes[number].name, number, _lens(camera, nodes[number], scene))
 
     fps = settings.frames_per_second if 0.01 <= settings.frames_per_second <= 1000 else 24.0
     for stack in _items(scene.anim_stacks):
@@ -85,7 +85,7 @@ def record(source: str, recording: Recording) -> None:
         for time in times * any(camera.element_id in changing for camera in cameras.values()):
             posed = _items(_kept(ufbx.evaluate_scene(scene, anim, start + time)).cameras)
             for number, camera in cameras.items():
-                for name, value in _lens(posed[camera.typed_id], settings).items():
+                for name, value in _lens(posed[camera.typed_id], nodes[number], scene).items():
                     recording.key(number, name, time, value)
         recording.end_clip(stack.name, max(0, end - start))
     recording.save(fps, timeline=False)
@@ -165,9 +165,17 @@ def _shape_weights(channels: dict[Any, list[Any]], amounts: list[float]) -> list
     return weights
 
 
-def _lens(camera: Any, settings: Any) -> dict[str, float]:
+def _lens(camera: Any, node: Any, scene: Any) -> dict[str, float]:
     """Programs disagree on the unit of the far plane, so it is left out."""
     flat = camera.projection_mode == ufbx.ProjectionMode.ORTHOGRAPHIC
-    width, height = np.array(camera.projection_plane) * (settings.unit_meters if flat else 1)
-    projection = np.diag([1 / width, 1 / height, 1, flat])
-    return lens_of(projection, max(camera.near_plane * min(1, settings.unit_meters), 1e-6), np.inf)
+    plane, gate = np.array(camera.projection_plane), np.array(camera.aperture_size_inch)
+    # Blender writes that its film fits the picture's width, though by default it fits the longer side.
+    if _kept(scene.metadata).exporter == ufbx.Exporter.BLENDER_BINARY and plane[0] < plane[1]:
+        plane, gate = plane * plane[0] / plane[1], gate * plane[0] / plane[1]
+    if flat:  # this plane is the whole view in the node's own units, where a perspective one is half of it
+        plane *= np.linalg.norm(_matrix(node.node_to_world)[:3, 1]) / 2
+    offsets = np.array([ufbx.find_real(_kept(camera.props), f"FilmOffset{axis}", 0.0) for axis in "XY"])
+    shifts = 2 * np.divide(offsets, gate, out=np.zeros(2), where=gate > 0)
+    projection = np.diag([*1 / plane, 1, flat])
+    projection[:2, 3 if flat else 2] = -shifts if flat else shifts
+    return lens_of(projection, max(camera.near_plane * min(1, _kept(scene.settings).unit_meters), 1e-6), np.inf)
