@@ -264,6 +264,7 @@ def test_blenders_scene_and_its_exports_agree_and_no_script_runs(from_blender, n
     assert ([o.name for o in scene.objects], len(scene.faces)) == (["Cube"], 24)
     close([scene.vertices(0).max(0), scene.vertices(scene.duration).max(0)], [[3, 1, 1], [3, 5, 1]])
     close([scene.camera("Camera", time).camera_to_clip[0, 0] for time in (0, scene.duration)], [2, 4])
+    close(scene.camera("Camera", 0).with_aspect(16 / 9).camera_to_clip.diagonal()[:2], [2, 2 * 16 / 9])
     close(scene.camera("Camera", 0).forward, [-0.6515582, -0.4452714, -0.6141704])
     assert not (from_blender / "ran").exists()
 

@@ -18,6 +18,7 @@ class Camera:
     camera_to_clip: Floats  # [4, 4]
     near: float
     far: float = math.inf
+    is_film: bool = False  # its aspect is only that of a film back, from which a picture is cut
 
     @property
     def position(self) -> Floats:  # [3]
@@ -36,8 +37,9 @@ class Camera:
         return float(abs(self.camera_to_clip[1, 1] / self.camera_to_clip[0, 0]))
 
     def with_aspect(self, aspect: float) -> Camera:
-        """Widen or narrow the picture, keeping its vertical extent."""
-        return replace(self, camera_to_clip=np.diag([self.aspect / aspect, 1, 1, 1]) @ self.camera_to_clip)
+        """Widen or narrow the picture, keeping its vertical extent. A film is cut at the top and bottom instead."""
+        zoom = max(1, aspect / self.aspect) if self.is_film else 1
+        return replace(self, camera_to_clip=np.diag([zoom * self.aspect / aspect, zoom, 1, 1]) @ self.camera_to_clip)
 
     def extended(self, size: tuple[int, int], larger: tuple[int, int]) -> Camera:
         """The camera whose picture of size `larger` holds this one's picture of `size` in its top left corner."""

@@ -82,7 +82,7 @@ class Rig:
                 f"The camera is scaled to nothing at {time:g} s, so it has no direction. Fix its scale."
             )
         placement = look_along(to_world[:3, 3], -to_world[:3, 2], to_world[:3, 1])
-        return Camera(placement, _projection(value), value["znear"], value.get("zfar", math.inf))
+        return Camera(placement, _projection(value), value["znear"], value.get("zfar", math.inf), "film" in value)
 
     def value(self, target: Target, rest: ArrayLike, time: float) -> Floats:
         return self.tracks[target](time) if target in self.tracks else np.asarray(rest, dtype=np.float64)

@@ -113,7 +113,9 @@ def _lens(item: Any, graph: Any, metres: float, own_aspect: bool) -> dict[str, f
     projection = np.array(item.calc_matrix_camera(graph, x=1, y=1, scale_x=width, scale_y=height))
     if projection[3, 3]:
         projection[:, :2] /= metres
-    return lens_of(projection, camera.clip_start * metres, camera.clip_end * metres)
+    return lens_of(projection, camera.clip_start * metres, camera.clip_end * metres) | (
+        {"film": 1} if own_aspect else {}
+    )
 
 
 def _read(items: Any, name: str, dtype: type, width: int = 1) -> NDArray[Any]:
