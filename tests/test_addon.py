@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -20,7 +21,9 @@ NAMES = [f"00{frame}.png" for frame in range(11, 19)]
 def folder(tiny_folder, tmp_path_factory):
     folder = tmp_path_factory.mktemp("addon")
     assert main(["addon", "-o", str(folder / "meshreel.zip")]) == 0
-    command = [BPY, "-P", Path(__file__).with_name("in_blender.py"), folder, tiny_folder]
+    model = shutil.copytree(tiny_folder, folder / "model")
+    (model / "meshreel.json").write_text('{"words": {"materials": ["wood"]}}')  # so that it has a warning to give
+    command = [BPY, "-P", Path(__file__).with_name("in_blender.py"), folder, model]
     (folder / "home").mkdir()
     run = subprocess.run(
         command, env=os.environ | {"BLENDER_USER_RESOURCES": str(folder / "home")}, capture_output=True, text=True
@@ -62,7 +65,7 @@ def test_it_finds_meshreel_shows_errors_and_progress_and_cancels(facts):
     assert facts["right path"].startswith("Found meshreel")
     assert facts["error"].startswith("meshreel: There is no model folder")
     assert facts["statuses"][0] == "Reading the scene: 1 of 8"
-    assert "views see" in facts["last words"]
+    assert "knows none of the prompt's words" in facts["last words"]
     assert facts["cancelled"] == ["Cancelled", None, 0]
 
 

@@ -18,12 +18,14 @@ class Console(logging.Handler):
         super().__init__()
         self._bar: tqdm[Any] | None = None
         self._clock = Clock()
+        self._as_json = os.environ.get("MESHREEL_PROGRESS") == "json"  # for a program that runs meshreel
 
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(record.getMessage(), file=sys.stderr)
+        notice = {"level": record.levelname.lower(), "text": record.getMessage()}
+        tqdm.write(json.dumps(notice) if self._as_json else notice["text"], file=sys.stderr)
 
     def __call__(self, task: str, done: int, total: int) -> None:
-        if os.environ.get("MESHREEL_PROGRESS") == "json":  # for a program that runs meshreel
+        if self._as_json:
             report = {"task": task, "done": done, "total": total, "text": self._clock(task, done, total)}
             print(json.dumps(report), file=sys.stderr, flush=True)
             return

@@ -25,7 +25,8 @@ class Task:
     """A job, and what it has to show so far."""
 
     status: str = "Starting"
-    notices: list[str] = field(default_factory=list)
+    notice: str = ""  # the latest, such as how long it will take
+    warnings: list[str] = field(default_factory=list)
     looks: list[tuple[str, Any]] = field(default_factory=list)  # names in the workspace, and pictures
     frame: Any = None
     cancelled: bool = False
@@ -43,10 +44,10 @@ class Task:
     def reports(self) -> Iterator[str]:
         """What to tell the user, until the job ends."""
         while not self.end.done():
-            yield "\n".join(["Cancelling" if self.cancelled else self.status, *self.notices])
+            yield "\n".join(["Cancelling" if self.cancelled else self.status, self.notice]).strip()
             wait([self.end], SECONDS)
         try:
-            yield "\n".join([self.end.result(), *self.notices])
+            yield "\n".join([self.end.result(), *dict.fromkeys(self.warnings)])
         except MeshreelError as error:
             yield message(error)
         except CancelledError:
@@ -54,10 +55,10 @@ class Task:
 
 
 class Runner(logging.Handler):
-    """Also a log handler, so that the page shows a job's warnings."""
+    """Also a log handler, so that the page shows a job's notices."""
 
     def __init__(self, model_options: Mapping[str, Any]) -> None:
-        super().__init__(logging.WARNING)
+        super().__init__()
         self._options, self._pool, self._starting = model_options, ThreadPoolExecutor(1), threading.Lock()
         self._models: dict[str, Any] = {}
         self._latest: Task | None = None
@@ -97,7 +98,8 @@ class Runner(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if task := self.running:
-            task.notices.append(record.getMessage())
+            task.notice = record.getMessage()
+            task.warnings += [task.notice] * (record.levelno > logging.INFO)
 
 
 def in_passing_thread(work: Callable[[], Result]) -> Result:

@@ -25,8 +25,8 @@ def version_of(program: str) -> str | None:
 
 
 def run(command: list[str], folder: Path) -> Steps:
-    """Returns what it said beside its progress, such as warnings. `folder` is for scratch."""
-    environment = os.environ | {"MESHREEL_PROGRESS": "json", "PYTHONUTF8": "1"}
+    """Returns its warnings. `folder` is for scratch."""
+    environment, heard = os.environ | {"MESHREEL_PROGRESS": "json", "PYTHONUTF8": "1"}, _Heard()
     with (folder / "log").open("wb") as log, (folder / "log").open("rb") as reader:
         try:
             child = subprocess.Popen(
@@ -35,24 +35,40 @@ def run(command: list[str], folder: Path) -> Steps:
         except OSError as error:
             raise RefusalError(NOT_FOUND) from error
         try:
-            status, share, said, unread, ended, due = "Starting meshreel", 0.0, list[str](), b"", False, 0.0
-            while not ended:
-                ended = child.poll() is not None
-                *lines, unread = (unread + reader.read()).split(b"\n")
-                for line in (line.decode(errors="replace").strip() for line in lines):
-                    if line.startswith('{"task"'):
-                        report = json.loads(line)
-                        status, share = report["text"], report["done"] / max(1, report["total"])
-                    elif line:
-                        said.append(status := line.replace(f"{folder}{os.sep}", ""))
+            due = 0.0
+            while child.poll() is None:
                 if time.monotonic() > due:
-                    shown, due = Report(status, share, POLLING), time.monotonic() + REDRAWING
-                if not ended:
-                    yield shown
+                    heard.add(reader.read())
+                    due = time.monotonic() + REDRAWING
+                yield heard.report
         finally:
             child.kill()  # its finished frames are safe on disk
             child.wait()
+        heard.add(reader.read())
     if child.returncode:
-        start = max((index for index, line in enumerate(said) if line.startswith("meshreel: ")), default=-1)
-        raise RefusalError("\n".join(said[start:]) or f"meshreel stopped with status {child.returncode}.")
-    return "\n".join(said)
+        start = max((index for index, line in enumerate(heard.plain) if line.startswith("meshreel: ")), default=-1)
+        error = "\n".join(heard.plain[start:]).replace(f"{folder}{os.sep}", "")
+        raise RefusalError(error or f"meshreel stopped with status {child.returncode}.")
+    return "\n".join(heard.warnings)
+
+
+class _Heard:
+    """meshreel's standard error so far."""
+
+    def __init__(self) -> None:
+        self.report, self._unread = Report("Starting meshreel", pause=POLLING), b""
+        self.warnings: list[str] = []
+        self.plain: list[str] = []
+
+    def add(self, data: bytes) -> None:
+        *lines, self._unread = (self._unread + data).split(b"\n")
+        for line in filter(None, (line.decode(errors="replace").strip() for line in lines)):
+            if line.startswith('{"task"'):
+                said = json.loads(line)
+                self.report = self.report._replace(status=said["text"], share=said["done"] / max(1, said["total"]))
+            elif line.startswith('{"level"'):
+                said = json.loads(line)
+                self.report = self.report._replace(notice=said["text"])
+                self.warnings += [said["text"]] * (said["level"] != "info")
+            else:
+                self.plain.append(line)

@@ -15,6 +15,7 @@ class Report(NamedTuple):
     share: float = 0.0  # that is done
     pause: float = 0.0  # seconds until the next step
     reading: bool = False  # the scene, which must not be edited meanwhile
+    notice: str = ""  # the latest, such as how long it will take
 
 
 # Returns its last words.

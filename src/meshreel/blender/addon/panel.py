@@ -65,6 +65,7 @@ class Panel(bpy.types.Panel):
             else:
                 row.operator("meshreel.cancel", icon="CANCEL")
             layout.progress(factor=job.report.share, text=job.report.status)
+            _draw_text(layout, job.report.notice, context)
             return
         buttons = layout.column(align=True)
         if strips_of(context.scene):
@@ -76,13 +77,14 @@ class Panel(bpy.types.Panel):
         if strips_of(context.scene):
             layout.prop(context.scene.render, "use_sequencer", text="F12 renders the sequencer")
         if Job.latest:
-            _draw_last_words(layout.box().column(align=True), Job.latest, context)
+            _draw_text(layout.box(), Job.latest.report.status, context, alert=Job.latest.failed)
 
 
-def _draw_last_words(column: Any, job: Job, context: Any) -> None:
+def _draw_text(layout: Any, text: str, context: Any, *, alert: bool = False) -> None:
     """A label does not wrap by itself."""
-    column.alert, column.scale_y = job.failed, 0.8
+    column = layout.column(align=True)
+    column.alert, column.scale_y = alert, 0.8
     letters = max(20, int((context.region.width / context.preferences.system.ui_scale - 45) / 6.5))
-    for paragraph in job.report.status.splitlines():
+    for paragraph in text.splitlines():
         for line in textwrap.wrap(paragraph, letters, break_on_hyphens=False):
             column.label(text=line, translate=False)
