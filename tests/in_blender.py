@@ -21,7 +21,7 @@ def build_scene():
     scene, cube, camera = bpy.context.scene, bpy.data.objects["Cube"], bpy.data.objects["Camera"]
     scene.frame_start, scene.frame_end, scene.frame_current = 11, 18, 13
     scene.render.resolution_x, scene.render.resolution_y, scene.render.resolution_percentage = 640, 400, 50
-    cube.modifiers.new("Smooth", "SUBSURF").render_levels = 1
+    cube.modifiers.new("Smooth", "SUBSURF")
     camera.data.shift_x, camera.data.shift_y = 0.12, -0.05
     for frame, turn, lens in ((11, 0, 50), (18, 1, 95)):
         cube.rotation_euler.z, camera.data.lens = turn, lens

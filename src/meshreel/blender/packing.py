@@ -8,6 +8,7 @@ from pathlib import Path
 
 from meshreel.jobs.files import replacing
 from meshreel.presets import PRESETS
+from meshreel.scene.recorded import recording_limits
 from meshreel.settings import DEFAULT_MODEL, Settings
 
 _MANIFEST = """schema_version = "1.0.0"
@@ -33,12 +34,19 @@ def pack(path: Path) -> Path:
         .with_name("meshreel")
         .with_suffix(Path(sys.executable).suffix if sys.platform == "win32" else "")
     )
-    defaults = {"program": str(program) if program.exists() else "meshreel", "model": DEFAULT_MODEL}
+    defaults = {
+        "program": str(program) if program.exists() else "meshreel",
+        "model": DEFAULT_MODEL,
+        "presets": list(PRESETS),
+        "preset": Settings.preset,
+        "limits": recording_limits(),
+    }
     with replacing(path) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("blender_manifest.toml", _MANIFEST.format(version=version("meshreel")))
-        archive.writestr("defaults.json", json.dumps(defaults | {"presets": list(PRESETS), "preset": Settings.preset}))
+        archive.writestr("defaults.json", json.dumps(defaults))
         for file in (package / "blender/addon").glob("*.py"):
             archive.write(file, file.name)
-        for name in ("__init__", "recording", "blender", "blender_visibility", "ogawa"):
-            archive.write(package / f"scene/recorders/{name}.py", f"recorders/{name}.py")
+        for file in (package / "scene/recorders").glob("*.py"):
+            if file.stem.startswith(("__init__", "recording", "blender", "ogawa")):
+                archive.write(file, f"recorders/{file.name}")
     return path

@@ -1,22 +1,22 @@
 """Starts the readers that run in a child process."""
 
 import importlib.util
+import json
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from meshreel import limits
 from meshreel.errors import MeshreelError, require
 from meshreel.scene.assets import Asset
 from meshreel.scene.files import CONFINED
-from meshreel.scene.recorded import recorded
+from meshreel.scene.recorded import recorded, recording_limits
 from meshreel.scene.recorders.recording import INDEX
 
 # The folder of the recorders comes as an argument, so that no path is ever read as code.
 _START = (
-    "import sys; sys.path.append(sys.argv[-5]); "
+    "import sys; sys.path.append(sys.argv[-4]); "
     "from recorders.recording import serve; from recorders.{} import record; serve(record)"
 )
 _BLENDER_HOMES = (
@@ -71,7 +71,7 @@ def _python(program: str, recorder: str) -> list[str]:
 
 def _record(path: Path, command: list[str]) -> Asset:
     def run(folder: Path) -> None:
-        arguments = [Path(__file__).parent, path.absolute(), folder, limits.TRIANGLES, limits.FRAMES]
+        arguments = [Path(__file__).parent, path.absolute(), folder, json.dumps(recording_limits())]
         child = subprocess.run([*command, *map(str, arguments)], stdin=subprocess.DEVNULL, capture_output=True)
         if not (folder / INDEX).exists():
             last = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]

@@ -14,19 +14,24 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from meshreel import limits
 from meshreel.errors import MeshreelError
 from meshreel.scene.assets import Asset
 from meshreel.scene.clips import Clip
 from meshreel.scene.files import CONFINED, read_beside
 from meshreel.scene.names import distinct
 from meshreel.scene.polygons import triangulate
-from meshreel.scene.recorders.recording import INDEX, Json, RefusalError
+from meshreel.scene.recorders.recording import INDEX, Json, Limits, RefusalError
 from meshreel.scene.rig import Lens, Node, Rig, RiggedMesh, Skin, check_tree
 from meshreel.scene.scene import Material, SceneObject
 from meshreel.scene.tracks import Track
 
 # Larger arrays stay on disk, so that a long vertex cache takes no memory.
 LARGEST_LOADED = 1 << 24  # bytes
+
+
+def recording_limits() -> Limits:
+    return Limits(limits.TRIANGLES, limits.NODES, limits.FRAMES)
 
 
 def recorded(record: Callable[[Path], object], source: Path) -> Asset:

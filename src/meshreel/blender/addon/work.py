@@ -4,7 +4,7 @@ import json
 import tempfile
 import time
 from collections.abc import Generator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,10 @@ import bpy
 
 from . import child, results
 from .jobs import REDRAWING, Report, Steps
-from .recorders.blender import record_frames
-from .recorders.blender_visibility import as_rendered
-from .recorders.recording import INDEX, Recording, RefusalError
+from .panel import DEFAULTS
+from .recorders.blender import record_scene
+from .recorders.blender_simulations import Progress, refill_caches
+from .recorders.recording import INDEX, Limits, Recording, RefusalError
 
 
 def render(scene: Any, program: str) -> Steps:
@@ -39,7 +40,7 @@ def render(scene: Any, program: str) -> Steps:
         "output": f"{take / 'new'}/",
     }
     with _scratch() as folder:
-        project = yield from _record(scene, folder, settings)
+        project = yield from _record(folder, settings)
         said = yield from child.run([program, "render", project, f"--save-look={take / 'take.look'}"], folder)
     made = sorted((take / "new").glob("*.png"), key=lambda path: int(path.stem))
     frames = [path.replace(take / f"{first + index:04}.png") for index, path in enumerate(made)]
@@ -55,7 +56,7 @@ def apply_look(scene: Any, program: str) -> Steps:
     look = Path(bpy.path.abspath(scene.meshreel.look or scene.meshreel.latest_look))
     first, identity = scene.frame_start, scene.session_uid
     with _scratch() as folder:
-        project = yield from _record(scene, folder, {"look": str(look)})
+        project = yield from _record(folder, {"look": str(look)})
         said = yield from child.run([program, "export", project, "-o", str(folder / "copy.glb")], folder)
         name = results.add_copy(_scene(identity), folder / "copy.glb", look.stem, first)
     return f"The copy is in the collection {name}. To see it, hide the originals and use Material Preview.\n{said}"
@@ -84,15 +85,20 @@ def _next_take(options: Any) -> Path:
     return folder / f"take-{number:03}"
 
 
-def _record(scene: Any, folder: Path, settings: dict[str, Any]) -> Steps:
+def _record(folder: Path, settings: dict[str, Any]) -> Steps:
     """Returns the path of a project file for the scene and the settings."""
-    count, due = scene.frame_end - scene.frame_start + 1, 0.0
-    with as_rendered():
-        for done, _ in enumerate(record_frames(Recording(folder)), 1):
-            if time.monotonic() > due:
-                yield Report(f"Reading the scene: {done} of {count}", done / count, reading=True)
-                due = time.monotonic() + REDRAWING / 2
+    yield from _reported(record_scene(Recording(folder, Limits(*DEFAULTS["limits"]))))
+    yield from _reported(refill_caches())
     # A JSON string is a TOML string too.
     lines = [f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in settings.items() if value != ""]
     (folder / "shot.toml").write_text("".join([f'scene = "{INDEX}"\n', *lines]), "utf-8")
     return str(folder / "shot.toml")
+
+
+def _reported(frames: Progress) -> Generator[Report, None, None]:
+    due = 0.0
+    with closing(frames):
+        for task, done, count in frames:
+            if time.monotonic() > due:
+                yield Report(f"{task}: {done} of {count}", done / count, reading=True)
+                due = time.monotonic() + REDRAWING / 2

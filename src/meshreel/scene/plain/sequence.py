@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from meshreel import limits
 from meshreel.errors import MeshreelError
 from meshreel.scene.assets import Asset
 from meshreel.scene.files import check_file
@@ -15,7 +14,7 @@ from meshreel.scene.names import listing
 from meshreel.scene.plain.obj import read_obj
 from meshreel.scene.plain.ply import read_ply
 from meshreel.scene.plain.stl import read_stl
-from meshreel.scene.recorded import recorded
+from meshreel.scene.recorded import recorded, recording_limits
 from meshreel.scene.recorders.recording import Z_UP, Recording
 from meshreel.settings import DEFAULT_FPS
 
@@ -60,7 +59,7 @@ def find_sequence(path: Path) -> list[Path]:
 
 def read_sequence(files: Sequence[Path]) -> Asset:
     def record(folder: Path) -> None:
-        recording, nodes = Recording(folder, limits.TRIANGLES), dict[str, int]()
+        recording, nodes = Recording(folder, recording_limits()), dict[str, int]()
         root = recording.node("", matrix=Z_UP if _is_z_up(files[0]) else np.eye(4))
         for frame, file in enumerate(files):
             try:

@@ -8,7 +8,9 @@ import bpy
 import numpy as np
 from numpy.typing import NDArray
 
-from .blender_visibility import as_rendered, is_seen, rendered_objects
+from .blender_simulations import Progress, frozen, live_caches, play, simulate
+from .blender_switches import render_detail, rendered_objects_shown
+from .blender_visibility import is_seen, rendered_objects
 from .ogawa import Archive
 from .recording import Z_UP, Json, Recording, RefusalError, Surface, lens_of
 
@@ -28,9 +30,8 @@ def record(source: str, recording: Recording) -> None:
         _import_alembic(source)
     else:
         bpy.ops.wm.open_mainfile(filepath=source, load_ui=False, use_scripts=False)
-    with as_rendered():
-        for _ in record_frames(recording, own_aspect=alembic):
-            pass
+    for _ in record_scene(recording, own_aspect=alembic):
+        pass
 
 
 def _import_alembic(source: str) -> None:
@@ -46,9 +47,18 @@ def _import_alembic(source: str) -> None:
             bpy.data.cameras[name].keyframe_insert("lens", frame=seconds * rate)
 
 
-def record_frames(recording: Recording, *, own_aspect: bool = False) -> Iterator[int]:
-    """Yields each frame's number. Frames come in order, which simulations need."""
+def record_scene(recording: Recording, *, own_aspect: bool = False) -> Progress:
+    """Once it ends or is closed, the scene's settings are as they were."""
     scene = bpy.context.scene
+    recording.check_frames(scene.frame_end - scene.frame_start)
+    with rendered_objects_shown():
+        # Simulations run first, on the viewport's meshes: the result is the one that the artist has seen.
+        yield from simulate(caches := live_caches())
+        with frozen(caches), render_detail():
+            yield from _record_frames(scene, recording, own_aspect)
+
+
+def _record_frames(scene: Any, recording: Recording, own_aspect: bool) -> Progress:
     fps, metres = scene.render.fps / scene.render.fps_base, scene.unit_settings.scale_length
     world = np.diag([metres] * 3 + [1]) @ Z_UP
     cameras = sorted(
@@ -60,23 +70,15 @@ def record_frames(recording: Recording, *, own_aspect: bool = False) -> Iterator
     rendered = rendered_objects(scene, bpy.context.view_layer)
     nodes: dict[object, int] = {}
     shown: dict[int, float] = {}
-    for frame in map(int, recording.frames(scene.frame_start, scene.frame_end)):
-        scene.frame_set(frame)
+    for progress in play("Reading the scene", range(scene.frame_start, scene.frame_end + 1)):
+        frame = scene.frame_current
         if scene.render.engine == "CYCLES" and getattr(getattr(scene.camera, "data", None), "type", "") == "PANO":
             raise RefusalError(f"The camera {scene.camera.name!r} is panoramic. Make it perspective or orthographic.")
         graph, time, surfaces = bpy.context.evaluated_depsgraph_get(), (frame - scene.frame_start) / fps, {}
-        seen: dict[object, bool] = {}  # asked once for all like instances
-        for instance in graph.object_instances:
-            item, owner = instance.object, instance.parent if instance.is_instance else instance.object
-            # Curves and text come a second time, as instances of the meshes that they become.
-            if item.type != "MESH" or not instance.show_self or not len(item.data.polygons):
-                continue
-            if (kind := (owner.name_full, item.name_full, item.data.as_pointer())) not in seen:
-                seen[kind] = owner.original in rendered and is_seen(item, scene) and is_seen(owner, scene)
-            if not seen[kind]:
-                continue
-            key = (*kind[:2], tuple(instance.persistent_id) if instance.is_instance else ())
-            is_new = key not in nodes
+        if not time:
+            _check_size(_instances(scene, graph, rendered), recording)
+        for key, instance in _instances(scene, graph, rendered):
+            item, is_new = instance.object, key not in nodes
             if is_new:
                 nodes[key] = recording.node(item.name)
                 if time:
@@ -100,9 +102,32 @@ def record_frames(recording: Recording, *, own_aspect: bool = False) -> Iterator
             for path, value in values.items():
                 recording.key(node, path, time, value)
             latest_cameras[node] = item, values
-        yield frame
+        yield progress
     recording.end_clip("Timeline", (scene.frame_end - scene.frame_start) / fps)
     recording.save(fps, timeline=True)
+
+
+def _instances(scene: Any, graph: Any, rendered: set[Any]) -> Iterator[tuple[object, Any]]:
+    """The meshes that the camera sees, each with a key that is the same in every frame."""
+    seen: dict[object, bool] = {}  # asked once for all like instances
+    for instance in graph.object_instances:
+        item, owner = instance.object, instance.parent if instance.is_instance else instance.object
+        # Curves and text come a second time, as instances of the meshes that they become.
+        if item.type != "MESH" or not instance.show_self or not len(item.data.polygons):
+            continue
+        if (kind := (owner.name_full, item.name_full, item.data.as_pointer())) not in seen:
+            seen[kind] = owner.original in rendered and is_seen(item, scene) and is_seen(owner, scene)
+        if seen[kind]:
+            yield (*kind[:2], tuple(instance.persistent_id) if instance.is_instance else ()), instance
+
+
+def _check_size(instances: Iterator[tuple[object, Any]], recording: Recording) -> None:
+    """Counting is far quicker than writing, so a field of a million blades is refused at once."""
+    triangles = 0
+    for count, (_, instance) in enumerate(instances, 1):
+        triangles += len(instance.object.data.loops) - 2 * len(instance.object.data.polygons)
+        recording.check_nodes(count)
+        recording.check_triangles(triangles)
 
 
 def _lens(item: Any, graph: Any, metres: float, own_aspect: bool) -> dict[str, float]:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -47,10 +47,15 @@ class _Series:
     reference: Json = field(default_factory=dict)  # filled once the value has changed
 
 
+class Limits(NamedTuple):
+    triangles: int
+    nodes: int
+    frames: int
+
+
 class Recording:
-    def __init__(self, folder: Path, most_triangles: float = np.inf, most_frames: float = np.inf) -> None:
-        self._folder, self._files, self._triangles = folder, 0, 0
-        self._most_triangles, self._most_frames = most_triangles, most_frames
+    def __init__(self, folder: Path, limits: Limits) -> None:
+        self._folder, self._limits, self._files, self._triangles = folder, limits, 0, 0
         self._series: dict[tuple[int, str], _Series] = {}
         self._surfaces: dict[int, Surface] = {}
         self.json: Json = {"nodes": [], "meshes": [], "cameras": [], "clips": []}
@@ -63,14 +68,21 @@ class Recording:
 
     def node(self, name: str, parent: int = -1, **rest: Any) -> int:
         """`rest` may hold `visible`, and a `matrix` or a `translation`, `rotation` and `scale`."""
+        self.check_nodes(1)
         self.json["nodes"].append(
             {"name": name, "parent": parent} | {k: np.asarray(v).tolist() for k, v in rest.items()}
         )
         return len(self.json["nodes"]) - 1
 
+    def check_nodes(self, more: int) -> None:
+        if len(self.json["nodes"]) + more > self._limits.nodes:
+            raise RefusalError(
+                f"It has more than the limit of {self._limits.nodes:,} nodes and instances. Thin them out."
+            )
+
     def check_triangles(self, more: int) -> None:
-        if self._triangles + more > self._most_triangles:
-            raise RefusalError(f"It has more than the limit of {self._most_triangles:,} triangles. Decimate it.")
+        if self._triangles + more > self._limits.triangles:
+            raise RefusalError(f"It has more than the limit of {self._limits.triangles:,} triangles. Decimate it.")
 
     def mesh(self, name: str, node: int, surface: Surface, **deformers: Any) -> None:
         triangles = int(np.maximum(surface.counts.astype(np.int64) - 2, 0).sum())
@@ -94,9 +106,12 @@ class Recording:
     def camera(self, name: str, node: int, lens: dict[str, float]) -> None:
         self.json["cameras"].append({"name": name, "node": node, "lens": lens})
 
+    def check_frames(self, span: float) -> None:
+        if not span <= self._limits.frames:
+            raise RefusalError(f"It is longer than the limit of {self._limits.frames:,} frames. Shorten its range.")
+
     def frames(self, first: float, last: float) -> Iterator[float]:
-        if not last - first <= self._most_frames:
-            raise RefusalError(f"It is longer than the limit of {self._most_frames:,} frames. Shorten its range.")
+        self.check_frames(last - first)
         return (min(first + step, last) for step in range(int(np.ceil(last - first - 1e-6)) + 1))
 
     def key(self, node: int, path: str, time: float, value: ArrayLike) -> None:
@@ -145,9 +160,9 @@ def lens_of(projection: ArrayLike, near: float, far: float) -> dict[str, float]:
 
 def serve(record: Callable[[str, Recording], object]) -> None:
     """A child's whole life. It leaves without tidying up, which is where ufbx and Blender crash."""
-    source, folder, triangles, frames = sys.argv[-4:]
+    source, folder, limits = sys.argv[-3:]
     try:
-        record(source, Recording(Path(folder), int(triangles), int(frames)))
+        record(source, Recording(Path(folder), Limits(*json.loads(limits))))
     except Exception as error:
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         damaged = f"It is damaged, or is not what its ending says ({cause}). Export it again."
