@@ -13,6 +13,7 @@ import numpy as np
 sys.path.append(sys.argv[2])
 from recorders.blender import record_scene
 from recorders.blender_simulations import refill_caches
+from recorders.blender_switches import rendered_objects_shown
 from recorders.recording import Limits, Recording
 
 folder, FIRST, LAST = Path(sys.argv[1]), 6, 9
@@ -120,11 +121,12 @@ class Witness(bpy.types.RenderEngine):
 def state():
     """What the viewport shows, and what a render gets without the timeline being played again."""
     scene = bpy.context.scene
+    scene.frame_set(FIRST)
     shown = summary(bpy.context.evaluated_depsgraph_get())
     rendered.clear()
     for scene.frame_current in (LAST, FIRST):
         bpy.ops.render.render()
-    scene.frame_set(FIRST)
+    scene.frame_set(1)  # where Blender empties an outdated cache
     return {"viewport": shown, "last": rendered[0], "first": rendered[1]}
 
 
@@ -138,12 +140,12 @@ def main():
         for build in builders:
             build()
         bpy.ops.wm.save_as_mainfile(filepath=str(folder / f"{name}.blend"))
-        for frame in (*range(1, LAST + 1), FIRST):
+        for frame in range(1, LAST + 1):
             scene.frame_set(frame)
         before = state()
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory() as scratch, rendered_objects_shown():
             list(record_scene(Recording(Path(scratch), Limits(10**6, 10**3, 10**3))))
-        list(refill_caches())
+            list(refill_caches())
         baked = bpy.data.objects["cloth"].modifiers["CLOTH"].point_cache.is_baked if name == "scene" else False
         (folder / f"{name}.json").write_text(json.dumps({"before": before, "after": state(), "baked": baked}))
 

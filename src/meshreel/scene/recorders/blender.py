@@ -30,8 +30,9 @@ def record(source: str, recording: Recording) -> None:
         _import_alembic(source)
     else:
         bpy.ops.wm.open_mainfile(filepath=source, load_ui=False, use_scripts=False)
-    for _ in record_scene(recording, own_aspect=alembic):
-        pass
+    with rendered_objects_shown():
+        for _ in record_scene(recording, own_aspect=alembic):
+            pass
 
 
 def _import_alembic(source: str) -> None:
@@ -48,14 +49,13 @@ def _import_alembic(source: str) -> None:
 
 
 def record_scene(recording: Recording, *, own_aspect: bool = False) -> Progress:
-    """Once it ends or is closed, the scene's settings are as they were."""
+    """Call it with the rendered objects shown."""
     scene = bpy.context.scene
     recording.check_frames(scene.frame_end - scene.frame_start)
-    with rendered_objects_shown():
-        # Simulations run first, on the viewport's meshes: the result is the one that the artist has seen.
-        yield from simulate(caches := live_caches())
-        with frozen(caches), render_detail():
-            yield from _record_frames(scene, recording, own_aspect)
+    # Simulations run first, on the viewport's meshes: the result is the one that the artist has seen.
+    yield from simulate(caches := live_caches())
+    with frozen(caches), render_detail():
+        yield from _record_frames(scene, recording, own_aspect)
 
 
 def _record_frames(scene: Any, recording: Recording, own_aspect: bool) -> Progress:

@@ -34,13 +34,7 @@ def simulate(caches: list[Any]) -> Progress:
 
 def refill_caches() -> Progress:
     """Blender marks a cache as outdated even after a change that was undone, and F12 would show it frozen."""
-    scene = bpy.context.scene
-    if caches := [cache for cache in live_caches() if cache.is_outdated]:
-        frame, subframe = scene.frame_current, scene.frame_subframe
-        try:
-            yield from simulate(caches)
-        finally:
-            scene.frame_set(frame, subframe=subframe)
+    yield from simulate([cache for cache in live_caches() if cache.is_outdated])
 
 
 @contextmanager
