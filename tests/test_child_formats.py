@@ -283,6 +283,12 @@ def test_a_tall_shifted_camera_comes_through_blenders_fbx(from_blender, kind):
 
 
 @needs_blender
+def test_a_blend_file_that_blender_cannot_open_may_be_from_a_newer_one(write):
+    with pytest.raises(MeshreelError, match=r"a\.blend: Blender \d.* newer Blender"):
+        load_scene(write("a.blend", "BLENDER17-01v9900"))
+
+
+@needs_blender
 def test_a_panoramic_camera_is_refused(from_blender):
     with pytest.raises(MeshreelError, match="'Camera' is panoramic"):
         load_scene(from_blender / "panorama.blend")

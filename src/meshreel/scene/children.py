@@ -43,7 +43,7 @@ def read_with_blender(path: Path) -> Asset:
     program = find_blender()
     if Path(program).name.lower().startswith("python"):
         return _record(path, _python(program, "blender"))
-    flags = ["--background", "--factory-startup", "--disable-autoexec", "--offline-mode", "-noaudio"]
+    flags = ["--background", "--factory-startup", "--disable-autoexec", "-noaudio"]  # factory settings are offline
     return _record(path, [program, *flags, "--python-expr", _START.format("blender"), "--"])
 
 

@@ -29,10 +29,20 @@ def record(source: str, recording: Recording) -> None:
     if alembic:
         _import_alembic(source)
     else:
-        bpy.ops.wm.open_mainfile(filepath=source, load_ui=False, use_scripts=False)
+        _open(source)
     with rendered_objects_shown():
         for _ in record_scene(recording, own_aspect=alembic):
             pass
+
+
+def _open(source: str) -> None:
+    try:
+        bpy.ops.wm.open_mainfile(filepath=source, load_ui=False, use_scripts=False)
+    except RuntimeError as error:  # Blender 4.2 says of a file from 5.0 only that it is no blend file
+        raise RefusalError(
+            f"Blender {bpy.app.version_string} cannot open it: it is from a newer Blender, or is damaged.\n"
+            "Set MESHREEL_BLENDER to the Blender that saved it."
+        ) from error
 
 
 def _import_alembic(source: str) -> None:
