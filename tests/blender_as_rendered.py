@@ -73,6 +73,7 @@ def generators():
     group.interface.new_socket("Geometry", in_out="OUTPUT", socket_type="NodeSocketGeometry")
     kinds = ("GeometryNodeIsViewport", "GeometryNodeMeshCone", "GeometryNodeSwitch", "NodeGroupOutput")
     question, cone, switch, output = map(group.nodes.new, kinds)
+    switch.input_type = "GEOMETRY"
     for source, socket in ((question, switch.inputs[0]), (cone, switch.inputs[1]), (switch, output.inputs[0])):
         group.links.new(source.outputs[0], socket)
     modify(add("asks if it is the viewport"), "NODES", node_group=group)

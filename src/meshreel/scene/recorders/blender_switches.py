@@ -94,7 +94,9 @@ def render_detail() -> Iterator[None]:
         for ball in bpy.data.metaballs:
             changes.set(ball, "resolution", ball.render_resolution)
         for node in (node for group in bpy.data.node_groups for node in group.nodes if node.type == "IS_VIEWPORT"):
+            changes.callback(node.id_data.update_tag)  # Blender 5.2 does not notice by itself
             changes.set(node, "mute", True)  # it then says no
+            node.id_data.update_tag()
         yield
 
 
