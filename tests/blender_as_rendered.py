@@ -45,11 +45,14 @@ def modifiers():
     modify(add("off in renders"), "ARRAY", show_render=False)
     modify(add("screw"), "SCREW", steps=3)
     modify(add("driven level"), "SUBSURF").driver_add("levels").driver.expression = "0"
+    modify(add("dense", "grid", x_subdivisions=40, y_subdivisions=40), "SUBSURF", render_levels=3)
+
+
+def keyed_switches():
     key(modify(add("keyed for renders"), "DISPLACE"), "show_render", True, False)
     both = modify(add("keyed for both"), "DISPLACE")
     for name in ("show_viewport", "show_render"):
         key(both, name, False, True)
-    modify(add("dense", "grid", x_subdivisions=40, y_subdivisions=40), "SUBSURF", render_levels=3)
 
 
 def visibility():
@@ -102,13 +105,14 @@ def simplified():
 
 
 def summary(graph):
-    """For each name, the count of its vertices, instances included, and their sum with Y up."""
+    """For each name, the count of its vertices, instances included, their sum with Y up, and their mean size."""
     found = {}
     for instance in graph.object_instances:
         if instance.object.type == "MESH" and instance.show_self and not instance.object.hide_render:
             rows = [(1, *instance.matrix_world @ vertex.co) for vertex in instance.object.data.vertices]
             count, x, y, z = np.reshape(rows, (-1, 4)).sum(0)
-            found[instance.object.name] = np.add(found.get(instance.object.name, 0), (count, x, z, -y)).tolist()
+            size = np.abs(np.reshape(rows, (-1, 4))[:, 1:]).mean()
+            found[instance.object.name] = np.add(found.get(instance.object.name, 0), (count, x, z, -y, size)).tolist()
     return found
 
 
@@ -133,8 +137,10 @@ def state():
 
 def main():
     bpy.utils.register_class(Witness)
-    for name, builders in {"scene": (modifiers, visibility, generators, simulations), "simple": (simplified,)}.items():
-        bpy.data.batch_remove([item for item in bpy.data.objects if item.type != "CAMERA"])
+    scenes = {"scene": (modifiers, visibility, generators, simulations), "simple": (keyed_switches, simplified)}
+    for name, builders in scenes.items():
+        bpy.ops.wm.read_homefile(use_factory_startup=True)
+        bpy.data.objects.remove(bpy.data.objects["Cube"])
         scene = bpy.context.scene
         scene.frame_start, scene.frame_end, scene.render.engine = FIRST, LAST, "WITNESS"
         scene.render.resolution_percentage = 1

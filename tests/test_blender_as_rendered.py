@@ -30,10 +30,10 @@ def facts(folder, name):
 
 
 def summary(scene, time):
-    found, pose = defaultdict(lambda: np.zeros(4)), scene.pose(time)
+    found, pose = defaultdict(lambda: np.zeros(5)), scene.pose(time)
     for item, vertices, shown in zip(scene.objects, pose.object_vertices, pose.shown, strict=True):
         if shown:
-            found[item.name.partition(".")[0]] += [len(vertices), *vertices.sum(0)]
+            found[item.name.partition(".")[0]] += [len(vertices), *vertices.sum(0), np.abs(vertices).mean()]
     return found
 
 

@@ -39,6 +39,7 @@ class _Changes(ExitStack):
             if curve.data_path == paths[0]:
                 self.set(curve, "mute", True)
             elif curve.data_path in paths:
+                self.callback(setattr, owner, name, getattr(owner, name))  # the curve will write to it
                 self.set(curve, "data_path", paths[0])
         self.set(owner, name, value)
 
@@ -79,9 +80,8 @@ def render_detail() -> Iterator[None]:
                 if modifier.type in _TWINS:
                     changes.follow(modifier, *_TWINS[modifier.type])
         if render.use_simplify:
-            changes.set(
-                render, "simplify_subdivision", max(render.simplify_subdivision, render.simplify_subdivision_render)
-            )
+            most = max(render.simplify_subdivision, render.simplify_subdivision_render)
+            changes.set(render, "simplify_subdivision", most)
             changes.set(render, "simplify_child_particles", render.simplify_child_particles_render)
         for particles in (each for each in bpy.data.particles if each.render_type in ("OBJECT", "COLLECTION")):
             changes.set(particles, "display_method", "RENDER")
