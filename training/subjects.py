@@ -22,7 +22,7 @@ def _prop(rng: Generator, sides: int) -> Shape:
         height = np.linspace(-1, 1, sides)
         radius = 0.5 + sum(rng.uniform(0, 0.22) * np.sin(k * height + rng.uniform(0, 7)) for k in (2.5, 5))
         return lathe(np.concatenate([[0], radius, [0]]), np.concatenate([[-1], height, [1]]), sides)
-    shape = ellipsoid(rng.uniform(0.45, 1, 3), squareness=rng.choice([2, 2, 4, 30]), sides=sides)
+    shape = ellipsoid(rng.uniform(0.45, 1, 3), squareness=float(rng.choice([2, 2, 4, 30])), sides=sides)
     if kind == 2:
         lumps = np.sin(shape.vertices @ rng.normal(0, 3.5, (3, 5)) + rng.uniform(0, 7, 5)).sum(1, keepdims=True)
         shape = Shape(shape.vertices * (1 + 0.07 * lumps), shape.faces)
@@ -49,7 +49,7 @@ def _limb(rng: Generator, root: list[float], heading: list[float], length: float
 
 
 def _biped(rng: Generator, sides: int) -> Shape:
-    bulk, square, head = rng.uniform(0.65, 1.7), rng.choice([2, 3, 6]), rng.uniform(0.14, 0.4)
+    bulk, square, head = rng.uniform(0.65, 1.7), float(rng.choice([2, 3, 6])), rng.uniform(0.14, 0.4)
     parts = [
         ellipsoid([0.22 * bulk, 0.42, 0.16 * bulk], squareness=square, sides=sides),
         ellipsoid(head * rng.uniform(0.85, 1.15, 3), squareness=square, sides=sides).moved([0, 0.38 + head, 0]),

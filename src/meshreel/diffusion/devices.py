@@ -57,7 +57,7 @@ def place_networks(networks: Networks, device: torch.device) -> None:
             room -= _weight(network)
             network.to(device)
             if device.type == "cuda":
-                nn.Module.to(network, memory_format=torch.channels_last)  # type: ignore[call-overload]
+                nn.Module.to(network, memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
         elif network in networks.text:  # it runs only a few times
             network.float()
         else:

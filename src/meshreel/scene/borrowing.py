@@ -29,7 +29,7 @@ def borrow_clip(character: Asset, donor: Asset, name: str) -> Clip:
     world, donor_world = ours.world_matrices(0), donor.rig.world_matrices(0)
     limbs = np.array([bone for bone in pairs if bone not in tops and ours.nodes[bone].parent not in tops], np.int64)
     limbs = limbs if len(limbs) else np.array([bone for bone in pairs if bone not in tops], np.int64)
-    donor_limbs = np.array([pairs[bone] for bone in limbs], np.int64)
+    donor_limbs = np.array([pairs[bone] for bone in limbs.tolist()], np.int64)
     units = _ratio(rest[limbs, :3, 3], donor_rest[donor_limbs, :3, 3])
     size = _ratio(_offsets(ours, world)[limbs], _offsets(theirs, donor_world)[donor_limbs])
 

@@ -68,9 +68,9 @@ def cloth() -> Asset:
     morphs, weights = [], []
     for height, crests, slant, cycles in ((0.16, 1.4, 1.5, 2), (0.05, 2.8, -2.5, 3)):
         angle = (2 * np.pi * crests * across + slant * up).ravel()
-        for wave, timing in ((np.sin, np.cos), (np.cos, lambda x: -np.sin(x))):
+        for wave, timing, sign in ((np.sin, np.cos, 1), (np.cos, np.sin, -1)):
             morphs.append(np.outer(height * across.ravel() ** 0.7 * wave(angle), [0, 0.3, 1]))
-            weights.append(timing(cycles * _PHASE))
+            weights.append(sign * timing(cycles * _PHASE))
     pole = join([capsule([0, 0, 0], [0, 1.55, 0], 0.035, 0.03), ellipsoid([0.06] * 3, sides=16).moved([0, 1.6, 0])])
     meshes = [RiggedMesh(0, flag.vertices, np.array(morphs)), RiggedMesh(1, pole.vertices)]
     rig = Rig([Node(-1), Node(-1)], meshes, {(0, "weights"): _keys(2.0, np.stack(weights, axis=1))})

@@ -1,6 +1,7 @@
 """USD and USDZ, through OpenUSD: every frame of the stage as it would be rendered."""
 
 import itertools
+import math
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -182,7 +183,7 @@ def _turned(kind: str, radius: float, height: float, axis: str) -> Surface:
     if kind in ("Cylinder", "Cone"):
         profile = [(-height / 2, 0), *rims, (height / 2, 0)]
     else:
-        cap = [(height / 2 + radius * np.sin(angle), radius * np.cos(angle)) for angle in _ARC]
+        cap = [(height / 2 + radius * math.sin(angle), radius * math.cos(angle)) for angle in _ARC.tolist()]
         profile = [(-along, out) for along, out in cap[::-1]] + cap
     (along, out), turn = np.array(profile).T[..., None], np.linspace(0, 2 * np.pi, _SIDES, endpoint=False)
     points = np.stack([out * np.cos(turn), out * np.sin(turn), along + 0 * turn], axis=-1)
