@@ -1,9 +1,8 @@
-"""Runs inside Blender: saves scenes whose viewport differs from their render, with the vertices that a render gets."""
+"""Runs inside Blender: saves and reads scenes whose viewport and render differ, and notes the vertices of both."""
 
 import json
 import os
 import sys
-import tempfile
 import traceback
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import numpy as np
 sys.path.append(sys.argv[2])
 from recorders.blender import record_scene
 from recorders.blender_simulations import refill_caches
-from recorders.blender_switches import rendered_objects_shown
+from recorders.blender_switches import render_resolution, rendered_objects_shown
 from recorders.recording import Limits, Recording
 
 folder, FIRST, LAST = Path(sys.argv[1]), 6, 9
@@ -150,8 +149,9 @@ def main():
         for frame in range(1, LAST + 1):
             scene.frame_set(frame)
         before = state()
-        with tempfile.TemporaryDirectory() as scratch, rendered_objects_shown():
-            list(record_scene(Recording(Path(scratch), Limits(10**6, 10**3, 10**3))))
+        (folder / name).mkdir()
+        with rendered_objects_shown():
+            list(record_scene(Recording(folder / name, Limits(10**6, 10**3, 10**3)), render_resolution))
             list(refill_caches())
         baked = bpy.data.objects["cloth"].modifiers["CLOTH"].point_cache.is_baked if name == "scene" else False
         (folder / f"{name}.json").write_text(json.dumps({"before": before, "after": state(), "baked": baked}))

@@ -14,7 +14,10 @@ from tests.conftest import BPY, needs_blender
 
 pytestmark = needs_blender
 # Finer meshes would move no outline here, and "draped" must keep the one that it was simulated on.
-AS_IN_THE_VIEWPORT = {"dense", "cloth", "draped"}
+KEPT = {"dense", "cloth", "draped"}
+# A file is read at the viewport's resolution.
+COARSER = {"default subdivision", "finer in the viewport", "driven level", "simplified", "collider", "rigid body"}
+COARSER |= {"screw", "curve", "metaball"}
 
 
 @pytest.fixture(scope="module")
@@ -42,11 +45,14 @@ def assert_same(ours, theirs):
 
 
 @pytest.mark.parametrize("name", ["scene", "simple"])
-def test_a_blend_file_has_the_vertices_of_its_render(folder, name):
-    scene, blender = load_scene(folder / f"{name}.blend"), facts(folder, name)["before"]
+@pytest.mark.parametrize(
+    ("source", "kept"), [("{}/scene.reel", KEPT), ("{}.blend", KEPT | COARSER)], ids=["add-on", "file"]
+)
+def test_the_vertices_are_those_of_the_render(folder, name, source, kept):
+    scene, blender = load_scene(folder / source.format(name)), facts(folder, name)["before"]
     first, last = summary(scene, 0), summary(scene, scene.duration)
-    assert_same(first, blender["first"] | {k: v for k, v in blender["viewport"].items() if k in AS_IN_THE_VIEWPORT})
-    assert_same(*({k: v for k, v in end.items() if k not in AS_IN_THE_VIEWPORT} for end in (last, blender["last"])))
+    assert_same(first, blender["first"] | {k: v for k, v in blender["viewport"].items() if k in kept})
+    assert_same(*({k: v for k, v in end.items() if k not in kept} for end in (last, blender["last"])))
 
 
 @pytest.mark.parametrize("name", ["scene", "simple"])

@@ -15,7 +15,7 @@ from .jobs import REDRAWING, Report, Steps
 from .panel import DEFAULTS
 from .recorders.blender import record_scene
 from .recorders.blender_simulations import Progress, refill_caches
-from .recorders.blender_switches import rendered_objects_shown
+from .recorders.blender_switches import render_resolution, rendered_objects_shown
 from .recorders.recording import INDEX, Limits, Recording, RefusalError
 
 
@@ -89,7 +89,7 @@ def _next_take(options: Any) -> Path:
 def _record(folder: Path, settings: dict[str, Any]) -> Steps:
     """Returns the path of a project file for the scene and the settings."""
     with rendered_objects_shown():
-        yield from _reported(record_scene(Recording(folder, Limits(*DEFAULTS["limits"]))))
+        yield from _reported(record_scene(Recording(folder, Limits(*DEFAULTS["limits"])), render_resolution))
         yield from _reported(refill_caches())
     # A JSON string is a TOML string too.
     lines = [f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in settings.items() if value != ""]

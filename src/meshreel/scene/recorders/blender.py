@@ -1,6 +1,7 @@
 """A Blender scene as Blender evaluates it, frame by frame. It also serves Alembic files and the add-on."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .blender_simulations import Progress, frozen, live_caches, play, simulate
-from .blender_switches import render_detail, rendered_objects_shown
+from .blender_switches import render_switches, rendered_objects_shown
 from .blender_visibility import is_seen, rendered_objects
 from .ogawa import Archive
 from .recording import Z_UP, Json, Recording, RefusalError, Surface, lens_of
@@ -58,13 +59,18 @@ def _import_alembic(source: str) -> None:
             bpy.data.cameras[name].keyframe_insert("lens", frame=seconds * rate)
 
 
-def record_scene(recording: Recording, *, own_aspect: bool = False) -> Progress:
-    """Call it with the rendered objects shown."""
+def record_scene(
+    recording: Recording,
+    resolution: Callable[[], AbstractContextManager[None]] = nullcontext,
+    *,
+    own_aspect: bool = False,
+) -> Progress:
+    """Call it with the rendered objects shown. Meshes are as fine as in the viewport, unless `resolution` sets that."""
     scene = bpy.context.scene
     recording.check_frames(scene.frame_end - scene.frame_start)
     # Simulations run first, on the viewport's meshes: the result is the one that the artist has seen.
     yield from simulate(caches := live_caches())
-    with frozen(caches), render_detail():
+    with frozen(caches), render_switches(), resolution():
         yield from _record_frames(scene, recording, own_aspect)
 
 

@@ -9,11 +9,16 @@ import bpy
 from .blender_visibility import rendered_layers
 
 # A subdivision rises above its viewport level only up to this many faces. Finer ones cost time and move no outline.
-MOST_FACES = 20_000
+MOST_FACES = 5000
 # These hold data for each vertex that reaches them, so the modifiers before them must stay as they are.
 _BOUND = {"CLOTH", "SOFT_BODY", "DYNAMIC_PAINT", "MESH_CACHE", "MESH_DEFORM", "SURFACE_DEFORM", "LAPLACIANDEFORM"}
+_SUBDIVISIONS = ("SUBSURF", "MULTIRES")
 # The viewport's settings, and their twins for renders.
-_TWINS = {"SCREW": ("steps", "render_steps"), "OCEAN": ("viewport_resolution", "resolution")}
+_TWINS = {
+    "SCREW": ("steps", "render_steps"),
+    "OCEAN": ("viewport_resolution", "resolution"),
+    **dict.fromkeys(_SUBDIVISIONS, ("show_viewport", "show_render")),
+}
 
 
 class _Changes(ExitStack):
@@ -70,33 +75,44 @@ def rendered_objects_shown() -> Iterator[None]:
 
 
 @contextmanager
-def render_detail() -> Iterator[None]:
+def render_switches() -> Iterator[None]:
+    """What there is: modifiers and particles that the viewport leaves out, or has by itself."""
     render = bpy.context.scene.render
     with _Changes() as changes:
-        for item, modifiers in _free_modifiers().items():
-            _subdivide(changes, item, modifiers, render)
-            for modifier in modifiers:
+        for modifiers in _free_modifiers().values():
+            for modifier in (each for each in modifiers if each.type not in _SUBDIVISIONS):
                 changes.follow(modifier, "show_viewport", "show_render")
-                if modifier.type in _TWINS:
-                    changes.follow(modifier, *_TWINS[modifier.type])
         if render.use_simplify:
-            most = max(render.simplify_subdivision, render.simplify_subdivision_render)
-            changes.set(render, "simplify_subdivision", most)
             changes.set(render, "simplify_child_particles", render.simplify_child_particles_render)
         for particles in (each for each in bpy.data.particles if each.render_type in ("OBJECT", "COLLECTION")):
             changes.set(particles, "display_method", "RENDER")
             changes.set(particles, "display_percentage", 100)
             changes.set(particles, "child_percent", particles.rendered_child_count)
+        for node in (node for group in bpy.data.node_groups for node in group.nodes if node.type == "IS_VIEWPORT"):
+            changes.callback(node.id_data.update_tag)  # Blender 5.2 does not notice by itself
+            changes.set(node, "mute", True)  # it then says no
+            node.id_data.update_tag()
+        yield
+
+
+@contextmanager
+def render_resolution() -> Iterator[None]:
+    """How fine it is: subdivisions, curves and the like."""
+    render = bpy.context.scene.render
+    with _Changes() as changes:
+        for item, modifiers in _free_modifiers().items():
+            _subdivide(changes, item, modifiers, render)
+            for modifier in (each for each in modifiers if each.type in _TWINS):
+                changes.follow(modifier, *_TWINS[modifier.type])
+        if render.use_simplify:
+            most = max(render.simplify_subdivision, render.simplify_subdivision_render)
+            changes.set(render, "simplify_subdivision", most)
         for curve in bpy.data.curves:
             for owner in curve.splines or [curve]:  # text has no splines
                 for name in ("resolution_u", "resolution_v"):
                     changes.set(owner, name, getattr(curve, f"render_{name}") or getattr(owner, name))
         for ball in bpy.data.metaballs:
             changes.set(ball, "resolution", ball.render_resolution)
-        for node in (node for group in bpy.data.node_groups for node in group.nodes if node.type == "IS_VIEWPORT"):
-            changes.callback(node.id_data.update_tag)  # Blender 5.2 does not notice by itself
-            changes.set(node, "mute", True)  # it then says no
-            node.id_data.update_tag()
         yield
 
 
@@ -116,7 +132,7 @@ def _subdivide(changes: _Changes, item: Any, modifiers: list[Any], render: Any) 
     faces = len(getattr(item.data, "polygons", ())) or 1
     # A cloth is fine enough, and any change to it has it simulated again.
     most = 0 if any(each.type == "CLOTH" for each in modifiers) else MOST_FACES
-    for modifier in (each for each in modifiers if each.type in ("SUBSURF", "MULTIRES") and each.show_render):
+    for modifier in (each for each in modifiers if each.type in _SUBDIVISIONS and each.show_render):
         seen, level = modifier.levels * modifier.show_viewport, modifier.render_levels
         if render.use_simplify:
             seen, level = min(seen, render.simplify_subdivision), min(level, render.simplify_subdivision_render)
