@@ -136,7 +136,11 @@ def state():
 
 def main():
     bpy.utils.register_class(Witness)
-    scenes = {"scene": (modifiers, visibility, generators, simulations), "simple": (keyed_switches, simplified)}
+    scenes = {
+        "scene": (modifiers, visibility, generators, simulations),
+        "simplified cloth": (simplified, simulations),
+        "simple": (keyed_switches, simplified),
+    }
     for name, builders in scenes.items():
         bpy.ops.wm.read_homefile(use_factory_startup=True)
         bpy.data.objects.remove(bpy.data.objects["Cube"])
@@ -153,7 +157,7 @@ def main():
         with rendered_objects_shown():
             list(record_scene(Recording(folder / name, Limits(10**6, 10**3, 10**3)), render_resolution))
             list(refill_caches())
-        baked = bpy.data.objects["cloth"].modifiers["CLOTH"].point_cache.is_baked if name == "scene" else False
+        baked = bpy.data.objects["cloth"].modifiers["CLOTH"].point_cache.is_baked if simulations in builders else False
         (folder / f"{name}.json").write_text(json.dumps({"before": before, "after": state(), "baked": baked}))
 
 

@@ -13,6 +13,7 @@ from meshreel.scene import children
 from tests.conftest import BPY, needs_blender
 
 pytestmark = needs_blender
+SCENES = ["scene", "simplified cloth", "simple"]
 # Finer meshes would move no outline here, and "draped" must keep the one that it was simulated on.
 KEPT = {"dense", "cloth", "draped"}
 # A file is read at the viewport's resolution.
@@ -44,7 +45,7 @@ def assert_same(ours, theirs):
     assert {name: pytest.approx(list(row), abs=0.01) for name, row in ours.items()} == theirs
 
 
-@pytest.mark.parametrize("name", ["scene", "simple"])
+@pytest.mark.parametrize("name", SCENES)
 @pytest.mark.parametrize(
     ("source", "kept"), [("{}/scene.reel", KEPT), ("{}.blend", KEPT | COARSER)], ids=["add-on", "file"]
 )
@@ -55,7 +56,7 @@ def test_the_vertices_are_those_of_the_render(folder, name, source, kept):
     assert_same(*({k: v for k, v in end.items() if k not in kept} for end in (last, blender["last"])))
 
 
-@pytest.mark.parametrize("name", ["scene", "simple"])
+@pytest.mark.parametrize("name", SCENES)
 def test_reading_leaves_the_viewport_and_the_simulated_frames_as_they_were(folder, name):
     blender = facts(folder, name)
     assert blender["after"] == blender["before"]

@@ -100,13 +100,12 @@ def render_resolution() -> Iterator[None]:
     """How fine it is: subdivisions, curves and the like."""
     render = bpy.context.scene.render
     with _Changes() as changes:
+        if render.use_simplify:
+            _lift_simplify(changes, render)
         for item, modifiers in _free_modifiers().items():
             _subdivide(changes, item, modifiers, render)
             for modifier in (each for each in modifiers if each.type in _TWINS):
                 changes.follow(modifier, *_TWINS[modifier.type])
-        if render.use_simplify:
-            most = max(render.simplify_subdivision, render.simplify_subdivision_render)
-            changes.set(render, "simplify_subdivision", most)
         for curve in bpy.data.curves:
             for owner in curve.splines or [curve]:  # text has no splines
                 for name in ("resolution_u", "resolution_v"):
@@ -127,6 +126,13 @@ def _free_modifiers() -> dict[Any, list[Any]]:
     return {item: modifiers for item, modifiers in free.items() if item not in cages}
 
 
+def _lift_simplify(changes: _Changes, render: Any) -> None:
+    """The viewport's limit moves into each subdivision, so that lifting it changes no mesh by itself."""
+    for modifier in (each for item in bpy.data.objects for each in item.modifiers if each.type in _SUBDIVISIONS):
+        changes.hold(modifier, "levels", min(modifier.levels, render.simplify_subdivision))
+    changes.set(render, "simplify_subdivision", max(render.simplify_subdivision, render.simplify_subdivision_render))
+
+
 def _subdivide(changes: _Changes, item: Any, modifiers: list[Any], render: Any) -> None:
     """The level depends on the object alone, so that its look fits in every shot."""
     faces = len(getattr(item.data, "polygons", ())) or 1
@@ -135,7 +141,7 @@ def _subdivide(changes: _Changes, item: Any, modifiers: list[Any], render: Any) 
     for modifier in (each for each in modifiers if each.type in _SUBDIVISIONS and each.show_render):
         seen, level = modifier.levels * modifier.show_viewport, modifier.render_levels
         if render.use_simplify:
-            seen, level = min(seen, render.simplify_subdivision), min(level, render.simplify_subdivision_render)
+            level = min(level, render.simplify_subdivision_render)
         while level > seen and faces * 4**level > most:
             level -= 1
         changes.hold(modifier, "levels", level)
