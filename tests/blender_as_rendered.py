@@ -87,10 +87,11 @@ def generators():
 
 def simulations():
     """They start before the shot does, and are not baked."""
-    for kind in ("SUBSURF", "COLLISION"):
-        modify(bpy.data.objects.get("collider") or add("collider"), kind)
-    cloth, draped = (add(name, "grid", location=(0, 0, 0.9 + x)) for x, name in enumerate(("cloth", "draped")))
-    for item, kinds in ((cloth, ("CLOTH", "SUBSURF")), (draped, ("SUBSURF", "CLOTH"))):
+    for item, kinds in (
+        (add("collider"), ("SUBSURF", "COLLISION")),
+        (add("cloth", "grid", location=(0, 0, 0.9)), ("CLOTH", "SUBSURF")),
+        (add("draped", "grid", location=(0, 0, 1.9)), ("SUBSURF", "CLOTH")),
+    ):
         for kind in kinds:
             modify(item, kind)
     modify(add("rigid body"), "SUBSURF")
@@ -108,9 +109,10 @@ def summary(graph):
     found = {}
     for instance in graph.object_instances:
         if instance.object.type == "MESH" and instance.show_self and not instance.object.hide_render:
-            rows = [(1, *instance.matrix_world @ vertex.co) for vertex in instance.object.data.vertices]
-            count, x, y, z = np.reshape(rows, (-1, 4)).sum(0)
-            size = np.abs(np.reshape(rows, (-1, 4))[:, 1:]).mean()
+            points = np.reshape(
+                [(instance.matrix_world @ each.co)[:] for each in instance.object.data.vertices], (-1, 3)
+            )
+            count, (x, y, z), size = len(points), points.sum(0), np.abs(points).sum() / max(1, points.size)
             found[instance.object.name] = np.add(found.get(instance.object.name, 0), (count, x, z, -y, size)).tolist()
     return found
 

@@ -73,7 +73,8 @@ def main():
         list(scene.objects),
     )
     jobs = importlib.import_module(f"{name}.jobs")
-    importlib.import_module(f"{name}.child").REDRAWING = 0  # so that no task of a quick job goes unreported
+    # So that no task of a quick job goes unreported.
+    work.REDRAWING = importlib.import_module(f"{name}.child").REDRAWING = 0
     before, program, options = state(originals), preferences.program, scene.meshreel
     for key, preferences.program in (("wrong path", str(folder / "absent")), ("right path", program)):
         bpy.ops.meshreel.test()

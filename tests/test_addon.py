@@ -65,6 +65,7 @@ def test_it_finds_meshreel_shows_errors_and_progress_and_cancels(facts):
     assert facts["right path"].startswith("Found meshreel")
     assert facts["error"].startswith("meshreel: There is no model folder")
     assert facts["statuses"][0] == "Simulating: 1 of 8"
+    assert "Reading the scene: 1 of 8" in facts["statuses"]
     assert "knows none of the prompt's words" in facts["last words"]
     assert facts["cancelled"] == ["Cancelled", None, 0]
 

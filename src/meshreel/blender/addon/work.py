@@ -14,7 +14,7 @@ from . import child, results
 from .jobs import REDRAWING, Report, Steps
 from .panel import DEFAULTS
 from .recorders.blender import record_scene
-from .recorders.blender_simulations import Progress, refill_caches
+from .recorders.blender_simulations import Playback, refill_caches
 from .recorders.blender_switches import render_resolution, rendered_objects_shown
 from .recorders.recording import INDEX, Limits, Recording, RefusalError
 
@@ -97,7 +97,7 @@ def _record(folder: Path, settings: dict[str, Any]) -> Steps:
     return str(folder / "shot.toml")
 
 
-def _reported(frames: Progress) -> Generator[Report, None, None]:
+def _reported(frames: Playback) -> Generator[Report, None, None]:
     due = 0.0
     with closing(frames):
         for task, done, count in frames:

@@ -9,7 +9,7 @@ import bpy
 import numpy as np
 from numpy.typing import NDArray
 
-from .blender_simulations import Progress, frozen, live_caches, play, simulate
+from .blender_simulations import Playback, frozen, live_caches, play, simulate
 from .blender_switches import render_switches, rendered_objects_shown
 from .blender_visibility import is_seen, rendered_objects
 from .ogawa import Archive
@@ -64,7 +64,7 @@ def record_scene(
     resolution: Callable[[], AbstractContextManager[None]] = nullcontext,
     *,
     own_aspect: bool = False,
-) -> Progress:
+) -> Playback:
     """Call it with the rendered objects shown. Meshes are as fine as in the viewport, unless `resolution` sets that."""
     scene = bpy.context.scene
     recording.check_frames(scene.frame_end - scene.frame_start)
@@ -74,7 +74,7 @@ def record_scene(
         yield from _record_frames(scene, recording, own_aspect)
 
 
-def _record_frames(scene: Any, recording: Recording, own_aspect: bool) -> Progress:
+def _record_frames(scene: Any, recording: Recording, own_aspect: bool) -> Playback:
     fps, metres = scene.render.fps / scene.render.fps_base, scene.unit_settings.scale_length
     world = np.diag([metres] * 3 + [1]) @ Z_UP
     cameras = sorted(

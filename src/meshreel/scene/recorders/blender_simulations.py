@@ -7,10 +7,10 @@ from typing import Any
 import bpy
 
 # A task, and how many of how many frames are done.
-Progress = Generator[tuple[str, int, int], None, None]
+Playback = Generator[tuple[str, int, int], None, None]
 
 
-def play(task: str, frames: range) -> Progress:
+def play(task: str, frames: range) -> Playback:
     for done, frame in enumerate(frames, 1):
         bpy.context.scene.frame_set(frame)
         yield task, done, len(frames)
@@ -25,14 +25,14 @@ def live_caches() -> list[Any]:
     return [cache for cache in caches if not cache.is_baked]
 
 
-def simulate(caches: list[Any]) -> Progress:
+def simulate(caches: list[Any]) -> Playback:
     """Fills them up to the scene's last frame. They may start before the scene does."""
     scene = bpy.context.scene
     if starts := [cache.frame_start for cache in caches if cache.frame_end >= scene.frame_start]:
         yield from play("Simulating", range(min(*starts, scene.frame_start), scene.frame_end + 1))
 
 
-def refill_caches() -> Progress:
+def refill_caches() -> Playback:
     """Blender marks a cache as outdated even after a change that was undone, and F12 would show it frozen."""
     yield from simulate([cache for cache in live_caches() if cache.is_outdated])
 

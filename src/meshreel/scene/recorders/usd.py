@@ -183,7 +183,7 @@ def _turned(kind: str, radius: float, height: float, axis: str) -> Surface:
     if kind in ("Cylinder", "Cone"):
         profile = [(-height / 2, 0), *rims, (height / 2, 0)]
     else:
-        cap = [(height / 2 + radius * math.sin(angle), radius * math.cos(angle)) for angle in _ARC.tolist()]
+        cap = [(height / 2 + radius * math.sin(angle), radius * math.cos(angle)) for angle in _ARC]
         profile = [(-along, out) for along, out in cap[::-1]] + cap
     (along, out), turn = np.array(profile).T[..., None], np.linspace(0, 2 * np.pi, _SIDES, endpoint=False)
     points = np.stack([out * np.cos(turn), out * np.sin(turn), along + 0 * turn], axis=-1)
