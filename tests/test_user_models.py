@@ -14,8 +14,8 @@ from benchmarks.peer import load_pipeline, our_picture, parity_inputs, their_pic
 from benchmarks.random_models import FULL_SIZE, Architecture, builders, save_random_model
 from meshreel import MeshreelError, load_look, load_model, make_look, render
 from meshreel.diffusion import devices, hub, library
+from meshreel.diffusion.distilled import Distilled, find_distilled
 from meshreel.diffusion.emphasis import weighted
-from meshreel.diffusion.schedules import Distilled, find_distilled
 from meshreel.diffusion.single_file import _trunk, clip_tokenizer
 from meshreel.methods.appearance import Reference
 from meshreel.settings import METHODS, Settings

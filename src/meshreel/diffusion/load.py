@@ -12,11 +12,11 @@ from diffusers import AutoencoderKL, AutoencoderTiny, ControlNetModel, DDIMSched
 from meshreel.diffusion import hub, library, single_file
 from meshreel.diffusion.ddim import PREDICTIONS
 from meshreel.diffusion.devices import choose_device, choose_dtype, place_networks
+from meshreel.diffusion.distilled import Distilled, find_distilled
 from meshreel.diffusion.ip_adapter import IpAdapter
 from meshreel.diffusion.lora import check_lora, merge_lora
 from meshreel.diffusion.model import Model, family_of
 from meshreel.diffusion.parts import Checkpoint, Config, Part, family_name, folder_checkpoint, folder_part
-from meshreel.diffusion.schedules import Distilled, find_distilled
 from meshreel.diffusion.text import TextEncoder
 from meshreel.errors import MeshreelError
 from meshreel.settings import DEFAULT_CONTROLNETS, DEFAULT_GUIDANCE, DEFAULT_MODEL, SMALL_VAES, Settings

@@ -18,8 +18,9 @@ from torch import Tensor, nn
 from meshreel.diffusion.attention import Attend, Processor, plain
 from meshreel.diffusion.ddim import PREDICTIONS, Estimate, Step
 from meshreel.diffusion.devices import Networks
+from meshreel.diffusion.distilled import Distilled
 from meshreel.diffusion.ip_adapter import IpAdapter
-from meshreel.diffusion.schedules import Distilled, ddim_steps
+from meshreel.diffusion.schedules import ddim_steps
 from meshreel.diffusion.store import FeatureStore
 from meshreel.diffusion.text import Text, TextEncoder
 from meshreel.errors import MeshreelError

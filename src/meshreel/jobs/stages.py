@@ -13,8 +13,9 @@ from meshreel import limits
 from meshreel.diffusion import load
 from meshreel.diffusion.ddim import Step, last_steps
 from meshreel.diffusion.devices import choose_batch_size, geometry_device
+from meshreel.diffusion.distilled import distilled_steps
 from meshreel.diffusion.model import Model
-from meshreel.diffusion.schedules import distilled_steps, quick_steps
+from meshreel.diffusion.schedules import quick_steps
 from meshreel.errors import MeshreelError
 from meshreel.geometry.atlas import Atlas
 from meshreel.jobs.look import Look, Recipe
