@@ -10,6 +10,10 @@ import torch
 from torch import Tensor
 
 from meshreel.diffusion.emphasis import weighted
+from meshreel.prompt_syntax import BREAK
+
+# Tokens and their weights: as many as fit in the encoder's window, between its start and end tokens.
+Chunk = list[tuple[int, float]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +55,11 @@ class TextEncoder:
     @torch.no_grad()
     def __call__(self, prompts: Sequence[str], device: torch.device, dtype: torch.dtype) -> Text:  # [N]
         """A prompt that outgrows the window goes on in further windows, so that every word counts."""
-        rows, runs = torch.arange(len(prompts)), [weighted(prompt) for prompt in [*prompts, ""]]
-        tokens = [[_tokens(tokenizer, own) for own in runs] for tokenizer in self.tokenizers]
-        windows = max(1, *(-(-len(own) // (self.window - 2)) for each in tokens for own in each))
+        rows = torch.arange(len(prompts))
+        chunks = [[_chunks(tokenizer, own, self.window - 2) for own in [*prompts, ""]] for tokenizer in self.tokenizers]
+        windows = max(len(own) for each in chunks for own in each)
         states, pooled = zip(
-            *(self._encode(*parts, windows) for parts in zip(self.tokenizers, self.encoders, tokens, strict=True)),
+            *(self._encode(*parts, windows) for parts in zip(self.tokenizers, self.encoders, chunks, strict=True)),
             strict=True,
         )
         text = Text(torch.cat(states, dim=2), pooled[-1])[rows].map(lambda part: part.to(device, dtype))
@@ -66,13 +70,11 @@ class TextEncoder:
         return text.map(lambda part: part * said.view(-1, *[1] * (part.ndim - 1)))
 
     def _encode(
-        self, tokenizer: Any, encoder: Any, tokens: list[list[tuple[int, float]]], windows: int
+        self, tokenizer: Any, encoder: Any, prompts: list[list[Chunk]], windows: int
     ) -> tuple[Tensor, Tensor | None]:
         """The last prompt is the empty one, from which a weight scales a token's distance."""
-        room, ends = self.window - 2, [(tokenizer.bos_token_id, 1.0), (tokenizer.eos_token_id, 1.0)]
-        lines = [
-            [ends[0], *own[start : start + room], ends[1]] for own in tokens for start in range(0, windows * room, room)
-        ]
+        filled = [chunk for own in prompts for chunk in own + [[]] * (windows - len(own))]
+        lines = [[(tokenizer.bos_token_id, 1.0), *chunk, (tokenizer.eos_token_id, 1.0)] for chunk in filled]
         padded = torch.tensor([line + [(tokenizer.pad_token_id, 1.0)] * (self.window - len(line)) for line in lines])
         ids, weights = padded[..., 0].long().to(encoder.device), padded[..., 1:].to(encoder.device)
         mask = None
@@ -85,13 +87,20 @@ class TextEncoder:
             states = getattr(encoder, "text_model", encoder).final_layer_norm(output.hidden_states[-self.clip_skip])
         else:
             states = output.last_hidden_state
-        states = states[-1].float().lerp(states.float(), weights).reshape(len(tokens), -1, states.shape[2])
+        states = states[-1].float().lerp(states.float(), weights).reshape(len(prompts), -1, states.shape[2])
         return states, output.text_embeds[::windows] if hasattr(output, "text_embeds") else None
 
 
-def _tokens(tokenizer: Any, runs: list[tuple[str, float]]) -> list[tuple[int, float]]:
-    return [
-        (token, weight)
-        for text, weight in runs
-        for token in tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
-    ]
+def _chunks(tokenizer: Any, prompt: str, room: int) -> list[Chunk]:
+    """A new chunk starts when one is full, and after each BREAK. A weight carries on across both."""
+    chunks: list[Chunk] = [[]]
+    for run, weight in weighted(prompt):
+        for index, text in enumerate(BREAK.split(run)):
+            if index:
+                chunks.append([])
+            for token in tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]:
+                if len(chunks[-1]) == room:
+                    chunks.append([])
+                chunks[-1].append((token, weight))
+    # An empty chunk says nothing, and would cost every prompt another window.
+    return [chunk for chunk in chunks if chunk] or [[]]
