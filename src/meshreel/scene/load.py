@@ -14,8 +14,9 @@ from meshreel.scene import children
 from meshreel.scene.assets import Asset
 from meshreel.scene.borrowing import borrow_clip
 from meshreel.scene.examples import EXAMPLES
-from meshreel.scene.files import CONFINED, check_file
+from meshreel.scene.files import CONFINED, check_file, noting_files
 from meshreel.scene.gltf.reader import read_gltf
+from meshreel.scene.hiding import kept_objects
 from meshreel.scene.names import distinct, find_name
 from meshreel.scene.plain import sequence
 from meshreel.scene.recorded import read_reel
@@ -50,16 +51,20 @@ def load_scene(
     *,
     clip: str | os.PathLike[str] | Sequence[str] | None = None,
     up: str = "y",
+    hide: str | Sequence[str] | None = None,
+    show: str | Sequence[str] | None = None,
     confined: bool = False,
 ) -> Scene:
     """Read a scene file, or make a shipped example such as `example:walk`.
 
     `clip` names one clip or several, or a file that holds one. `up="z"` stands up a scene that lies on its back.
+    `hide` leaves out objects by their own names or their parents', where `*` stands for any text.
+    `show` keeps those that `hide` would leave out, or that are named as lower levels of detail or collision shapes.
     A scene from someone else can be `confined`: it may then name only files in its own folder.
     """
     before = CONFINED.set(confined)
     try:
-        scene = read_scene(source, [os.fspath(clip)] if isinstance(clip, str | os.PathLike) else list(clip or ()), up)
+        scene = read_scene(source, _listed(clip), up, _listed(hide), _listed(show))
     finally:
         CONFINED.reset(before)
     if not scene.objects:
@@ -70,9 +75,32 @@ def load_scene(
     return scene
 
 
-def read_scene(source: str | os.PathLike[str], clips: Sequence[str] = (), up: str = "y") -> Scene:
+def read_scene(
+    source: str | os.PathLike[str],
+    clips: Sequence[str] = (),
+    up: str = "y",
+    hide: Sequence[str] = (),
+    show: Sequence[str] = (),
+) -> Scene:
     """Like `load_scene`, but a file may hold only cameras."""
-    turned, asset, wanted = checked("--up", UP, up) == "z", _read(source), []
+    turned = checked("--up", UP, up) == "z"
+    with noting_files() as files:
+        asset, wanted = _with_clips(_read(source), clips)
+    if turned:
+        asset = replace(asset, rig=replace(asset.rig, root=Z_UP))
+    name = str(source) if str(source).startswith(EXAMPLE) else Path(source).name
+    with _blaming(source):
+        scene = asset.play(name, wanted, kept_objects(asset, hide, show))
+    return replace(scene, files=tuple(dict.fromkeys(files)))
+
+
+def _listed(names: str | os.PathLike[str] | Sequence[str] | None) -> list[str]:
+    return [os.fspath(names)] if isinstance(names, str | os.PathLike) else list(names or ())
+
+
+def _with_clips(asset: Asset, clips: Sequence[str]) -> tuple[Asset, list[str]]:
+    """The asset with the animations of other files added, and the names of the clips to play."""
+    wanted = []
     for name in map(os.fspath, clips):
         if Path(name).suffix.lower() in READERS and all(name != clip.name for clip in asset.clips):
             donor, label = _read(name), distinct([*(clip.name for clip in asset.clips), Path(name).stem])[-1]
@@ -80,10 +108,7 @@ def read_scene(source: str | os.PathLike[str], clips: Sequence[str] = (), up: st
                 asset = replace(asset, clips=[*asset.clips, borrow_clip(asset, donor, label)], fps=donor.fps)
             name = label
         wanted.append(name)
-    if turned:
-        asset = replace(asset, rig=replace(asset.rig, root=Z_UP))
-    with _blaming(source):
-        return asset.play(str(source) if str(source).startswith(EXAMPLE) else Path(source).name, wanted)
+    return asset, wanted
 
 
 def _read(source: str | os.PathLike[str]) -> Asset:

@@ -1,6 +1,8 @@
 """Names of clips, cameras and objects, as files hold them and as users type them."""
 
 import difflib
+import fnmatch
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -22,6 +24,15 @@ def find_name(typed: str, names: Sequence[str], kind: str) -> str:
     if len(names) > MOST_LISTED:
         names = difflib.get_close_matches(typed, names, len(names), cutoff=0)
     raise MeshreelError(f"There is no {kind} {typed!r}. Choose from {listing(names)}.")
+
+
+def find_names(typed: str, names: Sequence[str], kind: str) -> list[str]:
+    """Like `find_name`, but a `*` stands for any text."""
+    if "*" in typed and typed not in names:
+        pattern = re.sub(r"[\[?]", r"[\g<0>]", _plain(typed))
+        if matches := [name for name in names if fnmatch.fnmatchcase(_plain(name), pattern)]:
+            return matches
+    return [find_name(typed, names, kind)]
 
 
 def listing(names: Sequence[str]) -> str:

@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +33,7 @@ class SceneObject:
     uvs: NDArray[np.float32] | None = None  # [F, 3, 2], the file's own
     materials: tuple[Material, ...] = ()
     face_materials: Ints | None = None  # [F] into `materials`
+    groups: tuple[str, ...] = ()  # names of parents, collections and armatures that the rig does not hold
 
     @cached_property
     def topology(self) -> str:
@@ -99,6 +101,7 @@ class Scene:
     fps: float | None = None
     ends_on_frame: bool = False  # a timeline's last frame is shown; a clip's is left out, so that it loops
     rig: Rig | None = field(default=None, repr=False)  # what makes the motion, if a rig does
+    files: tuple[Path, ...] = ()  # all that it reads or names, as absolute paths; some may not exist
 
     @cached_property
     def faces(self) -> Ints:  # [F, 3]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from meshreel import limits
 from meshreel.errors import MeshreelError, require
 from meshreel.scene.arrays import Floats, Ints
-from meshreel.scene.files import CONFINED, read_beside
+from meshreel.scene.files import CONFINED, note_beside, read_beside
 
 Json = dict[str, Any]
 
@@ -43,6 +43,9 @@ class Document:
                 raise MeshreelError(
                     f"It needs the extension {extension!r}, which meshreel cannot read. Export it without that."
                 )
+        for item in (*self.json.get("buffers", []), *self.json.get("images", [])):
+            if isinstance(uri := item.get("uri"), str) and not uri.startswith("data:"):
+                note_beside(path, uri)
 
     def __getstate__(self) -> dict[str, Any]:
         """For the workers of a farm. Views of memory cannot be pickled, and the arrays have been read by now."""

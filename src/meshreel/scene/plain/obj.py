@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 
 from meshreel import limits
 from meshreel.errors import MeshreelError
-from meshreel.scene.files import read_beside
+from meshreel.scene.files import note_beside, read_beside
 from meshreel.scene.recorders.recording import Json, Surface
 
 # Lines are turned into arrays this many at a time, which bounds the memory that their text takes.
 BLOCK = 100_000
+_MAP = re.compile(r"^[ \t]*(?:map_\w+|bump|disp|decal|refl|norm)[ \t]+(.*\S)", re.MULTILINE | re.IGNORECASE)
+_MAP_OPTIONS = re.compile(r"^(-(imfchan|type) +\w+ +|-\w+( +(on|off|[-\d.]+))+ +)+")
 
 
 def read_obj(path: Path) -> dict[str, Surface]:
@@ -105,11 +107,13 @@ def _materials(path: Path, libraries: list[str]) -> dict[str, Json]:
         with suppress(MeshreelError, OSError, ValueError):
             material: Json = {}
             text = read_beside(path, library, "material library").decode("utf-8-sig", "replace")
+            for rest in _MAP.findall(text):
+                note_beside(path, _MAP_OPTIONS.sub("", rest))
             for keyword, rest in re.findall(r"^[ \t]*(newmtl|Kd|map_Kd)[ \t]+(.*\S)", text, re.MULTILINE):
                 if keyword == "newmtl":
                     material = materials.setdefault(rest, {})
                 elif keyword == "map_Kd":
-                    material |= {"colour": [1] * 4, "texture": re.sub(r"^(-\w+( +(on|off|[-\d.]+))+ +)+", "", rest)}
+                    material |= {"colour": [1] * 4, "texture": _MAP_OPTIONS.sub("", rest)}
                 elif "texture" not in material:
                     material["colour"] = [*(list(map(float, rest.split()[:3])) * 3)[:3], 1]
     return materials

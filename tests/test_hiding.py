@@ -1,0 +1,97 @@
+"""Objects that are left out, and the files that a scene names."""
+
+import numpy as np
+import pytest
+
+from meshreel import MeshreelError, load_scene
+from meshreel.scene.binding import match_objects
+from meshreel.scene.shot import make_shot
+from tests.gltf_builder import Gltf, slide
+
+
+def names(scene):
+    return [o.name for o in scene.objects]
+
+
+@pytest.fixture
+def street(tmp_path):
+    """A skinned Body beside its armature, whose Head bone holds a Hat; a Head mesh; two trees in a group."""
+    gltf = Gltf()
+    quad = gltf.mesh()
+    skinning = {"JOINTS_0": gltf.accessor([[0, 1, 0, 0]] * 4, "uint8"), "WEIGHTS_0": gltf.accessor([[1, 1, 0, 0]] * 4)}
+    head = gltf.node(name="Head", children=[gltf.node(name="Hat", mesh=quad)])
+    hips = gltf.node(name="Hips", children=[head])
+    gltf.node(name="Armature", children=[hips])
+    gltf.node(name="Body", mesh=gltf.mesh(attributes=skinning), skin=gltf.add("skins", joints=[hips, head]))
+    gltf.node(name="Head", mesh=quad)
+    trees = [gltf.node(name=name, mesh=quad, translation=[50, 0, 0]) for name in ("Tree", "Tree.001", "Bush [é]")]
+    gltf.node(name="Set", children=trees)
+    gltf.clip("Sway", slide(trees[0], [1, 0, 0], 2))
+    return gltf.save(tmp_path / "street.glb")
+
+
+@pytest.mark.parametrize(
+    ("hide", "gone"),
+    [
+        ("Tree", {"Tree"}),
+        (" tree.001", {"Tree.001"}),
+        ("BUSH [e\u0301]", {"Bush [é]"}),
+        ("tree*", {"Tree", "Tree.001"}),
+        ("*[é]", {"Bush [é]"}),
+        ("Set", {"Tree", "Tree.001", "Bush [é]"}),
+        ("Armature", {"Body", "Hat"}),
+        ("Head", {"Head"}),
+        (["Hat", "Tree"], {"Hat", "Tree"}),
+    ],
+)
+def test_a_name_hides_its_object_and_what_is_under_it(street, hide, gone):
+    whole, scene = load_scene(street), load_scene(street, hide=hide)
+    assert names(scene) == [name for name in names(whole) if name not in gone]
+    expected = dict(zip(names(whole), whole.pose(1).object_vertices, strict=True))
+    assert np.array_equal(scene.vertices(1), np.concatenate([expected[name] for name in names(scene)]))
+    assert scene.duration == whole.duration
+    assert [names(whole)[m] for m in match_objects(scene.objects, whole.objects)] == names(scene)
+
+
+def test_show_excepts_objects_from_hide(street):
+    assert names(load_scene(street, hide="*", show="Armature")) == ["Hat", "Body"]
+
+
+def test_hidden_objects_are_not_framed(street):
+    camera = make_shot(load_scene(street, hide="Set")).camera(0)
+    assert np.linalg.norm(camera.world_to_camera[:3, 3]) < 5
+
+
+@pytest.mark.parametrize(
+    ("hide", "message"),
+    [
+        ("Car", "no object or group 'Car'. Choose from 'Hat', 'Body'.*'Set'"),
+        ("Car*", "Choose from"),
+        ("*", "no object"),
+    ],
+)
+def test_hiding_nothing_or_everything_is_refused(street, hide, message):
+    with pytest.raises(MeshreelError, match=message):
+        load_scene(street, hide=hide)
+
+
+def test_a_gltf_lists_its_buffer_its_unused_picture_and_its_clip_file(tmp_path, monkeypatch):
+    gltf = Gltf()
+    gltf.clip("Go", slide(gltf.node(name="Box", mesh=gltf.mesh()), [1, 0, 0]))
+    gltf.add("images", uri="maps/normal%20map.png")
+    gltf.add("images", uri="C:\\work\\skin.png")
+    (tmp_path / "data.bin").write_bytes(gltf.data)
+    (tmp_path / "skin.png").touch()
+    gltf.save(tmp_path / "box.gltf", "data.bin")
+    gltf.save(tmp_path / "go.glb")
+    monkeypatch.chdir(tmp_path)
+    expected = ("box.gltf", "data.bin", "maps/normal map.png", "skin.png", "go.glb")
+    assert load_scene("box.gltf", clip="go.glb").files == tuple(tmp_path / name for name in expected)
+
+
+def test_a_sequence_lists_its_frames_their_libraries_and_every_map(tmp_path):
+    for frame in (1, 2):
+        (tmp_path / f"a{frame}.obj").write_text(f"mtllib a{frame}.mtl\nv 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n")
+        (tmp_path / f"a{frame}.mtl").write_text("newmtl m\nmap_Kd skin.png\nbump -imfchan l -bm 2 my bump.png\n")
+    expected = {"a1.obj", "a2.obj", "a1.mtl", "a2.mtl", "skin.png", "my bump.png"}
+    assert set(load_scene(tmp_path).files) == {tmp_path / name for name in expected}
