@@ -1,5 +1,6 @@
 """What a scene or a look holds, as plain data."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,9 @@ from meshreel.scene.scene import SceneObject
 from meshreel.scene.shot import frame_count, frame_rate
 
 
-def describe(source: str, clips: list[str], up: str) -> dict[str, Any]:
+def describe(
+    source: str, clips: list[str], up: str, hide: Sequence[str] = (), show: Sequence[str] = ()
+) -> dict[str, Any]:
     if Path(source).suffix.lower() == ".look":
         look = load_look(source)
         appearance, reference = look.appearance, look.appearance.guide.reference
@@ -23,7 +26,7 @@ def describe(source: str, clips: list[str], up: str) -> dict[str, Any]:
             "texture_size": list(appearance.atlas.size),
             "objects": _objects(appearance.objects),
         }
-    scene = load_scene(source, clip=clips, up=up)
+    scene = load_scene(source, clip=clips, up=up, hide=hide, show=show)
     return {
         "kind": "scene",
         "duration": scene.duration,
