@@ -4,15 +4,18 @@ import importlib.util
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from meshreel.errors import MeshreelError, require
 from meshreel.scene.assets import Asset
 from meshreel.scene.files import CONFINED
-from meshreel.scene.recorded import recorded, recording_limits
-from meshreel.scene.recorders.recording import INDEX
+from meshreel.scene.names import find_name
+from meshreel.scene.recorded import recorded, recording_limits, unwritable
+from meshreel.scene.recorders.recording import CANNOT_WRITE, INDEX
 
 # The folder of the recorders comes as an argument, so that no path is ever read as code.
 _START = (
@@ -35,16 +38,23 @@ def read_usd(path: Path) -> Asset:
     return _record(path, _python(sys.executable, "usd") + ["confined"] * CONFINED.get())
 
 
-def read_with_blender(path: Path) -> Asset:
+def read_blend(path: Path, wanted: Sequence[str]) -> Asset:
+    """Only the wanted clips get tracks, since Blender must play each one to give its meshes."""
+    asset = read_with_blender(path, wanted=wanted)
+    exact = [find_name(name, [clip.name for clip in asset.clips], "clip") for name in wanted]
+    return asset if exact == list(wanted) else read_with_blender(path, wanted=exact)
+
+
+def read_with_blender(path: Path, recorder: str = "blender", wanted: Sequence[str] = ()) -> Asset:
     if path.suffix.lower() == ".abc":
         with path.open("rb") as file:
             if file.read(5) != b"Ogawa":  # Blender would import nothing, without an error
                 raise MeshreelError("It is not an Alembic file in the Ogawa format. Export it again.")
     program = find_blender()
     if Path(program).name.lower().startswith("python"):
-        return _record(path, _python(program, "blender"))
+        return _record(path, _python(program, recorder), wanted)
     flags = ["--background", "--factory-startup", "--disable-autoexec", "-noaudio"]  # factory settings are offline
-    return _record(path, [program, *flags, "--python-expr", _START.format("blender"), "--"])
+    return _record(path, [program, *flags, "--python-expr", _START.format(recorder), "--"], wanted)
 
 
 def find_blender() -> str:
@@ -69,12 +79,16 @@ def _python(program: str, recorder: str) -> list[str]:
     return [program, "-P", "-c", _START.format(recorder)]
 
 
-def _record(path: Path, command: list[str]) -> Asset:
+def _record(path: Path, command: list[str], wanted: Sequence[str] = ()) -> Asset:
     def run(folder: Path) -> None:
-        arguments = [Path(__file__).parent, path.absolute(), folder, json.dumps(recording_limits())]
+        arguments = [Path(__file__).parent, path.absolute(), folder, json.dumps([recording_limits(), wanted])]
         child = subprocess.run([*command, *map(str, arguments)], stdin=subprocess.DEVNULL, capture_output=True)
+        last = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        if child.returncode == CANNOT_WRITE:
+            raise unwritable(last)
+        if os.name == "posix" and child.returncode == -signal.SIGKILL:
+            raise MeshreelError("Its reader was killed, as happens when memory runs out. Free some, or simplify it.")
         if not (folder / INDEX).exists():
-            last = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
             raise MeshreelError(f"Its reader stopped with status {child.returncode}, so it may be damaged. {last:.200}")
 
     return recorded(run, path)

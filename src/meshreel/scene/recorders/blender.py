@@ -9,6 +9,7 @@ import bpy
 import numpy as np
 from numpy.typing import NDArray
 
+from .blender_groups import Holders
 from .blender_simulations import Playback, frozen, live_caches, play, simulate
 from .blender_switches import render_switches, rendered_objects_shown
 from .blender_visibility import is_seen, rendered_objects
@@ -30,13 +31,13 @@ def record(source: str, recording: Recording) -> None:
     if alembic:
         _import_alembic(source)
     else:
-        _open(source)
+        open_blend(source)
     with rendered_objects_shown():
         for _ in record_scene(recording, own_aspect=alembic):
             pass
 
 
-def _open(source: str) -> None:
+def open_blend(source: str) -> None:
     try:
         bpy.ops.wm.open_mainfile(filepath=source, load_ui=False, use_scripts=False)
     except RuntimeError as error:  # Blender 4.2 says of a file from 5.0 only that it is no blend file
@@ -84,6 +85,7 @@ def _record_frames(scene: Any, recording: Recording, own_aspect: bool) -> Playba
     names = [MARKERS] * any(marker.camera for marker in scene.timeline_markers) + [item.name for item in cameras]
     camera_nodes, latest_cameras = [recording.node(name) for name in names], dict[int, tuple[Any, Json]]()
     rendered = rendered_objects(scene, bpy.context.view_layer)
+    holders = Holders(scene)
     nodes: dict[object, int] = {}
     shown: dict[int, float] = {}
     for progress in play("Reading the scene", range(scene.frame_start, scene.frame_end + 1)):
@@ -100,8 +102,9 @@ def _record_frames(scene: Any, recording: Recording, own_aspect: bool) -> Playba
                 if time:
                     recording.key(nodes[key], "visible", 0, False)
             if (mesh := (item.data.as_pointer(), is_new)) not in surfaces:
-                surfaces[mesh] = _surface(item, recording if is_new else None)
-            recording.deform(item.name, nodes[key], surfaces[mesh], time, frame)
+                surfaces[mesh] = surface_of(item, recording if is_new else None)
+            groups = holders.of((instance.parent or item).original) if is_new else []
+            recording.deform(item.name, nodes[key], surfaces[mesh], time, frame, groups=groups)
             recording.key(nodes[key], "matrix", time, world @ np.array(instance.matrix_world))
             shown[nodes[key]] = time
         for node, latest in shown.items():
@@ -165,7 +168,7 @@ def _read(items: Any, name: str, dtype: type, width: int = 1) -> NDArray[Any]:
     return values.reshape(-1, width) if width > 1 else values
 
 
-def _surface(item: Any, recording: Recording | None) -> Surface:
+def surface_of(item: Any, recording: Recording | None) -> Surface:
     """With UVs and materials if there is a `recording` for their images."""
     mesh = item.data
     positions = _read(mesh.attributes["position"].data, "vector", np.float32, 3)

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,12 +14,18 @@ from numpy.typing import ArrayLike, NDArray
 INDEX = "scene.reel"
 # Y up from Z up.
 Z_UP = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
+# The exit status of a child that cannot write its recording. The last line of its stderr is the system's reason.
+CANNOT_WRITE = 74
 
 Json = dict[str, Any]
 
 
 class RefusalError(Exception):
     """Why a file cannot be used, in words for its owner."""
+
+
+class WriteError(OSError):
+    """The recording's folder is at fault, not the scene."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,17 +60,24 @@ class Limits(NamedTuple):
 
 
 class Recording:
-    def __init__(self, folder: Path, limits: Limits) -> None:
+    def __init__(self, folder: Path, limits: Limits, wanted: Sequence[str] = ()) -> None:
+        """`wanted` names clips, for a recorder that cannot afford to record them all."""
+        self.wanted = wanted
         self._folder, self._limits, self._files, self._triangles = folder, limits, 0, 0
         self._series: dict[tuple[int, str], _Series] = {}
-        self._surfaces: dict[int, Surface] = {}
-        self.json: Json = {"nodes": [], "meshes": [], "cameras": [], "clips": []}
+        self._meshes: dict[int, tuple[Surface, Json]] = {}
+        self._written: dict[Surface, Json] = {}  # instances share their arrays
+        self.json: Json = {"nodes": [], "meshes": [], "cameras": [], "clips": [], "files": []}
 
     def array(self, values: ArrayLike) -> Json:
         array = np.ascontiguousarray(values)
         self._files += 1
-        array.tofile(self._folder / f"{self._files}.bin")
+        _append(self._folder / f"{self._files}.bin", array.tobytes())
         return {"file": self._files, "dtype": array.dtype.str, "shape": list(array.shape)}
+
+    def files(self, names: Iterable[str]) -> None:
+        """Those that the scene names, so that no output replaces one. A name may be relative to the scene."""
+        self.json["files"] += filter(None, names)
 
     def node(self, name: str, parent: int = -1, **rest: Any) -> int:
         """`rest` may hold `visible`, and a `matrix` or a `translation`, `rotation` and `scale`."""
@@ -84,24 +97,27 @@ class Recording:
         if self._triangles + more > self._limits.triangles:
             raise RefusalError(f"It has more than the limit of {self._limits.triangles:,} triangles. Decimate it.")
 
-    def mesh(self, name: str, node: int, surface: Surface, **deformers: Any) -> None:
+    def mesh(self, name: str, node: int, surface: Surface, **more: Any) -> None:
+        """`more` may hold a `skin`, `morphs` with `weights`, and the names of the `groups` that hold the mesh."""
         triangles = int(np.maximum(surface.counts.astype(np.int64) - 2, 0).sum())
         self.check_triangles(triangles)
         self._triangles += triangles
-        self._surfaces[node] = surface
-        arrays = {key: self.array(value) for key, value in vars(surface).items() if isinstance(value, np.ndarray)}
-        self.json["meshes"].append({"name": name, "node": node, "materials": surface.materials, **arrays, **deformers})
+        if surface not in self._written:
+            arrays = {key: self.array(value) for key, value in vars(surface).items() if isinstance(value, np.ndarray)}
+            self._written[surface] = {"materials": surface.materials, **arrays}
+        entry = {"name": name, "node": node, **self._written[surface], **more}
+        self._meshes[node] = surface, entry
+        self.json["meshes"].append(entry)
 
-    def deform(self, name: str, node: int, surface: Surface, time: float, frame: object) -> None:
-        """A mesh as it is at one time. The first call adds it."""
-        if node not in self._surfaces:
-            self.mesh(name, node, surface)
-        elif not surface.joined_like(self._surfaces[node]):
-            raise RefusalError(
-                f"The polygons of {name!r} change at frame {frame}, and a look needs them to stay the same.\n"
-                "Leave that object out, or apply what rebuilds it, such as a remesh, a boolean or a fluid."
-            )
-        self.key(node, "positions", time, surface.positions)
+    def deform(self, name: str, node: int, surface: Surface, time: float, frame: object, **more: Any) -> None:
+        """A mesh as it is at one time. The first call adds it. One whose polygons change is marked, and left."""
+        if node not in self._meshes:
+            self.mesh(name, node, surface, **more)
+        first, entry = self._meshes[node]
+        if surface is not first and not surface.joined_like(first):
+            entry.setdefault("changes_at", frame)
+        if "changes_at" not in entry:
+            self.key(node, "positions", time, surface.positions)
 
     def camera(self, name: str, node: int, lens: dict[str, float]) -> None:
         self.json["cameras"].append({"name": name, "node": node, "lens": lens})
@@ -117,14 +133,15 @@ class Recording:
     def key(self, node: int, path: str, time: float, value: ArrayLike) -> None:
         """Times must ascend. A value that stays the same takes no room."""
         array = np.array(value, None if path == "positions" else np.float64).ravel()
-        series = self._series.setdefault((node, path), _Series(array, array, [time], time))
+        if (series := self._series.get((node, path))) is None:
+            self._series[node, path] = _Series(array, array, [time], time)
+            return
         if not np.array_equal(array, series.last, equal_nan=True):
             series.reference = series.reference or self.array(series.first[None])
             keys = [(series.held_until, series.last)] * (series.held_until > series.times[-1]) + [(time, array)]
-            with (self._folder / f"{series.reference['file']}.bin").open("ab") as file:
-                for when, what in keys:
-                    series.times.append(when)
-                    what.astype(series.first.dtype).tofile(file)
+            for when, what in keys:
+                series.times.append(when)
+                _append(self._folder / f"{series.reference['file']}.bin", what.astype(series.first.dtype).tobytes())
             series.last = array
         series.held_until = time
 
@@ -145,8 +162,16 @@ class Recording:
 
     def save(self, fps: float | None, *, timeline: bool) -> Path:
         """A `timeline` is one clip that always plays, and its last frame counts."""
-        (self._folder / INDEX).write_text(json.dumps(self.json | {"fps": fps, "timeline": timeline}), "utf-8")
+        _append(self._folder / INDEX, json.dumps(self.json | {"fps": fps, "timeline": timeline}).encode())
         return self._folder / INDEX
+
+
+def _append(path: Path, content: bytes) -> None:
+    try:
+        with path.open("ab") as file:
+            file.write(content)
+    except OSError as error:
+        raise WriteError(error.errno, error.strerror, str(path.parent)) from error
 
 
 def lens_of(projection: ArrayLike, near: float, far: float) -> dict[str, float]:
@@ -160,11 +185,25 @@ def lens_of(projection: ArrayLike, near: float, far: float) -> dict[str, float]:
 
 def serve(record: Callable[[str, Recording], object]) -> None:
     """A child's whole life. It leaves without tidying up, which is where ufbx and Blender crash."""
-    source, folder, limits = sys.argv[-3:]
+    source, folder, request = sys.argv[-3:]
+    limits, wanted = json.loads(request)
     try:
-        record(source, Recording(Path(folder), Limits(*json.loads(limits))))
-    except Exception as error:
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
-        damaged = f"It is damaged, or is not what its ending says ({cause}). Export it again."
-        (Path(folder) / INDEX).write_text(json.dumps({"error": str(error) if type(error) is RefusalError else damaged}))
+        try:
+            record(source, Recording(Path(folder), Limits(*limits), wanted))
+        except WriteError:
+            raise
+        except Exception as error:
+            _append(Path(folder) / INDEX, json.dumps({"error": _explained(error)}).encode())
+    except WriteError as error:
+        os.write(2, f"\n{error.strerror}".encode())
+        os._exit(CANNOT_WRITE)
     os._exit(0)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, RefusalError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "Memory ran out while it was read. Close other programs, or simplify it."
+    cause = str(error).strip().partition("\n")[0].rstrip(".")
+    return f"It is damaged, or is not what its ending says ({cause}). Export it again."
