@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -83,6 +83,9 @@ class Injector:
     correspondences: Sequence[Mapping[int, Correspondence]] = ()  # for each picture, by a layer's token count
     alpha: float = 0.0
 
+    def __getitem__(self, rows: slice) -> Injector:
+        return replace(self, picks=self.picks[rows], correspondences=self.correspondences[rows])
+
     def __call__(self, layer: int, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         query, key, value = (part.unflatten(0, (-1, len(self.picks))) for part in (query, key, value))
         outputs = []
@@ -117,6 +120,15 @@ def blend_features(
 ) -> Tensor:  # [G, B, N, L, D]
     """own + mask * alpha * (rendered - own). The output projection is linear, so blending before it is exact."""
     rows, weights = sources.permute(2, 0, 1, 3).flatten(1), weights.to(own.dtype)
-    rendered = F.embedding_bag(index.flatten(0, 1), rows, per_sample_weights=weights.flatten(0, 1), mode="sum")
+    rendered = _weighted_rows(rows, index.flatten(0, 1), weights.flatten(0, 1))
     rendered = rendered.view(*index.shape[:2], *sources.shape[:2], -1).permute(2, 0, 3, 1, 4)
     return rendered.addcmul(own, 1 - weights.sum(2)[:, None, :, None])
+
+
+def _weighted_rows(rows: Tensor, index: Tensor, weights: Tensor) -> Tensor:  # [S, C], [P, K], [P, K] -> [P, C]
+    if rows.device.type != "mps":
+        return F.embedding_bag(index, rows, per_sample_weights=weights, mode="sum")
+    total = rows.new_zeros(len(index), rows.shape[1])  # only the newest releases of torch have that kernel for MPS
+    for tap, weight in zip(index.T, weights.T, strict=True):
+        total += rows[tap] * weight[:, None]
+    return total

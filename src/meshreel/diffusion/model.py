@@ -5,31 +5,31 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
-from diffusers.models.attention import FeedForward
 from diffusers.models.embeddings import get_timestep_embedding
-from diffusers.models.resnet import ResnetBlock2D
 from torch import Tensor, nn
 
-from meshreel.diffusion.attention import Attend, Processor, plain
-from meshreel.diffusion.ddim import PREDICTIONS, Estimate, Step
-from meshreel.diffusion.devices import Networks
+from meshreel.diffusion.attention import Attend, Injector, Processor, plain
+from meshreel.diffusion.compiling import check_compiler, compile_blocks, compiling, uncompile_blocks
+from meshreel.diffusion.ddim import PREDICTIONS, Estimate, Step, joined
+from meshreel.diffusion.devices import Networks, geometry_device, is_resident, offload
 from meshreel.diffusion.distilled import Distilled
 from meshreel.diffusion.ip_adapter import IpAdapter
+from meshreel.diffusion.recovery import Relieve, Result, retry
 from meshreel.diffusion.schedules import ddim_steps
+from meshreel.diffusion.sliced_attention import safe_attention
 from meshreel.diffusion.store import FeatureStore
 from meshreel.diffusion.text import Text, TextEncoder
+from meshreel.diffusion.vae import VaeRunner
 from meshreel.errors import MeshreelError
 from meshreel.settings import DEFAULT_GUIDANCE
 
 log = logging.getLogger(__name__)
-
-# The VAE's activations are the largest of all, so it takes about this many pixels at a time.
-VAE_PIXELS = {"cpu": 2 * 128 * 128, "other": 512 * 512}
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +98,10 @@ class Model:
         )
         self.controlnet.register_to_config(controlnet_conditioning_channel_order="rgb")
         self.features = FeatureStore(self.device)
+        self.geometry_device = geometry_device(self.device)
+        self._vae_runner = VaeRunner(self.name, self.device, self.vae_factor, self.native_size)
+        self._most_cells = math.inf  # latent pixels in one pass, until memory runs out
+        self._is_compiled = False
 
     @property
     def networks(self) -> Networks:
@@ -105,10 +109,16 @@ class Model:
         return Networks(small, self.vae, self.unet, self.controlnet, self.text.encoders)
 
     def compile(self) -> None:
-        """Fuses the blocks that repeat. Attention stays as it is, since what it is asked changes with each pass."""
-        for part in (*self.unet.modules(), *self.controlnet.modules()):
-            if isinstance(part, ResnetBlock2D | FeedForward) and not hasattr(part, "_hf_hook"):
-                part.compile(dynamic=True)
+        """Fuses the blocks that repeat, in the networks that stay on the device. The first passes then take minutes."""
+        check_compiler(self.device)
+        if not self._is_compiled:
+            compile_blocks([network for network in (self.unet, self.controlnet) if is_resident(network, self.device)])
+            self._is_compiled = True
+
+    def recover(self, work: Callable[[], Result]) -> Result:
+        """For `work` that also takes memory outside the networks. It starts again each time that room is made, and so
+        reads `geometry_device` anew."""
+        return retry(work, self.features.give_way, self._move_geometry, self._offload)
 
     @property
     def vae_factor(self) -> int:
@@ -136,19 +146,33 @@ class Model:
         return ddim_steps(self.scheduler, count)
 
     def embed(self, prompts: Sequence[str]) -> Text:  # [N]
-        return self.text(prompts, self.device, self.dtype)
+        return self._run(lambda: self.text(prompts, self.device, self.dtype))
 
     @torch.no_grad()
     def condition(
         self, text: Text, depths: Tensor, guidance: float, depth_strength: float, regions: Tensor | None = None
     ) -> Conditioning:
         """`text` [G, B] comes from `embed`, and `depths` [B, 1, H, W] from the depth rule."""
-        hints = self._embed_hint(depths.expand(-1, 3, -1, -1).to(self.dtype))
+        images = depths.expand(-1, 3, -1, -1)
+        cells = depths[0].numel() // self.vae_factor**2
+        hints = torch.cat(
+            self._in_parts(lambda rows: self._embed_hint(images[rows].to(self.dtype)), len(depths), cells)
+        )
         regions = depths.new_ones(1, len(depths), 1, 1, 1) if regions is None else regions
         return Conditioning(text, hints, guidance, depth_strength, regions)
 
     @torch.no_grad()
     def predict(self, latents: Tensor, step: Step, conditioning: Conditioning, attend: Attend = plain) -> Estimate:
+        def part(rows: slice) -> Estimate:
+            own = attend[rows] if isinstance(attend, Injector) else attend
+            with compiling() if self._is_compiled else nullcontext():
+                return self._predict(latents[rows], step, conditioning[rows], own)
+
+        if attend is plain or isinstance(attend, Injector):
+            return joined(self._in_parts(part, len(latents), latents[0, 0].numel()))
+        return self._run(lambda: part(slice(None)))  # the pictures may attend to each other
+
+    def _predict(self, latents: Tensor, step: Step, conditioning: Conditioning, attend: Attend) -> Estimate:
         prompts = len(conditioning.regions)
         text = conditioning.text if step.guided else conditioning.text[-prompts:]
         halves, text = len(text.states), text.map(lambda part: part.flatten(0, 1))
@@ -234,14 +258,45 @@ class Model:
         for processor in self._processors:
             processor.attend = attend
 
-    @torch.no_grad()
     def _run_vae(self, vae: Any, run: Callable[[Tensor], Tensor], batch: Tensor, upscale: int) -> Tensor:
-        count = max(1, VAE_PIXELS.get(self.device.type, VAE_PIXELS["other"]) // (batch[0, 0].numel() * upscale**2))
-        result = torch.cat([run(part.to(vae.dtype)).float() for part in batch.split(count)])
-        if result.isfinite().all():
-            return result
-        if vae.dtype == torch.float32:
-            raise MeshreelError(f"The VAE of {self.name} gave NaN or infinity. Its weights may be damaged.")
-        log.warning("The VAE of %s overflows in half precision, so it now runs in float32.", self.name)
-        vae.float()
-        return self._run_vae(vae, run, batch, upscale)
+        return self._vae_runner(vae, run, batch, upscale, self.features.give_way, self._offload)
+
+    def _run(self, work: Callable[[], Result], *remedies: Relieve) -> Result:
+        """Work for a network. If memory runs out, its own `remedies` come first."""
+        with safe_attention(self.device):
+            return retry(work, *remedies, self.features.give_way, self._offload)
+
+    def _in_parts(self, work: Callable[[slice], Result], pictures: int, cells: int) -> list[Result]:
+        """For pictures of `cells` latent pixels: all at once, or as many at a time as memory has allowed."""
+
+        def size() -> int:
+            return max(1, int(min(pictures, self._most_cells / cells)))
+
+        def halve(on_host: bool) -> bool:
+            if size() == 1:
+                return False
+            self._most_cells = size() // 2 * cells
+            log.warning("Memory ran out, so the networks now take a batch of %d at a time.", size())
+            return True
+
+        return self._run(lambda: [work(slice(row, row + size())) for row in range(0, pictures, size())], halve)
+
+    def _offload(self, on_host: bool) -> bool:
+        """Takes the network that is missed least off the GPU."""
+        if on_host or self.device.type == "cpu":
+            return False
+        names = dict.fromkeys(self.text.encoders, "text encoder") | {self.controlnet: "ControlNet", self.unet: "U-Net"}
+        for network, name in names.items():
+            if is_resident(network, self.device):
+                log.warning("Memory ran out, so the %s leaves the GPU, which is slower.", name)
+                uncompile_blocks([network])
+                offload(network, self.networks, self.device)
+                return True
+        return False
+
+    def _move_geometry(self, on_host: bool) -> bool:
+        if on_host or self.geometry_device.type == "cpu":
+            return False
+        log.warning("Memory ran out, so the CPU now does the rasterising, which is slower.")
+        self.geometry_device = torch.device("cpu")
+        return True

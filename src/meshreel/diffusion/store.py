@@ -39,11 +39,14 @@ class FeatureStore:
                 weight -= _weight(spilled[-1][1])
         return features
 
-    def give_way(self) -> bool:
-        """Leave the device's memory to others from now on. False if there was nothing to give."""
-        held, self._budgets[self._device] = bool(self._kept[self._device]), 0
-        self._kept[self._device].clear()
-        return held
+    def give_way(self, on_host: bool) -> bool:
+        """Leave the host's memory, or the device's, to others from now on. False if there was nothing to give."""
+        place = list(self._kept)[-1] if on_host else self._device
+        if not self._kept[place]:
+            return False
+        self._budgets[place] = 0
+        self._kept[place].clear()
+        return True
 
 
 def _weight(features: Features) -> int:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from logging.handlers import QueueHandler
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -19,11 +19,10 @@ from meshreel.jobs.encoders import png_bytes
 from meshreel.jobs.job import Job
 from meshreel.jobs.journal import Journal
 from meshreel.jobs.look import Look
+from meshreel.jobs.recovery import RecoveringRenderer
 from meshreel.jobs.video import Pixels
+from meshreel.memory import as_out_of_memory
 from meshreel.progress import counted
-
-if TYPE_CHECKING:
-    from meshreel.jobs.rendering import Renderer
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +42,7 @@ class Worker:
 
         torch.set_num_threads(threads or os.cpu_count() or 1)
         self._job = job
-        self._renderer: Renderer | None = None
+        self._renderer: RecoveringRenderer | None = None
         self._logged: SimpleQueue[logging.LogRecord] = SimpleQueue()
         logging.getLogger("meshreel").addHandler(QueueHandler(self._logged))
 
@@ -57,7 +56,7 @@ class Worker:
         return self._reply(self._job.look)
 
     def frames(self, looks: Sequence[Look], numbers: range) -> Reply:
-        self._renderer = self._renderer or self._job.renderer(looks)
+        self._renderer = self._renderer or RecoveringRenderer(self._job, looks)
         return self._reply([png_bytes(pixels, "") for pixels in self._renderer.frames(numbers)])
 
     def _reply(self, answer: object) -> Reply:
@@ -142,12 +141,13 @@ class Farm:
         try:
             answer, warnings = self._ray.get(task)
         except errors.RayTaskError as error:
-            raise (error.cause if isinstance(error.cause, MeshreelError) else error) from None
+            cause = as_out_of_memory(error.cause) or error.cause
+            raise (cause if isinstance(cause, MeshreelError) else error) from None
         except (errors.RayActorError, errors.OutOfMemoryError, errors.ObjectLostError) as error:
             if attempt >= MOST_LOSSES or getattr(error, "actor_init_failed", False):
-                cause = str(error).strip().rpartition("\n")[2]
+                reason = str(error).strip().rpartition("\n")[2]
                 raise MeshreelError(
-                    f"Workers keep failing: {cause:.200}\nEach needs this meshreel, and enough memory."
+                    f"Workers keep failing: {reason:.200}\nEach needs this meshreel, and enough memory."
                 ) from error
             log.warning("A worker was lost. Its work goes to another.")
             self._ray.kill(worker)
