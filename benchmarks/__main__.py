@@ -41,7 +41,7 @@ def main() -> int:
         "--preset", action="append", choices=PRESETS, help="speed: may repeat (default: standard, draft)"
     )
     parser.add_argument("--side", type=int, help="speed and parity: in place of the model's native size, for a CPU")
-    parser.add_argument("--steps", type=int, default=PRESETS["thesis"].steps, help="parity")
+    parser.add_argument("--steps", type=int, default=15, help="parity")
     parser.add_argument("--prompt", action="append", help="quality: in place of the usual six; may repeat")
     parser.add_argument("--quick", action="store_true", help="suite: six scenes and one seed")
     parser.add_argument("--seeds", type=int, default=3, help="suite: 0 only reports what has been run")

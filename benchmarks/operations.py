@@ -24,6 +24,7 @@ from meshreel.diffusion.model import Conditioning, Model
 from meshreel.diffusion.store import FeatureStore
 from meshreel.diffusion.text import Text, TextEncoder
 from meshreel.jobs.api import make_look, render
+from meshreel.jobs.stages import schedule
 
 META, CPU = torch.device("meta"), torch.device("cpu")
 
@@ -115,7 +116,8 @@ def run(shape: Architecture) -> None:
     one, source = model.pass_cost(side // model.vae_factor, side // model.vae_factor)
     hint, encode, decode = (model.vae_cost(way, side, side) for way in ("hint", "encode", "decode"))
     # The others encode the hint in every pass. The research code's counts are read from its source.
-    peer = FRAMES * (30 * (one + hint) + decode)
+    steps = len(schedule(model, meshreel.Settings()))
+    peer = FRAMES * (2 * steps * (one + hint) + decode)
     research = (
         (640 + 20 * FRAMES) * (one + hint)
         + (210 + 160 * FRAMES) * source
@@ -148,7 +150,8 @@ def run(shape: Architecture) -> None:
                 * _rate()
                 / 1e15,
             }
-    print(f"TFLOP for {FRAMES} frames at {side} px: diffusers {peer / 1e12:.0f}, research code {research / 1e12:.0f}.")
+    print(f"TFLOP for {FRAMES} frames at {side} px: diffusers {peer / 1e12:.0f} at {steps} steps.")
+    print(f"The research code, counted and not run, needs {research / 1e12:.0f} at its own 15 steps.")
     print_table({column: {name: row[column] for name, row in rows.items()} for column in next(iter(rows.values()))})
 
 

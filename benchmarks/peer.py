@@ -25,11 +25,8 @@ from meshreel.jobs.stages import schedule
 from meshreel.jobs.video import Pixels
 from meshreel.methods.appearance import Guide, Reference
 from meshreel.methods.prompting import Prompter
-from meshreel.presets import PRESETS
 from meshreel.scene.shot import Shot
 from meshreel.settings import DEFAULT_CONTROLNETS, Settings
-
-PUBLISHED_STEPS = PRESETS["thesis"].steps
 
 
 def load_pipeline(name: str | Path, device: torch.device, dtype: torch.dtype | None = None) -> Any:

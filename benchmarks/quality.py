@@ -8,7 +8,8 @@ import numpy as np
 from PIL import Image
 
 import meshreel
-from benchmarks.peer import PUBLISHED_STEPS, frame_by_frame, load_pipeline
+from benchmarks.peer import frame_by_frame, load_pipeline
+from meshreel.diffusion.families import THESIS_STEPS
 from meshreel.jobs.evaluation.metrics import measure
 from meshreel.jobs.pictures import contact_sheet
 from meshreel.scene.shot import make_shot
@@ -29,7 +30,7 @@ def run(name: str, device: str | None, frames: int, prompts: Sequence[str], shee
         look = meshreel.make_look(scene, prompt, model=model, seed=seed, preset="thesis")
         shot, appearance = make_shot(scene, size=look.appearance.source_size), look.appearance
         videos = {
-            PEER: list(frame_by_frame(pipeline, shot, numbers, appearance.guide, PUBLISHED_STEPS, seed)),
+            PEER: list(frame_by_frame(pipeline, shot, numbers, appearance.guide, THESIS_STEPS, seed)),
             LOOSE: list(
                 meshreel.render(
                     scene, look=look, model=model, seed=seed, preset="thesis", frames=numbers, consistency=0

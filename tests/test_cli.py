@@ -34,7 +34,7 @@ def test_look_then_render_then_info(run, tiny_folder):
     Path("sign.png").write_bytes(b"the scene's own texture")
     status, out, err = run(f"look sign.glb 'red, bright' --model '{tiny_folder}' --steps 2")
     assert (status, out) == (0, "sign.look\nsign.look.png\n")
-    assert re.search(r"Look +100%.* left", err)
+    assert "Look: 2 of 2\n" in err
     assert Image.open("sign.look.png").height == 2 * 24
     assert re.search(r"views see (9[89]|100)\.\d% of the surface", err)
     assert Path("sign.png").read_bytes() == b"the scene's own texture"
@@ -117,7 +117,8 @@ def test_a_mistake_gets_its_cause_before_any_model_loads(run, line, cause):
         ("fps", "30000/1001", Fraction(30000, 1001)),
         ("fps", "30", 30),
         ("fps", "12.5", Fraction(25, 2)),
-        ("seed", None, 0),
+        ("repaint", None, 0.5),
+        ("compile", "True", True),
     ],
 )
 def test_values_as_users_type_them(option, typed, value):

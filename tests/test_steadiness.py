@@ -35,9 +35,11 @@ def ball_look(tiny):
 
 @pytest.fixture(scope="module")
 def film(tiny, ball_look):
-    return lambda scene, **options: np.stack(
-        list(render(scene, look=ball_look, model=tiny, steps=2, **options))
-    ).astype(int)
+    def frames(scene, **options):
+        look = None if options.get("method") == "per-frame" else ball_look
+        return np.stack(list(render(scene, "red", look=look, model=tiny, steps=2, **options))).astype(int)
+
+    return frames
 
 
 def circling(azimuth, duration=2.0):

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Preset:
-    steps: int  # in a whole schedule
+    """Steps depend on the model too: see diffusion/families.py."""
+
     published: bool = False  # the thesis's own method, to which none of the rest applies
-    # Guidance shapes a picture while it is noisy. Below this share of the timesteps it only doubles the work.
-    guided_above: float = 0.0
     ring_views: int = 8
     close_views: bool = False  # whether or not the shot comes close
     # Changes of view are measured in steps of about 25 degrees of turn: see methods/keyframes.py.
@@ -19,8 +18,8 @@ class Preset:
 
 
 PRESETS = {
-    "draft": Preset(4, guided_above=0.5, ring_views=4, key_spacing=1.8, key_reach=2.4, fewest_keys=2),
-    "standard": Preset(7, guided_above=0.12),
-    "high": Preset(12, close_views=True, key_spacing=0.02, key_reach=0.9, most_blended=10),
-    "thesis": Preset(15, published=True),
+    "draft": Preset(ring_views=4, key_spacing=1.8, key_reach=2.4, fewest_keys=2),
+    "standard": Preset(),
+    "high": Preset(close_views=True, key_spacing=0.02, key_reach=0.9, most_blended=10),
+    "thesis": Preset(published=True),
 }

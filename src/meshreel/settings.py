@@ -22,11 +22,24 @@ SMALL_VAES = {0.18215: "madebyollin/taesd", 0.13025: "madebyollin/taesdxl"}
 DEFAULT_IP_ADAPTER = "h94/IP-Adapter"
 DEFAULT_EMBEDDER = "openai/clip-vit-base-patch32"
 DEFAULT_GUIDANCE = 7.5
+DEFAULT_REFERENCE_STRENGTH = 0.6
 DEFAULT_FPS = 24
 METHODS = ("feature-texture", "generative-rendering", "static-texture", "per-frame")
 PASSES = ("clay", "depth", "normal", "uv", "mask")
 # These paint no texture, so they skip stage 1.
 LOOKLESS_METHODS = ("generative-rendering", "per-frame")
+
+FILE_OPTIONS = (
+    "model",
+    "controlnet",
+    "vae",
+    "ip_adapter",
+    "models_dir",
+    "reference",
+    "sources",
+    "texture",
+    "background",
+)
 
 # What an option bears on. `preview` takes the shot's options, `look` also the model's and the look's, and `render` all.
 SHOT, OUTPUT, MODEL, LOOK, FRAMES, FARM = "shot", "output", "model", "look", "frames", "farm"
@@ -118,6 +131,7 @@ def _rate(value: str | float | Fraction) -> Fraction:
 RATE = Kind("a rate from 0.01 to 1000, such as 25 or 24000/1001", _rate)
 CANDIDATES, PORT = _whole(1, limits.CANDIDATES), _whole(1, 65535)
 UP, PASS = _choice("y", "z"), _choice(*PASSES)
+SWITCH = Kind("true or false", lambda value: bool(("false", "true").index(str(value).lower())))
 _NAME = Kind("a name or a path", os.fspath)
 PROMPT = Kind(f"text of at most {limits.PROMPT_CHARACTERS} characters", _prompt)
 _SIZE = Kind(
@@ -198,9 +212,9 @@ class Settings:
     distilled: str | None = _option(
         None,
         MODEL,
-        _choice("lcm", "trailing", "no"),
+        _choice("lcm", "tcd", "pcm", "dmd2", "trailing", "no"),
         "KIND",
-        "lcm, trailing or no: the kind of few-step model (default: by name)",
+        "lcm, tcd, pcm, dmd2, trailing or no: the kind of few-step model (default: by its config, metadata or name)",
     )
     ip_adapter: str | None = _option(None, MODEL, _NAME, "NAME", f"for --reference (default: {DEFAULT_IP_ADAPTER})")
     models_dir: str | None = _option(
@@ -216,9 +230,18 @@ class Settings:
         "TYPE",
         "float16, bfloat16 or float32 (default: by device)",
     )
+    compile: bool | None = _option(
+        None, MODEL, SWITCH, "", "compile the networks first, which takes minutes and may pay in a long job"
+    )
 
     reference: str | None = _option(None, LOOK, _NAME, "IMAGE", "concept art for the look to follow")
-    reference_strength: float = _option(0.6, LOOK, _number(0, 2), "X", "how closely to follow it")
+    reference_strength: float | None = _option(
+        None,
+        LOOK,
+        _number(0, 2),
+        "X",
+        f"how closely to follow it (default: the look's, else {DEFAULT_REFERENCE_STRENGTH})",
+    )
     preset: str = _option(
         "standard",
         LOOK,
@@ -255,18 +278,26 @@ class Settings:
     negative: str | None = _option(
         None, LOOK, PROMPT, "TEXT", "what to steer away from (default: the look's, else nothing)"
     )
-    seed: int = _option(0, LOOK, _whole(0, 2**64 - 1), "N", "another seed gives another picture")
+    seed: int | None = _option(
+        None, LOOK, _whole(0, 2**64 - 1), "N", "another seed gives another picture (default: the look's, else 0)"
+    )
     steps: int | None = _option(
-        None, LOOK, _whole(1, 1000), "N", "denoising steps in a whole schedule (default: the preset's)"
+        None, LOOK, _whole(1, 1000), "N", "denoising steps in a whole schedule (default: by preset and model)"
     )
     guidance: float | None = _option(
         None,
         LOOK,
         _number(1, 100),
         "X",
-        f"how closely to follow the prompt; 1 is off (default: the model's own, else {DEFAULT_GUIDANCE})",
+        f"how closely to follow the prompt; 1 is off (default: the look's, the model's own, or {DEFAULT_GUIDANCE})",
     )
-    depth_strength: float = _option(1.0, LOOK, _number(0, 10), "X", "how closely to follow the geometry")
+    depth_strength: float | None = _option(
+        None,
+        LOOK,
+        _number(0, 10),
+        "X",
+        "how closely to follow the geometry (default: the look's, else 1, or for SDXL 0.5)",
+    )
     batch_size: int | None = _option(
         None, LOOK, _whole(1, 1024), "N", "pictures denoised at once (default: by device and size)"
     )
@@ -308,7 +339,7 @@ def options_in(*groups: str) -> list[str]:
 
 def checked(name: str, kind: Kind, value: object) -> Any:
     try:
-        if isinstance(value, bool):
+        if isinstance(value, bool) and kind is not SWITCH:
             raise TypeError
         return kind.convert(value)
     except (ValueError, TypeError, ArithmeticError) as error:

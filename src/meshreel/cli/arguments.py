@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, NoReturn
 
-from meshreel.settings import DEFAULT_EMBEDDER, FARM, FRAMES, LOOK, MODEL, OUTPUT, PASSES, SHOT, Settings
+from meshreel.settings import DEFAULT_EMBEDDER, FARM, FRAMES, LOOK, MODEL, OUTPUT, PASSES, SHOT, SWITCH, Settings
 
 _TITLES = {
     SHOT: "the shot",
@@ -59,6 +59,16 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
                 default=[],
                 metavar="NAME",
                 help="a clip of the file, or a file with an animation for its bones; may repeat",
+            )
+            sub.add_argument(
+                "--hide", action="append", default=[], metavar="NAME", help="leave out an object or a group; may repeat"
+            )
+            sub.add_argument(
+                "--show",
+                action="append",
+                default=[],
+                metavar="NAME",
+                help="draw what --hide, or a name such as Head_LOD1 or UCX_Head, leaves out; may repeat",
             )
             sub.add_argument("--up", metavar="AXIS", help="z stands up a scene that lies on its back (default: y)")
         if output:
@@ -127,11 +137,12 @@ def _add_settings(parser: argparse.ArgumentParser, group: str) -> None:
     for option in fields(Settings):
         if option.metadata["group"] == group:
             text = option.metadata["help"] + ("" if option.default is None else f" (default: {option.default})")
-            flag, action = (
-                f"--{option.name.replace('_', '-')}",
-                "append" if option.metadata["kind"].repeats else "store",
-            )
-            section.add_argument(flag, action=action, metavar=option.metadata["metavar"], help=text)
+            flag, kind = f"--{option.name.replace('_', '-')}", option.metadata["kind"]
+            if kind is SWITCH:
+                section.add_argument(flag, action="store_true", default=None, help=text)
+            else:
+                action = "append" if kind.repeats else "store"
+                section.add_argument(flag, action=action, metavar=option.metadata["metavar"], help=text)
 
 
 def settings_in(arguments: argparse.Namespace) -> dict[str, Any]:

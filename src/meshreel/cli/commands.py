@@ -11,21 +11,22 @@ from PIL import Image
 
 from meshreel.blender.packing import pack
 from meshreel.cli.arguments import settings_in
+from meshreel.cli.outputs import output_name
 from meshreel.errors import MeshreelError
 from meshreel.jobs import api
 from meshreel.jobs import demo as demonstration
 from meshreel.jobs import export as exporting
 from meshreel.jobs.evaluation import compare as comparison
-from meshreel.jobs.files import replacing
+from meshreel.jobs.files import check_not_input, replacing
 from meshreel.jobs.info import describe
 from meshreel.jobs.look import check_look_name
 from meshreel.jobs.project import read_project
+from meshreel.jobs.request import named_files
 from meshreel.jobs.video import is_folder
 from meshreel.progress import Progress
-from meshreel.scene.load import EXAMPLE, load_scene
-from meshreel.scene.plain.sequence import PLACEHOLDER
+from meshreel.scene.load import load_scene
 from meshreel.scene.scene import Scene
-from meshreel.settings import METHODS, PASSES, PORT, checked
+from meshreel.settings import CANDIDATES, METHODS, PASSES, PORT, Settings, checked
 from meshreel.studio.server import serving
 
 # Commas belong to these, and cannot set their values apart.
@@ -44,7 +45,7 @@ def run(arguments: Namespace, progress: Progress) -> str:
 
 
 def demo(arguments: Namespace, progress: Progress) -> str:
-    return str(demonstration.demo(progress).save(arguments.output or "meshreel-demo.mp4"))
+    return str(demonstration.demo(progress).save(output_name(arguments, "-demo.mp4")))
 
 
 def render(arguments: Namespace, progress: Progress) -> str:
@@ -57,7 +58,7 @@ def render(arguments: Namespace, progress: Progress) -> str:
         progress=progress,
         **settings_in(arguments),
     )
-    return str(video.save(_output(arguments, ".mp4")))
+    return str(video.save(output_name(arguments, ".mp4")))
 
 
 def compare(arguments: Namespace, progress: Progress) -> str:
@@ -72,7 +73,7 @@ def compare(arguments: Namespace, progress: Progress) -> str:
     page = comparison.compare(
         _scene(arguments),
         arguments.prompt,
-        _output(arguments, "-report"),
+        output_name(arguments, "-report"),
         vary=vary,
         embedder=arguments.embedder,
         look=arguments.look,
@@ -83,34 +84,45 @@ def compare(arguments: Namespace, progress: Progress) -> str:
 
 
 def preview(arguments: Namespace, progress: Progress) -> str:
-    scene, output, paths = _scene(arguments), _output(arguments, "-preview.mp4"), []
     typed = arguments.passes.replace(",", " ").lower().split() if arguments.passes else []
-    kinds = dict.fromkeys(PASSES if typed == ["all"] else ["clay", *typed])
-    videos = {kind: api.preview(scene, kind=kind, progress=progress, **settings_in(arguments)) for kind in kinds}
-    for kind, video in videos.items():
-        beside = f"{output}{kind}/" if is_folder(output) else str(Path(output).with_stem(f"{Path(output).stem}-{kind}"))
-        paths.append(video.save(output if kind == "clay" else beside))
-    return "\n".join(map(str, paths))
+    scene, kinds = _scene(arguments), dict.fromkeys(PASSES if typed == ["all"] else ["clay", *typed])
+    videos = [api.preview(scene, kind=kind, progress=progress, **settings_in(arguments)) for kind in kinds]
+
+    def paths(output: str) -> list[str]:
+        stem = Path(output).stem
+        beside = [f"{output}{k}/" if is_folder(output) else str(Path(output).with_stem(f"{stem}-{k}")) for k in kinds]
+        return [output, *beside[1:]]
+
+    outputs = paths(output_name(arguments, "-preview.mp4", paths))
+    return "\n".join(str(video.save(path)) for video, path in zip(videos, outputs, strict=True))
 
 
 def look(arguments: Namespace, progress: Progress) -> str:
-    # The picture keeps the look's whole name, since fox.png may well be the scene's own texture.
-    path, options = Path(_output(arguments, ".look")), settings_in(arguments)
-    options["progress"] = progress
-    picture, paths = Path(f"{path}.png"), [path]
-    check_look_name(path)
+    options = settings_in(arguments)
     saved = [arguments.extend] if isinstance(arguments.extend, str) else arguments.look or []
     if len(saved) > 1 or (arguments.candidates and (saved or arguments.extend)):
         raise MeshreelError("`look` changes one saved look, or makes new candidates, but not both or several at once.")
+    count = checked("--candidates", CANDIDATES, arguments.candidates) if arguments.candidates else 0
+
+    def files(output: str) -> list[Path]:
+        """The picture is last. It keeps the look's whole name, since fox.png may well be the scene's own texture."""
+        path = Path(output)
+        check_look_name(path)
+        numbered = [path.with_stem(f"{path.stem}-{number}") for number in range(1, count + 1)]
+        return [*(numbered or [path]), Path(f"{path}.png")]
+
+    *paths, picture = files(output_name(arguments, ".look", files))
     scene = _scene(arguments)
+    inputs = [*scene.files, *map(Path, saved), *named_files(Settings(**options))]
+    options["progress"] = progress
+    for path in (*paths, picture):
+        check_not_input(path, inputs)
     with ExitStack() as stack:
-        partial_picture = stack.enter_context(replacing(picture))
-        if arguments.candidates:
-            looks = list(api.make_candidates(scene, arguments.prompt, arguments.candidates, **options))
-            paths = [path.with_stem(f"{path.stem}-{number}") for number in range(1, len(looks) + 1)]
-            partials = [stack.enter_context(replacing(path)) for path in paths]
+        partial_picture, *partials = (stack.enter_context(replacing(path)) for path in (picture, *paths))
+        if count:
+            looks = list(api.make_candidates(scene, arguments.prompt, count, **options))
         else:
-            partials, base = [stack.enter_context(replacing(path))], next(iter(saved), None)
+            base = next(iter(saved), None)
             looks = [api.make_look(scene, arguments.prompt, look=base, extend=bool(arguments.extend), **options)]
         for made, partial in zip(looks, partials, strict=True):
             partial.write_bytes(made.to_bytes())
@@ -122,11 +134,9 @@ def look(arguments: Namespace, progress: Progress) -> str:
 
 
 def export(arguments: Namespace, progress: Progress) -> str:
-    output = Path(_output(arguments, "-textured.glb")).expanduser()
+    output = Path(output_name(arguments, "-textured.glb")).expanduser()
     if not arguments.look:
         raise MeshreelError("Give the look to export with --look.")
-    if output.exists() and Path(arguments.scene).exists() and output.samefile(arguments.scene):
-        raise MeshreelError(f"Cannot write {output}: it is the scene, whose other clips and materials would be lost.")
     return str(exporting.export(_scene(arguments), arguments.look, output))
 
 
@@ -144,13 +154,13 @@ def studio(arguments: Namespace, progress: Progress) -> str:
 
 
 def addon(arguments: Namespace, progress: Progress) -> str:
-    if not (path := Path(arguments.output or "meshreel-blender.zip")).name.lower().endswith(".zip"):
+    if not (path := Path(output_name(arguments, "-blender.zip"))).name.lower().endswith(".zip"):
         raise MeshreelError(f"Cannot write {path}: the extension's name ends in .zip.")
     return str(pack(path))
 
 
 def info(arguments: Namespace, progress: Progress) -> str:
-    facts = describe(arguments.scene, arguments.clip, arguments.up or "y")
+    facts = describe(arguments.scene, arguments.clip, arguments.up or "y", arguments.hide, arguments.show)
     if arguments.json:
         return json.dumps(facts, indent=2)
     lines = []
@@ -177,15 +187,10 @@ def _plain(value: object) -> str:
     return text if text.isprintable() else repr(text)
 
 
-def _output(arguments: Namespace, ending: str) -> str:
-    """Without -o, a result is named after its project or its scene."""
-    source = Path(getattr(arguments, "project", arguments.scene).removeprefix(EXAMPLE)).absolute()
-    stem = source.stem if source.exists() else PLACEHOLDER.sub("", source.stem).strip("_.- ") or "scene"
-    return str(arguments.output or stem + ending)
-
-
 def _scene(arguments: Namespace) -> Scene:
-    return load_scene(arguments.scene, clip=arguments.clip, up=arguments.up or "y")
+    return load_scene(
+        arguments.scene, clip=arguments.clip, up=arguments.up or "y", hide=arguments.hide, show=arguments.show
+    )
 
 
 COMMANDS = {

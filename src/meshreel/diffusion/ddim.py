@@ -19,7 +19,7 @@ class Step(NamedTuple):
     next_alpha: float
     guided: bool = True
     second_order: bool = False
-    renoises: bool = False  # it goes on with new noise, as a latent consistency model does
+    renoises: float = 0.0  # the share of its noise's variance that is drawn anew: all for an LCM, some for TCD
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +79,8 @@ def sample(
             share = _log_snr(step.next_alpha) - _log_snr(step.alpha), _log_snr(step.alpha) - _log_snr(previous[0])
             ahead = now.lerp(from_clean(latents, previous[1], step.alpha), -share[0] / share[1] / 2)
         if step.renoises:
-            ahead = Estimate(now.clean, noise(f" step {step.number}"))
+            kept = math.sqrt(1 - step.renoises) * now.noise
+            ahead = Estimate(now.clean, kept + math.sqrt(step.renoises) * noise(f" step {step.number}"))
         latents, previous = ahead.at(step.next_alpha), (step.alpha, now.clean)
     return latents
 

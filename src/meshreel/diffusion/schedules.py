@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from meshreel.diffusion.ddim import Step
 from meshreel.errors import MeshreelError
 
-# A quick schedule begins at this share of the timesteps, as DDIM's 15 steps do.
-FIRST_TIMESTEP, STRIDE_POWER = 0.925, 1.35
+# Only DDIM's own schedule goes lower, which is how `last_steps` knows it.
+LOWEST_TIMESTEP = 2
 
 
 def ddim_steps(scheduler: Any, count: int) -> list[Step]:
@@ -19,17 +21,40 @@ def ddim_steps(scheduler: Any, count: int) -> list[Step]:
     return steps_at(scheduler, scheduler.timesteps.tolist()[:count])
 
 
-def quick_steps(scheduler: Any, count: int, guided_above: float) -> list[Step]:
-    """For a second-order solver. Strides shorten towards the end, where fine detail forms (Karras et al. 2022)."""
+def strided_timesteps(scheduler: Any, count: int, first_level: float, power: float) -> list[int]:
+    """Evenly spaced at a `power` of 1. Above it, strides shorten towards the end (Karras et al. 2022)."""
     total = scheduler.config.num_train_timesteps
-    if count > total / 10:  # so many strides would repeat timesteps
-        return ddim_steps(scheduler, count)
     # A schedule that ends in pure noise was trained to start there.
-    first = total - 1 if scheduler.config.rescale_betas_zero_snr else FIRST_TIMESTEP * total
-    steps = steps_at(scheduler, [round(first * (1 - index / count) ** STRIDE_POWER) for index in range(count)])
-    guided = [step.level >= guided_above for step in steps]
+    first = total - 1 if scheduler.config.rescale_betas_zero_snr else min(total - 1, first_level * total)
+    return _descending([round(first * (1 - index / count) ** power) for index in range(count)])
+
+
+def interpolated_timesteps(scheduler: Any, count: int, timesteps: Sequence[int]) -> list[int]:
+    """An optimised schedule at another count of steps, linear in log sigma as Align Your Steps prescribes."""
+    alphas = scheduler.alphas_cumprod.double().numpy().clip(1e-8)
+    log_sigmas = 0.5 * np.log((1 - alphas) / alphas)
+    knots = log_sigmas[[*timesteps, 0]]
+    wanted = np.interp(np.arange(count) * len(timesteps) / count, np.arange(len(knots)), knots)
+    return _descending(np.interp(wanted, log_sigmas, np.arange(len(alphas))).round().astype(int).tolist())
+
+
+def _descending(timesteps: Sequence[int]) -> list[int]:
+    """Rounding can make neighbours equal."""
+    result, floor = [], LOWEST_TIMESTEP
+    for timestep in reversed(timesteps):
+        result.append(max(timestep, floor))
+        floor = result[-1] + 1
+    return result[::-1]
+
+
+def solver_steps(scheduler: Any, timesteps: Sequence[int], unguided_below: float = 0.0) -> list[Step]:
+    """For DPM-Solver++(2M). `unguided_below` is a share of all timesteps."""
+    steps = steps_at(scheduler, timesteps)
+    guided = [step.level >= unguided_below for step in steps]
     # Extrapolating needs two estimates of one kind, and overshoots on the long last stride.
-    smooth = [0 < i < count - 1 and guided[i] == guided[i - 1] and steps[i - 1].alpha > 1e-4 for i in range(count)]
+    smooth = [
+        0 < i < len(steps) - 1 and guided[i] == guided[i - 1] and steps[i - 1].alpha > 1e-4 for i in range(len(steps))
+    ]
     return [step._replace(guided=g, second_order=s) for step, g, s in zip(steps, guided, smooth, strict=True)]
 
 

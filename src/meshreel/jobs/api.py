@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 from meshreel.errors import MeshreelError
 from meshreel.jobs.farm import Farm
-from meshreel.jobs.files import check_writable
+from meshreel.jobs.files import check_not_input, check_writable
 from meshreel.jobs.job import Job, describe
 from meshreel.jobs.look import Look, check_look_name
 from meshreel.jobs.request import Looks, PathLike, shot_of
 from meshreel.jobs.video import Pixels, Video
+from meshreel.presets import PRESETS
 from meshreel.progress import Progress, counted, silent
 from meshreel.scene.scene import Scene
-from meshreel.settings import CANDIDATES, OUTPUT, PASS, SHOT, Settings, checked
+from meshreel.settings import CANDIDATES, LOOKLESS_METHODS, OUTPUT, PASS, SHOT, Settings, checked
 
 if TYPE_CHECKING:
     from meshreel.diffusion.model import Model
@@ -42,6 +43,8 @@ def make_look(
     if prompt or options.get("sources") or not (extend or options.get("texture")):
         raise MeshreelError("A saved look keeps its prompt and its views. Give it --extend or --texture, and no more.")
     job = Job(scene, None, look, model, progress, options)
+    if extend and PRESETS[job.settings.preset].published:
+        raise MeshreelError(f"--preset {job.settings.preset} has no way to add views. Give --extend another preset.")
     from meshreel.jobs.stages import rework
 
     made = rework(job.model, job.request, extend, progress)
@@ -60,7 +63,7 @@ def make_candidates(
 ) -> Iterator[Look]:
     """Looks to choose from, with consecutive seeds."""
     seeds, job = range(checked("--candidates", CANDIDATES, count)), Job(scene, prompt, None, model, progress, options)
-    return (job.with_settings({"seed": (job.settings.seed + step) % 2**64}).look for step in seeds)
+    return (job.with_settings({"seed": (job.request.seed + step) % 2**64}).look for step in seeds)
 
 
 def render(
@@ -75,10 +78,15 @@ def render(
 ) -> Video:
     """Both stages, or stage 2 alone with a `look` or several. The work starts when the video is saved or iterated."""
     job = Job(scene, prompt, look, model, progress, options)
+    if (method := job.settings.method) in LOOKLESS_METHODS:
+        for option, value in {"look": look, "save-look": save_look, "texture": job.settings.texture}.items():
+            if value:
+                raise MeshreelError(f"--method {method} draws without a look. Leave out either it or --{option}.")
     if save_look is not None:
         check_look_name(save_look)
-        if any(Path(own.name).resolve() == Path(save_look).expanduser().resolve() for own in job.request.looks):
-            raise MeshreelError(f"Cannot write {save_look}: it is a look in use, which the new one would replace.")
+        if len(job.request.looks) > 1 and not job.needs_look:
+            raise MeshreelError("The looks cover every object, so no new one is made. Leave out --save-look.")
+        check_not_input(Path(save_look), job.request.files)
         check_writable(Path(save_look))
         job.look_path = save_look
     for option in ("sources", "texture"):
@@ -87,7 +95,17 @@ def render(
     maker = Farm(job) if job.settings.workers or job.settings.ray else job
     # The frames of Generative Rendering depend on each other, so it cannot go on from some of them.
     resumable = None if job.settings.method == "generative-rendering" else maker
-    return Video(job.request.numbers, job.shot.fps, maker.frames, maker.describe, job.request.is_transparent, resumable)
+    request = job.request
+    return Video(
+        request.numbers,
+        job.shot.fps,
+        maker.frames,
+        maker.describe,
+        request.is_transparent,
+        resumable,
+        inputs=request.files,
+        is_whole=len(request.numbers) == job.shot.frame_count,
+    )
 
 
 def preview(scene: Scene | PathLike, *, kind: str = "clay", progress: Progress = silent, **options: Any) -> Video:
@@ -107,4 +125,4 @@ def preview(scene: Scene | PathLike, *, kind: str = "clay", progress: Progress =
         depths = dict(zip(("white_depth", "black_depth"), depth_range(shot), strict=True)) if kind == "depth" else {}
         return describe(shot, settings.as_text((SHOT, OUTPUT))) | {"pass": kind} | depths
 
-    return Video(numbers, shot.fps, frames, record)
+    return Video(numbers, shot.fps, frames, record, inputs=shot.scene.files, is_whole=len(numbers) == shot.frame_count)

@@ -8,7 +8,7 @@ import numpy as np
 
 from meshreel.errors import MeshreelError
 from meshreel.jobs.encoders import png_bytes
-from meshreel.jobs.files import replacing
+from meshreel.jobs.files import check_not_input, replacing
 from meshreel.jobs.request import Looks, PathLike, read_looks
 from meshreel.scene.binding import assign_faces
 from meshreel.scene.gltf.writer import Paint, glb_bytes
@@ -27,6 +27,7 @@ def export(scene: Scene | PathLike, look: Looks, path: PathLike) -> Path:
     looks = read_looks(look, loaded)
     if ending not in (".glb", ".png") or (ending == ".png" and len(looks) != 1):
         raise MeshreelError(f"Cannot write {path}: end it in .glb, or in .png for the texture of one look.")
+    check_not_input(Path(path), [*loaded.files, *(Path(look.name) for look in looks)])
     records = [{"prompt": look.prompt, "seed": look.recipe.seed} for look in looks]
     with replacing(Path(path)) as partial:
         pngs = [png_bytes(look.appearance.texture, json.dumps(r)) for look, r in zip(looks, records, strict=True)]

@@ -1,7 +1,7 @@
 """Writing that never harms what is already there: results are made aside, and moved into place when whole."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -27,6 +27,20 @@ def staging(folder: Path, label: object) -> Iterator[Path]:
             yield Path(aside)
             for made in sorted(Path(aside).iterdir()):
                 made.replace(folder / made.name)
+
+
+def check_not_input(path: Path, inputs: Iterable[Path]) -> None:
+    """Files are compared by identity, which no link, spelling or case of letters changes."""
+    if (identity := file_identity(path)) and identity in map(file_identity, inputs):
+        raise MeshreelError(f"Cannot write {path}: it would replace a file that this run reads. Give another name.")
+
+
+def file_identity(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.expanduser().resolve().stat()
+    except (OSError, ValueError, RuntimeError):  # no such file, or no name of one
+        return None
+    return status.st_dev, status.st_ino
 
 
 def check_writable(path: Path) -> None:

@@ -12,13 +12,16 @@ from meshreel.jobs.request import Request
 from meshreel.methods.appearance import Guide
 from meshreel.methods.generative_rendering import KEYFRAMES
 from meshreel.methods.keyframes import Keyframes
+from meshreel.methods.painting import AGREEMENTS
 from meshreel.methods.plan import Plan
 from meshreel.methods.prompting import Prompter
+from meshreel.methods.surroundings import DENOISE, WINDOWS
 from meshreel.presets import PRESETS
 from meshreel.progress import silent
 
-# Encoding and decoding a picture, in passes. This holds for SD 1.5, and nearly for SDXL.
-ROUND_TRIP = 3.3
+# In passes. These are SD 1.5's shares of operations, and nearly SDXL's.
+ENCODE, DECODE, SMALL_ROUND_TRIP = 1.0, 2.3, 0.25
+ROUND_TRIP = ENCODE + DECODE
 # The source views in a pass's keys, likewise.
 WITH_SOURCES = 1.15
 
@@ -28,17 +31,23 @@ def count_passes(model: Model, request: Request, guide: Guide, *, needs_look: bo
     settings, preset, frames = request.settings, PRESETS[request.settings.preset], len(request.numbers)
     steps, prompts = stages.schedule(model, settings), 1 + len(settings.part or ()) + bool(request.looks and needs_look)
 
-    def passes(steps: Sequence[Step]) -> int:
+    def passes(steps: Sequence[Step], prompts: int = prompts) -> int:
         return sum(prompts + (step.guided and guide.guidance > 1) for step in steps)
 
-    views = preset.ring_views + 2
-    look = views * (
-        2 * passes(steps) + 1.3 * ROUND_TRIP * len(steps) if preset.published else passes(steps) + 4 * ROUND_TRIP
-    )
+    views = preset.ring_views + 2 * (preset.published or preset.close_views)
+    if preset.published:
+        look = views * (2 * passes(steps) + 1.3 * ROUND_TRIP * len(steps))
+    else:
+        agreeing = len(AGREEMENTS) * (SMALL_ROUND_TRIP if model.small_vae else ROUND_TRIP)
+        look = views * (WITH_SOURCES * passes(steps) + agreeing + DECODE)
+        look += WINDOWS * (passes(last_steps(steps, DENOISE), 1) + DECODE) + 2 * ENCODE
     each = passes(last_steps(steps, settings.denoise))
     if settings.method == "feature-texture" and not preset.published:
-        keys = Keyframes(Plan(model, request.shot, torch.zeros(0), 0, preset), silent).numbers
-        frames = min(len(keys), 2 + len(keys) * frames // request.shot.frame_count)
+        keyframes = Keyframes(Plan(model, request.shot, torch.zeros(0), 0, preset), silent)
+        if frames == request.shot.frame_count:
+            frames = len(keyframes.numbers)
+        else:
+            frames = len({key for number in request.numbers for key in keyframes.weights(number)})
     costs = {
         "feature-texture": frames * (WITH_SOURCES * each + ROUND_TRIP) + min(views, 2 + frames // 2) * each,
         "generative-rendering": (frames + KEYFRAMES) * (WITH_SOURCES * passes(steps) + ROUND_TRIP),

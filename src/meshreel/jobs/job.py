@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +22,16 @@ from meshreel.methods.appearance import Guide, Reference
 from meshreel.progress import Progress, counted, silent
 from meshreel.scene.scene import Scene
 from meshreel.scene.shot import Shot
-from meshreel.settings import DEFAULT_IP_ADAPTER, LOOK, LOOKLESS_METHODS, MODEL, Settings, options_in
+from meshreel.settings import (
+    DEFAULT_IP_ADAPTER,
+    DEFAULT_REFERENCE_STRENGTH,
+    FILE_OPTIONS,
+    LOOK,
+    LOOKLESS_METHODS,
+    MODEL,
+    Settings,
+    options_in,
+)
 
 if TYPE_CHECKING:
     from meshreel.diffusion.model import Model
@@ -31,20 +39,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-FILE_OPTIONS = (
-    "model",
-    "controlnet",
-    "vae",
-    "ip_adapter",
-    "models_dir",
-    "reference",
-    "sources",
-    "texture",
-    "background",
-)
 KEPT_LOOK = "made.look"
-# In seconds. A cautious choice: what compiling costs and saves on a GPU has not been measured.
-WORTH_COMPILING = 900
 # A saved look that has seen less of a shot than this is worth extending.
 POOR_COVERAGE = 0.95
 
@@ -62,6 +57,11 @@ class Job:
         if model is None or isinstance(model, str | os.PathLike):
             options, model = {**options, "model": model}, None
         self.request, self.progress = Request.read(scene, prompt, look, Settings(**options)), progress
+        if model and self.settings.lora and not _has_loras(model, self.settings.lora):
+            raise MeshreelError(
+                "The model is already loaded, without the LoRAs that are asked for.\n"
+                "Give them where it is loaded: to `load_model` as lora=, or to `meshreel studio` as --lora."
+            )
         self.look_path: PathLike | None = None  # where the look that is made is also saved
         # These are shared with the jobs that derive from this one.
         self._models: dict[object, Model] = {self._key(MODEL): model} if model else {}
@@ -89,33 +89,41 @@ class Job:
 
         if (key := self._key(MODEL)) not in self._models:
             self._models.clear()  # two large models do not fit one card
-            self._models[key] = open_model(self.settings, self.request.looks)
+            self._models[key] = open_model(self.settings, self.request.ranked_looks)
         return self._models[key]
 
     @property
     def guide(self) -> Guide:
-        from meshreel.jobs.stages import warn_of_unknown_words
+        from meshreel.diffusion.families import defaults_for
+        from meshreel.jobs.stages import guidance_for, warn_of_unknown_words
 
-        settings, looks = self.settings, self.request.looks
-        prompt = self.request.prompt or looks[0].prompt
+        settings, look = self.settings, next(iter(self.request.ranked_looks), None)
+        if look:
+            usual = look.appearance.guide
+        else:
+            usual = Guide("", "", self.model.guidance, defaults_for(self.model).depth_strength)
+        prompt = self.request.prompt or usual.prompt
         if self._is_new(f"words of {self.model.name}"):
             warn_of_unknown_words(self.model, " ".join([prompt, *dict(settings.part or ()).values()]))
-        negative = (
-            settings.negative if settings.negative is not None else looks[0].appearance.guide.negative if looks else ""
+        return Guide(
+            prompt,
+            usual.negative if settings.negative is None else settings.negative,
+            settings.guidance or guidance_for(self.model, look),
+            usual.depth_strength if settings.depth_strength is None else settings.depth_strength,
+            reference=self._reference(),
         )
-        guidance = settings.guidance or self.model.guidance
-        return Guide(prompt, negative, guidance, settings.depth_strength, reference=self._reference())
 
     def _reference(self) -> Reference | None:
         """The user's, or else that of a look which has the picture to itself."""
-        pixels, looks = self.request.reference, self.request.looks
+        pixels, looks, strength = self.request.reference, self.request.looks, self.settings.reference_strength
         if pixels is None:
-            return looks[0].appearance.guide.reference if len(looks) == 1 and not self.needs_look else None
+            kept = looks[0].appearance.guide.reference if len(looks) == 1 and not self.needs_look else None
+            return kept if kept is None or strength is None else replace(kept, strength=strength)
         if self.model.ip_adapter is None:
             raise MeshreelError(f'A reference needs a model that was loaded with ip_adapter="{DEFAULT_IP_ADAPTER}".')
         if (key := (self._key(MODEL), self.settings.reference)) not in self._embeddings:
             self._embeddings[key] = self.model.ip_adapter.embed(pixels)
-        return Reference(pixels, self._embeddings[key], self.settings.reference_strength)
+        return Reference(pixels, self._embeddings[key], DEFAULT_REFERENCE_STRENGTH if strength is None else strength)
 
     @property
     def needs_look(self) -> bool:
@@ -155,6 +163,9 @@ class Job:
     def kept_looks(self, journal: Journal | None, make: Callable[[], Look]) -> tuple[Look, ...]:
         """`looks`, where the one to be made is kept in the journal, or is found there."""
         if not self.needs_look:
+            if self.look_path:
+                self.request.looks[0].save(self.look_path)
+                log.info("No new look is needed, so %s is a copy of the one in use.", self.look_path)
             return self.request.looks
         look = None
         if journal and journal.read(KEPT_LOOK):
@@ -169,7 +180,7 @@ class Job:
         return *self.request.looks, look
 
     def prepare(self, *, look: bool, frames: bool) -> None:
-        """With a large model, say how long the work will take, and compile the model if that is long enough."""
+        """With a large model, say how long the work will take."""
         if not self.model.is_large or not self._is_new("forecast"):
             return
         from meshreel.jobs.forecast import count_passes, in_words, seconds_per_pass
@@ -177,8 +188,6 @@ class Job:
         model, counts = self.model, count_passes(self.model, self.request, self.guide, needs_look=look)
         seconds = seconds_per_pass(model) * (counts[0] + counts[1] * frames)
         log.info("This will take about %s on %s.", in_words(seconds), model.device)
-        if seconds > WORTH_COMPILING and model.device.type == "cuda" and find_spec("triton"):
-            model.compile()
 
     def model_stamp(self) -> str:
         model = self.model
@@ -225,11 +234,16 @@ class Job:
         }
         if "lora" in typed:
             named["lora"] = "\n".join(Path(line).name for line in typed["lora"].splitlines())
-        used = {"negative": guide.negative, "guidance": str(guide.guidance)}
+        used = {
+            "negative": guide.negative,
+            "guidance": str(guide.guidance),
+            "depth_strength": str(guide.depth_strength),
+            "seed": str(self.request.seed),
+        }
         looks = [{"prompt": look.prompt, "seed": look.recipe.seed} for look in self.request.looks]
         return describe(self.shot, typed | named | used) | {
             "prompt": guide.prompt,
-            "seed": self.settings.seed,
+            "seed": self.request.seed,
             "looks": looks,
         }
 
@@ -245,6 +259,13 @@ class Job:
 def describe(shot: Shot, settings: Mapping[str, str]) -> dict[str, object]:
     scene = {"scene": shot.scene.name, "clips": shot.scene.playing}
     return {"meshreel": version("meshreel"), **scene, "settings": {"fps": str(shot.fps), **settings}}
+
+
+def _has_loras(model: Model, loras: Sequence[tuple[str, float]]) -> bool:
+    """A loaded model names its files by their whole paths."""
+    merged = Settings(lora=model.extras.get("lora")).lora or ()
+    known = {(spelling, weight) for name, weight in merged for spelling in (name, Path(name).name, Path(name).stem)}
+    return all((Path(name).name, weight) in known for name, weight in loras if weight)
 
 
 def _absolute(name: str) -> str:

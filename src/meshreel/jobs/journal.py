@@ -4,7 +4,7 @@ import hashlib
 import logging
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -63,11 +63,30 @@ def frame_name(number: int) -> str:
     return f"{number:05}.png"
 
 
+def _journal_folder(folder: Path, label: Path, numbers: Sequence[int]) -> Path:
+    name = hashlib.sha256(repr((label.expanduser().resolve().name, numbers)).encode()).hexdigest()[:12]
+    return folder / f".meshreel-{name}"
+
+
+def claim(video: Path) -> AbstractContextManager[Journal]:
+    """A video file has one writer at a time, whichever frames each would put in it."""
+    return journal_for(video.resolve().parent, video, (), lasting=False)
+
+
+def is_claimed(video: Path) -> bool:
+    if not (lock := _journal_folder(video.resolve().parent, video, ()) / "lock").exists():
+        return False
+    try:
+        with FileLock(lock, blocking=False):
+            return False  # its writer was killed
+    except Timeout:
+        return True
+
+
 @contextmanager
 def journal_for(folder: Path, label: Path, numbers: Sequence[int], *, lasting: bool) -> Iterator[Journal]:
     """One for each output and range, so that the jobs of a render farm can share a folder."""
-    name = hashlib.sha256(repr((label.name, numbers)).encode()).hexdigest()[:12]
-    journal, finished = Journal(folder / f".meshreel-{name}"), False
+    journal, finished = Journal(_journal_folder(folder, label, numbers)), False
     with writing(label):
         journal.folder.mkdir(parents=True, exist_ok=True)
         try:

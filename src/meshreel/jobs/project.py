@@ -12,11 +12,11 @@ from meshreel.scene.load import EXAMPLE
 from meshreel.settings import Settings
 
 VERSION = 1
-_OWN_KEYS = ("version", "scene", "prompt", "clip", "up", "look", "output")
+_OWN_KEYS = ("version", "scene", "prompt", "clip", "hide", "show", "up", "look", "output")
 _PATHS = ("scene", "look", "output", "sources", "reference", "models_dir")
 # These are paths only if there is such a file, and otherwise names.
 _PERHAPS_PATHS = ("clip", "model", "controlnet", "vae", "lora", "ip_adapter", "texture", "background")
-_REPEATED = ("clip", "look", "lora")
+_REPEATED = ("clip", "hide", "show", "look", "lora")
 
 
 def read_project(name: str) -> dict[str, Any]:

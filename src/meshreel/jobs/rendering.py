@@ -62,7 +62,7 @@ class Renderer:
             )
             guide, parts = stages.with_parts(guide, request, objects)
             self._script = guide, torch.from_numpy(parts).long().to(device)
-        self.plan = Plan(model, request.shot, uvs, settings.seed, PRESETS[settings.preset])
+        self.plan = Plan(model, request.shot, uvs, request.seed, PRESETS[settings.preset])
         if self.plan.canvas[0] * self.plan.canvas[1] > LARGEST_GOOD_AREA * model.native_size**2:
             log.warning(
                 "%s draws best near %d px. At %dx%d it is slow and may repeat details, unlike with --preset standard.",
@@ -118,17 +118,18 @@ class Renderer:
         )
 
     def _generated(self) -> Scenery:
-        """The surroundings are those of the look that has the shot's prompt."""
-        look = next((look for look in reversed(self._looks) if look.prompt == self._request.prompt), self._looks[0])
-        appearance, device = look.appearance, self.plan.device
+        """The surroundings are those of a look with the shot's prompt, or else of the one that holds the set."""
+        request, device = self._request, self.plan.device
+        ranked = [*request.ranked_looks[:1], *self._looks[len(request.looks) :], *request.ranked_looks[1:]]
+        look = next((look for look in ranked if look.prompt == self._guide.prompt), ranked[0])
+        appearance = look.appearance
         if self.plan.preset.published:
             backdrop = from_bytes(appearance.backdrop, device)
             return lambda view: resize(backdrop, view.size)
-        new = None if self._guide.prompt == look.prompt else self._guide
         surroundings = appearance.surroundings
-        if new or not surroundings:
+        if self._guide.prompt != look.prompt or not surroundings:
             surroundings = stages.surroundings_for(
-                self._model, appearance, look.recipe.seed, self._request.settings, new
+                self._model, appearance, look.recipe.seed, request.settings, self._guide, self._progress
             )
         return Panorama(from_bytes(surroundings.strip, device), surroundings.pitch)
 

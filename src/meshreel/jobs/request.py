@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,14 +16,17 @@ from meshreel import limits
 from meshreel.errors import MeshreelError
 from meshreel.jobs.images import opaque, read_background, read_image
 from meshreel.jobs.look import Look, load_look
-from meshreel.scene.binding import match_objects
+from meshreel.presets import PRESETS
+from meshreel.prompt_syntax import check_syntax, split_loras
+from meshreel.scene.binding import assign_faces, match_objects
 from meshreel.scene.framing import Stance
 from meshreel.scene.load import load_scene, read_scene
 from meshreel.scene.names import listing
 from meshreel.scene.parts import label_faces
 from meshreel.scene.scene import Material, Scene, SceneObject
+from meshreel.scene.scenery import find_scenery
 from meshreel.scene.shot import Shot, make_shot
-from meshreel.settings import PROMPT, Settings, checked
+from meshreel.settings import FILE_OPTIONS, PROMPT, Settings, checked
 
 PathLike = str | os.PathLike[str]
 Looks = Look | PathLike | Sequence[Look | PathLike] | None
@@ -44,17 +48,28 @@ class Request:
 
     @staticmethod
     def read(scene: Scene | PathLike, prompt: str | None, look: Looks, settings: Settings) -> Request:
-        prompt = checked("The prompt", PROMPT, prompt or "")
+        prompt, tagged_loras = split_loras(checked("The prompt", PROMPT, prompt or ""))
+        check_syntax(prompt)
         if not look and not prompt.strip():
             raise MeshreelError('Give a prompt, such as "a red fox in snow", or a saved look with --look.')
         shot = shot_of(scene, settings)
         shot.select(settings.frames)
         looks = read_looks(look, shot.scene)
-        return Request(settings, shot, prompt if prompt.strip() else "", looks).under(settings)
+        request = Request(settings, shot, prompt if prompt.strip() else "", looks)
+        if tagged_loras:
+            settings = replace(settings, lora=tuple((dict(request.loras) | dict(tagged_loras)).items()))
+        return request.under(settings)
 
     def under(self, settings: Settings) -> Request:
         """The same shot, prompt and looks under other settings."""
         scene = self.shot.scene
+        for text in (settings.negative or "", *(words for _, words in settings.part or ())):
+            check_syntax(text)
+        if settings.texture and not self.looks and PRESETS[settings.preset].published:
+            raise MeshreelError(
+                f"--preset {settings.preset} paints from noise, and cannot start from --texture.\n"
+                f"Make the look with another preset, then render it with --look and --preset {settings.preset}."
+            )
         if settings.part and self.looks and not self.uncovered:
             raise MeshreelError("--part words a new look, and --look covers every object. Leave out one of them.")
         try:
@@ -72,6 +87,47 @@ class Request:
         return self.shot.select(self.settings.frames)
 
     @property
+    def seed(self) -> int:
+        if self.settings.seed is not None:
+            return self.settings.seed
+        return self.ranked_looks[0].recipe.seed if self.looks else 0
+
+    @property
+    def loras(self) -> tuple[tuple[str, float], ...]:
+        """Those that were given, or else those of the look whose model is used."""
+        if self.settings.lora is None and self.settings.model is None and self.looks:
+            return Settings(lora=self.ranked_looks[0].recipe.extras.get("lora")).lora or ()
+        return self.settings.lora or ()
+
+    @cached_property
+    def ranked_looks(self) -> tuple[Look, ...]:
+        """By how much scenery they hold, and then how much surface. The first gives the shot its defaults."""
+        if len(self.looks) < 2:
+            return self.looks
+        objects, poses = self.shot.scene.objects, [frame.pose for frame in self.shot.spread(9)]
+        areas = np.max([pose.object_areas for pose in poses], axis=0)
+        scenery = np.any([find_scenery(pose) for pose in poses], axis=0)
+        first_faces = np.cumsum([0] + [len(o.faces) for o in objects[:-1]])
+        faces = assign_faces(objects, [look.appearance.objects for look in self.looks])
+        held = {look: own[first_faces] >= 0 for look, own in zip(self.looks, faces, strict=True)}
+
+        def rank(look: Look) -> tuple[float, float, list[bool]]:
+            return areas[held[look] & scenery].sum(), areas[held[look]].sum(), held[look].tolist()
+
+        return tuple(sorted(self.looks, key=rank, reverse=True))
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """All that the run reads, which no output may replace."""
+        looks = [Path(look.name) for look in self.looks]
+        return (
+            *self.shot.scene.files,
+            *(self.sources.files if self.sources else ()),
+            *looks,
+            *named_files(self.settings),
+        )
+
+    @property
     def is_transparent(self) -> bool:
         return self.background is not None and self.background.getchannel("A").getpixel((0, 0)) == 0
 
@@ -83,6 +139,11 @@ class Request:
         bare = [index for index in range(len(objects)) if all(match[index] is None for match in matches)]
         areas = sum(frame.pose.object_areas for frame in self.shot.spread(33)) if bare else np.zeros(0)
         return [index for index in bare if np.asarray(areas)[index] > 0]
+
+
+def named_files(settings: Settings) -> list[Path]:
+    """Some of these may be the names of other things, such as a colour."""
+    return [Path(name) for option in FILE_OPTIONS if (name := getattr(settings, option))]
 
 
 def shot_of(scene: Scene | PathLike, settings: Settings) -> Shot:

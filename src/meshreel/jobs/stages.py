@@ -14,19 +14,20 @@ from meshreel.diffusion import load
 from meshreel.diffusion.ddim import Step, last_steps
 from meshreel.diffusion.devices import choose_batch_size, geometry_device
 from meshreel.diffusion.distilled import distilled_steps
+from meshreel.diffusion.families import THESIS_STEPS, defaults_for
 from meshreel.diffusion.model import Model
-from meshreel.diffusion.schedules import quick_steps
+from meshreel.diffusion.schedules import interpolated_timesteps, solver_steps, strided_timesteps
 from meshreel.errors import MeshreelError
 from meshreel.geometry.atlas import Atlas
 from meshreel.jobs.look import Look, Recipe
 from meshreel.jobs.request import Request
+from meshreel.methods import surroundings
 from meshreel.methods.appearance import Appearance, Guide, Surroundings
 from meshreel.methods.batches import Batches
 from meshreel.methods.coverage import Coverage
 from meshreel.methods.own_texture import own_texture
 from meshreel.methods.painting import Painter
 from meshreel.methods.placement import Placement, place_sources, side_words
-from meshreel.methods.surroundings import paint_surroundings
 from meshreel.methods.texturing import enlarged_atlas, make_appearance, source_atlas
 from meshreel.presets import PRESETS
 from meshreel.progress import Progress
@@ -38,9 +39,6 @@ from meshreel.scene.shot import Shot
 from meshreel.settings import DEFAULT_IP_ADAPTER, DEFAULT_MODEL, Settings
 
 log = logging.getLogger(__name__)
-
-# The share of the schedule in which the surroundings get their detail.
-SURROUNDINGS_DENOISE = 0.5
 
 
 def model_settings(settings: Settings, looks: Sequence[Look]) -> Settings:
@@ -71,6 +69,15 @@ def check_family(look: Look, name: str, family: str) -> None:
         )
 
 
+def guidance_for(model: Model, look: Look | None) -> float:
+    """The look's, unless another model has taken its place and one of the two is unguided, as few-step models are."""
+    if look is None:
+        return model.guidance
+    own = look.appearance.guide.guidance
+    is_same = (model.name, model.extras) == (look.recipe.model, look.recipe.extras)
+    return own if is_same or min(own, model.guidance) > 1 else model.guidance
+
+
 def warn_of_unknown_words(model: Model, prompt: str) -> None:
     known = {word for words in model.words.values() for word in words}
     if known and not known & set(re.findall(r"[^\W\d_]+", prompt.lower())):
@@ -79,11 +86,19 @@ def warn_of_unknown_words(model: Model, prompt: str) -> None:
 
 
 def schedule(model: Model, settings: Settings) -> list[Step]:
-    preset = PRESETS[settings.preset]
+    scheduler, defaults = model.scheduler, defaults_for(model)
     if model.distilled:
         return distilled_steps(model.scheduler, model.distilled.kind, settings.steps or model.distilled.steps)
-    count = settings.steps or preset.steps
-    return model.schedule(count) if preset.published else quick_steps(model.scheduler, count, preset.guided_above)
+    if PRESETS[settings.preset].published:
+        return model.schedule(settings.steps or THESIS_STEPS)
+    count = settings.steps or defaults.steps[settings.preset]
+    if count > scheduler.config.num_train_timesteps / 10:  # strides this short need no second order
+        return model.schedule(count)
+    if defaults.timesteps and scheduler.config.num_train_timesteps > defaults.timesteps[0]:
+        timesteps = interpolated_timesteps(scheduler, count, defaults.timesteps)
+    else:
+        timesteps = strided_timesteps(scheduler, count, defaults.first_level, defaults.stride_power)
+    return solver_steps(scheduler, timesteps, defaults.unguided_below.get(settings.preset, 0.0))
 
 
 def batches_for(model: Model, size: tuple[int, int], settings: Settings) -> Batches:
@@ -102,13 +117,13 @@ def stage_one(model: Model, request: Request, guide: Guide, progress: Progress) 
         bare = request.uncovered
         all_round = not find_scenery(shot.scene.pose(0))[bare].all()
         shot = replace(shot, scene=recast(shot.scene, [shot.scene.objects[index] for index in bare]))
-    placement, painter = place(request, shot, all_round=all_round), _painter(model, settings, progress)
+    placement, painter = place(request, shot, all_round=all_round), _painter(model, request, progress)
     sources, objects = [*placement.first, *placement.further], placement.first[0].pose.objects
     guide, parts = with_parts(guide, request, objects)
     atlas = source_atlas(sources, model.native_size, progress)
-    if PRESETS[settings.preset].published and request.textures is None:
+    if PRESETS[settings.preset].published:
         appearance = make_appearance(
-            model, sources, atlas, guide, parts, painter.steps, settings.seed, painter.batches, progress
+            model, sources, atlas, guide, parts, painter.steps, request.seed, painter.batches, progress
         )
     else:
         base = None
@@ -119,9 +134,10 @@ def stage_one(model: Model, request: Request, guide: Guide, progress: Progress) 
         appearance = painter.paint(placement.first, sides, atlas, guide, parts, base, settings.repaint)
         if placement.further and (base is None or settings.repaint):
             appearance = painter.extend(appearance, placement.further, atlas)
-        appearance = replace(appearance, surroundings=surroundings_for(model, appearance, settings.seed, settings))
+        strip = surroundings_for(model, appearance, request.seed, settings, guide, progress)
+        appearance = replace(appearance, surroundings=strip)
     return Look(
-        Recipe(model.name, model.controlnet_name, model.family, settings.preset, settings.seed, model.extras),
+        Recipe(model.name, model.controlnet_name, model.family, settings.preset, request.seed, model.extras),
         appearance,
     )
 
@@ -135,7 +151,7 @@ def with_parts(guide: Guide, request: Request, objects: Sequence[SceneObject]) -
 
 def rework(model: Model, request: Request, extend: bool, progress: Progress) -> Look:
     """The request's look with its texture replaced, or with further views for its shot, or both."""
-    (look,), painter = request.looks, _painter(model, request.settings, progress)
+    (look,), painter = request.looks, _painter(model, request, progress)
     check_family(look, model.name, model.family)
     appearance = look.appearance
     if request.textures:
@@ -160,15 +176,17 @@ def shot_for(shot: Shot, appearance: Appearance) -> Shot:
 
 
 def surroundings_for(
-    model: Model, appearance: Appearance, seed: int, settings: Settings, guide: Guide | None = None
+    model: Model, appearance: Appearance, seed: int, settings: Settings, guide: Guide, progress: Progress
 ) -> Surroundings:
-    """Those that go with a look, or else new ones for another `guide`."""
+    """Under another prompt than the look's, they take the whole schedule, and keep nothing of its backdrop."""
     steps = schedule(model, settings)
-    if guide is None:
-        guide, steps = replace(appearance.guide, guidance=1), list(last_steps(steps, SURROUNDINGS_DENOISE))
-    return paint_surroundings(model, appearance, guide, steps, seed)
-
-
-def _painter(model: Model, settings: Settings, progress: Progress) -> Painter:
+    if guide.prompt == appearance.guide.prompt:
+        steps = list(last_steps(steps, surroundings.DENOISE))
     batches = batches_for(model, (model.native_size, model.native_size), settings)
-    return Painter(model, schedule(model, settings), settings.seed, batches, progress)
+    return surroundings.paint_surroundings(model, appearance, guide, steps, seed, batches, progress)
+
+
+def _painter(model: Model, request: Request, progress: Progress) -> Painter:
+    settings = request.settings
+    batches = batches_for(model, (model.native_size, model.native_size), settings)
+    return Painter(model, schedule(model, settings), request.seed, batches, progress)

@@ -7,7 +7,7 @@ import os
 import queue
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -16,8 +16,9 @@ from typing import Protocol
 from meshreel.errors import MeshreelError
 from meshreel.jobs.encoders import FORMATS, png_bytes
 from meshreel.jobs.encoders import Pixels as Pixels
-from meshreel.jobs.files import writing
-from meshreel.jobs.journal import Journal, frame_name, journal_for
+from meshreel.jobs.files import check_not_input, file_identity, writing
+from meshreel.jobs.journal import Journal, claim, frame_name, journal_for
+from meshreel.jobs.records import check_keeps_frames, read_record
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +44,8 @@ class Video:
     describe: Callable[[], Mapping[str, object]] = dict  # how it is made: every output records this
     transparent: bool = False
     resumable: Resumable | None = None
+    inputs: Sequence[Path] = ()  # the files that it is made from, which saving never replaces
+    is_whole: bool = False  # it has all the frames of its shot
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -66,11 +69,18 @@ class Video:
             real = target.resolve()
             if encoder and real.is_dir():
                 raise MeshreelError(f"Cannot write {path}: it is a folder.")
-        with journal_for(
-            real.parent if encoder else real, target, self.numbers, lasting=bool(self.resumable)
-        ) as journal:
+        for old in [target] if encoder else self._inputs_among_frames(real):
+            check_not_input(old, self.inputs)
+        with (
+            claim(target) if encoder else nullcontext(),
+            journal_for(
+                real.parent if encoder else real, target, self.numbers, lasting=bool(self.resumable)
+            ) as journal,
+        ):
             done = journal.begin(self.resumable.fingerprint(), self.numbers) if self.resumable else 0
             comment, partial = json.dumps(self.describe()), journal.folder / "video"
+            if encoder and not self.is_whole:
+                check_keeps_frames(target, json.loads(comment), self.numbers)
 
             def kept(frames: Iterable[Pixels]) -> Iterator[Pixels]:
                 for number, pixels in zip(self.numbers[done:], frames, strict=True):
@@ -103,12 +113,30 @@ class Video:
                 self._place_pngs(journal.folder, real)
         return target
 
+    def _inputs_among_frames(self, folder: Path) -> list[Path]:
+        inputs = set(map(file_identity, self.inputs))
+        frames = _numbered_frames(folder)
+        return [path for number, path in frames.items() if number in self.numbers and file_identity(path) in inputs]
+
     def _place_pngs(self, aside: Path, folder: Path) -> None:
+        """Old frames of ours past the end of a whole shot would play as part of it, so they go."""
         for name in map(frame_name, self.numbers):
             (aside / name).replace(folder / name)
-        others = sum(int(path.stem) not in self.numbers for path in folder.glob("*.png") if path.stem.isdecimal())
-        if others:
-            log.warning("%s also holds %d other numbered frames, which were left as they are.", folder, others)
+        inputs, left = set(map(file_identity, self.inputs)), 0
+        for number, path in _numbered_frames(folder).items():
+            if number in self.numbers:
+                continue
+            if self.is_whole and read_record(path) and file_identity(path) not in inputs:
+                path.unlink()
+            else:
+                left += 1
+        if left:
+            log.warning("%s also holds %d other numbered frames, which were left as they are.", folder, left)
+
+
+def _numbered_frames(folder: Path) -> dict[int, Path]:
+    numbered = [(int(path.stem), path) for path in folder.glob("*.[pP][nN][gG]") if path.stem.isdecimal()]
+    return {number: path for number, path in numbered if path.name.lower() == frame_name(number)}
 
 
 def is_folder(path: str | os.PathLike[str]) -> bool:

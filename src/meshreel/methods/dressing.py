@@ -38,8 +38,10 @@ class Wardrobe:
         faces = assign_faces(objects, [appearance.objects for appearance in appearances])
         self.dressings = [Dressing(a, own, device) for a, own in zip(appearances, faces, strict=True)]
         self._source_area = max(math.prod(appearance.source_size) for appearance in appearances)
-        # Side by side, so that each look has noise of its own.
-        shifts = (torch.tensor([index % 4, index // 4], device=device) for index in range(len(faces)))
+        # Side by side, so that each look has noise of its own. The scene orders them, and not the user.
+        firsts = [np.append(own >= 0, True).argmax() for own in faces]
+        slots = np.argsort(np.argsort(firsts)).tolist()
+        shifts = (torch.tensor([slot % 4, slot // 4], device=device) for slot in slots)
         parts = [
             (d.uvs + shift) * (d.faces >= 0)[:, None, None] for d, shift in zip(self.dressings, shifts, strict=True)
         ]

@@ -1,0 +1,45 @@
+"""Sampling defaults for each model family. docs/models.md gives the evidence for each value."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from diffusers.schedulers.scheduling_utils import AysSchedules
+
+from meshreel.diffusion.model import Model
+
+# In every family, as the thesis has it.
+THESIS_STEPS = 15
+
+
+@dataclass(frozen=True)
+class Defaults:
+    steps: Mapping[str, int]  # by preset
+    timesteps: Sequence[int] = ()  # a schedule that was optimised for the family, which other counts interpolate
+    stride_power: float = 1.0  # without one: above 1, strides shorten towards the end
+    first_level: float = 1.0  # without one: the share of the timesteps at which sampling starts
+    unguided_below: Mapping[str, float] = field(default_factory=dict)  # by preset, as a share of the timesteps
+    depth_strength: float = 1.0
+
+
+# Align Your Steps (Sabour et al. 2024) supports 10 guided steps, and DPM-Solver++ (Lu et al. 2022) 15 to 20.
+SD15 = Defaults({"draft": 10, "standard": 10, "high": 20}, AysSchedules["StableDiffusionTimesteps"])
+SDXL = Defaults(SD15.steps, AysSchedules["StableDiffusionXLTimesteps"], depth_strength=0.5)
+OTHER = Defaults({"draft": 15, "standard": 15, "high": 20})
+# Chosen on the pocket model, at its guidance of 2. They say nothing of any other.
+POCKET = Defaults(
+    {"draft": 4, "standard": 7, "high": 12},
+    stride_power=1.35,
+    first_level=0.925,
+    unguided_below={"draft": 0.5, "standard": 0.12},
+)
+
+_BY_FAMILY = {
+    "4 latent channels at 1/8, text width 768": SD15,
+    "8 latent channels at 1/4, text width 48": POCKET,
+}
+
+
+def defaults_for(model: Model) -> Defaults:
+    if model.unet.config.addition_embed_type == "text_time":
+        return SDXL
+    return _BY_FAMILY.get(model.family, OTHER)
