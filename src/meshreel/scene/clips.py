@@ -4,12 +4,12 @@ import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from meshreel.errors import MeshreelError
+from meshreel.scene.actions import action_names, find_takes, own_takes
 from meshreel.scene.names import find_name
-from meshreel.scene.rig import Rig, Target
+from meshreel.scene.rig import TRANSFORM, Rig, Target
 from meshreel.scene.scene import SceneObject
 from meshreel.scene.tracks import Track
 
@@ -31,13 +31,15 @@ class Clip:
 
     @property
     def moves(self) -> bool:
-        return any(not np.allclose(v, t.values[0], 1e-5, 1e-5) for t in self.tracks.values() for v in t.values[1:])
+        return any(track.moves for track in self.tracks.values())
 
 
 def choose_clips(clips: Sequence[Clip], wanted: Sequence[str], rig: Rig, objects: Sequence[SceneObject]) -> list[Clip]:
     """The wanted clips, and the first clip of each actor or camera that they leave alone."""
     by_name = {clip.name: clip for clip in clips}
-    chosen = list(dict.fromkeys(by_name[find_name(name, list(by_name), "clip")] for name in wanted))
+    takes = find_takes(clips, rig)
+    names = [full for name in wanted for full in (name not in by_name and action_names(takes, name, rig)) or [name]]
+    chosen = list(dict.fromkeys(by_name[find_name(name, list(by_name), "clip")] for name in names))
     for index, clip in enumerate(chosen):
         for other in chosen[:index]:
             if clip.tracks.keys() & other.tracks.keys():
@@ -46,7 +48,11 @@ def choose_clips(clips: Sequence[Clip], wanted: Sequence[str], rig: Rig, objects
     busy = {actor for clip in chosen for actor in actors[clip]}
     topologies = {mesh.node: o.topology for mesh, o in zip(rig.meshes, objects, strict=True)}
     named = {topologies[node] for clip in chosen for node, _ in clip.tracks if node in topologies}
-    for clip in sorted(clips, key=lambda clip: not clip.moves):  # a rest pose often comes first in a file
+    own = [take.clip for take in own_takes(takes, rig, chosen)]
+    owned = {take.clip for take in takes}
+    # A .blend lists its actions without their tracks until they are named.
+    others = [clip for clip in clips if clip not in owned and (clip.tracks or len(clips) == 1)]
+    for clip in own + sorted(others, key=lambda clip: not clip.moves):  # a rest pose often comes first in a file
         # A row of copies of one mesh, each with a named clip of its own, is a menu: naming one passes over the rest.
         on_menu = all(topologies.get(node) in named for node, _ in clip.tracks)
         if not actors[clip] & busy and not (on_menu and not _TIMELINE_ACTION.search(clip.name)):
@@ -72,9 +78,7 @@ def _actors(clips: Sequence[Clip], rig: Rig) -> dict[Clip, set[Hashable]]:
 
     def actor(clip: Clip, node: int, name: str) -> Hashable:
         # Blender keeps shape keys and lenses in actions of their own, beside the action of their object.
-        apart = name not in ("translation", "rotation", "scale", "matrix") and (
-            node not in carriers or _TIMELINE_ACTION.search(clip.name)
-        )
+        apart = name not in (*TRANSFORM, "matrix") and (node not in carriers or _TIMELINE_ACTION.search(clip.name))
         return (node, name) if apart else groups[node]
 
     return {clip: {actor(clip, *target) for target in clip.tracks} for clip in clips}

@@ -21,6 +21,7 @@ from meshreel.scene.tracks import Track
 # A node's number and one of its properties: translation, rotation, scale, matrix, visible, the weights or
 # positions of its mesh, or a parameter of its lens.
 Target = tuple[int, str]
+TRANSFORM = ("translation", "rotation", "scale")
 # For a lens that leaves its aspect to the viewer. 3D programs start with this frame.
 DEFAULT_ASPECT = 16 / 9
 
@@ -108,6 +109,14 @@ class Rig:
             to_world[index] = (to_world[node.parent] if node.parent >= 0 else self.root) @ to_world[index]
         return to_world
 
+    def lineage(self, node: int) -> list[int]:
+        """The node and its ancestors, nearest first."""
+        found = []
+        while node >= 0:
+            found.append(node)
+            node = self.nodes[node].parent
+        return found
+
     def visibility(self, time: float) -> Bools:  # [N]
         visible: list[bool] = []
         for index, node in enumerate(self.nodes):
@@ -117,8 +126,7 @@ class Rig:
 
     @cached_property
     def _rest(self) -> dict[str, Floats]:
-        names = ("translation", "rotation", "scale")
-        return {name: np.array([getattr(node, name) for node in self.nodes], np.float64) for name in names}
+        return {name: np.array([getattr(node, name) for node in self.nodes], np.float64) for name in TRANSFORM}
 
     def _deform(self, mesh: RiggedMesh, to_world: Floats, time: float) -> Floats:
         positions = self.value((mesh.node, "positions"), mesh.positions, time).reshape(-1, 3)

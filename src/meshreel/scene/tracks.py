@@ -19,8 +19,16 @@ class Track:
     interpolation: str = "LINEAR"  # one of glTF's, or MATRIX for flat 4 x 4 transforms
     is_rotation: bool = False
 
+    @property
+    def keys(self) -> Floats:  # [K, C]
+        return self.values[:, 1] if self.interpolation == "CUBICSPLINE" else self.values
+
+    @property
+    def moves(self) -> bool:
+        return any(not np.allclose(value, self.values[0], 1e-5, 1e-5) for value in self.values[1:])
+
     def __call__(self, time: float) -> Floats:  # [C]
-        keys = self.values[:, 1] if self.interpolation == "CUBICSPLINE" else self.values
+        keys = self.keys
         # Key times are float32, so a step keyed on a frame may be stored just after that frame's time.
         slack = 1e-6 * max(1.0, abs(time)) if self.interpolation == "STEP" else 0.0
         after = int(np.searchsorted(self.times, time + slack, side="right"))

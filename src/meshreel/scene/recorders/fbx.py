@@ -1,33 +1,33 @@
 """FBX, binary or text, through ufbx: the node tree with its skins, blend shapes, cameras and takes."""
 
-import itertools
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import ufbx
-from numpy.typing import NDArray
 
-from .recording import Json, Recording, RefusalError, Surface, lens_of
-
-# The binding frees a wrapper's memory while others still point into it, so none is ever let go.
-_ALIVE: list[object] = []
-
-
-def _kept(thing: Any) -> Any:
-    _ALIVE.append(thing)
-    return thing
+from .fbx_blender import part_takes
+from .fbx_cameras import camera_tracks, record_cameras
+from .fbx_constraints import check_constraints
+from .fbx_handles import items, kept, lineage, matrix, vectors
+from .fbx_takes import TRANSFORM, Take, Tracks, read_takes
+from .recording import Json, Recording, RefusalError, Surface
 
 
-def _items(sequence: Any) -> list[Any]:
-    return _kept(list(_kept(sequence)))
+@dataclass(frozen=True, eq=False)
+class _Instance:
+    """A mesh in one place."""
 
-
-def _matrix(columns: Any) -> NDArray[np.float64]:  # [4, 4]
-    return np.vstack([np.array(columns).T, [0, 0, 0, 1]])
+    node: Any
+    holder: int  # the recorded leaf that carries it
+    bones: list[Any]
+    channels: dict[Any, list[Any]]  # of its blend shapes, with their in-betweens
+    switches: list[Any]  # the nodes whose visibility counts for it
+    copies: dict[int, int] = field(default_factory=dict)  # recorded nodes of its own, by the bone that they repeat
 
 
 def record(source: str, recording: Recording) -> None:
-    scene = _kept(
+    scene = kept(
         ufbx.load_file(
             source,
             target_axes=ufbx.axes_right_handed_y_up,
@@ -39,117 +39,177 @@ def record(source: str, recording: Recording) -> None:
             file_format=ufbx.FileFormat.FBX,
         )
     )
-    settings, nodes = _kept(scene.settings), _items(scene.nodes)  # parents come first
+    rate = kept(scene.settings).frames_per_second
+    fps = rate if 0.01 <= rate <= 1000 else 24.0
+    nodes = items(scene.nodes)  # parents come first
     for node in nodes:
-        rest, parent = _kept(node.local_transform), _kept(node.parent)
-        transform = {name: getattr(rest, name) for name in ("translation", "rotation", "scale")}
-        recording.node(node.name, parent.typed_id if parent else -1, **transform)
-    shapes, holders = {}, {}
-    for node in nodes:
-        if (mesh := _kept(node.mesh)) and mesh.num_triangles:
-            recording.check_triangles(mesh.num_triangles)
-            # In FBX, hiding a node leaves its children shown, so visibility goes on a leaf.
-            holder = recording.node("", node.typed_id, matrix=_matrix(node.geometry_to_node), visible=node.visible)
-            channels = [c for deformer in _items(mesh.blend_deformers) for c in _items(deformer.channels)]
-            shapes[holder], holders[node.element_id] = {c: _items(c.keyframes) for c in channels}, holder
-            deformers = _skin(mesh, holder, recording) | _morphs(shapes[holder], mesh.num_vertices, recording)
-            recording.mesh(node.name, holder, _surface(mesh, _items(node.materials), recording), **deformers)
-    cameras = {node.typed_id: camera for node in nodes if (camera := _kept(node.camera))}
-    for number, camera in cameras.items():
-        recording.camera(nodes[number].name, number, _lens(camera, nodes[number], scene))
+        parent = kept(node.parent)
+        _record_node(node, parent.typed_id if parent else -1, recording)
+    takes = list(read_takes(scene, fps, recording))
+    instances = _record_meshes(scene, takes, recording)
+    cameras = record_cameras(scene, recording)
 
-    fps = settings.frames_per_second if 0.01 <= settings.frames_per_second <= 1000 else 24.0
-    for stack in _items(scene.anim_stacks):
-        values = [value for layer in _items(stack.layers) for value in _items(layer.anim_values)]
-        curves = [curve for value in values for curve in _items(value.curves) if curve and len(_kept(curve.keyframes))]
-        if not curves:
-            continue  # Mixamo writes an empty take before the real one
-        anim = _kept(stack.anim)
-        baked = _kept(ufbx.bake_anim(scene, anim, resample_rate=2 * fps))
-        start, end = min(curve.min_time for curve in curves), max(curve.max_time for curve in curves)
-        if stack.time_begin < min(end, stack.time_end) and start < stack.time_end:
-            start, end = max(start, stack.time_begin), min(end, stack.time_end)
-        times = [frame / fps for frame in recording.frames(0, (end - start) * fps)]
-        for moved in _items(baked.nodes):
-            for path in ("translation", "rotation", "scale"):
-                for key in _items(getattr(moved, f"{path}_keys")):
-                    recording.key(moved.typed_id, path, key.time - start, key.value)
-        changing = {element.element_id: _items(element.props) for element in _items(baked.elements)}
-        for element in changing.keys() & holders.keys():
-            for key in (k for prop in changing[element] if prop.name == "Visibility" for k in _items(prop.keys)):
-                recording.key(holders[element], "visible", key.time - start, key.value[0] > 0)
-        for holder, blends in shapes.items():
-            for time in times * any(channel.element_id in changing for channel in blends):
-                amounts = [channel.evaluate_blend_weight(anim, start + time) for channel in blends]
-                recording.key(holder, "weights", time, _shape_weights(blends, amounts))
-        for time in times * any(camera.element_id in changing for camera in cameras.values()):
-            posed = _items(_kept(ufbx.evaluate_scene(scene, anim, start + time)).cameras)
-            for number, camera in cameras.items():
-                for name, value in _lens(posed[camera.typed_id], nodes[number], scene).items():
-                    recording.key(number, name, time, value)
-        recording.end_clip(stack.name, max(0, end - start))
+    owners = {instance.holder: [instance.node, *instance.bones] for instance in instances}
+    owners |= {camera.number: [camera.node] for camera in cameras}
+    for take in takes:
+        check_constraints(scene, take, (node for group in owners.values() for node in group))
+        for instance in instances:
+            take.tracks |= _mesh_tracks(instance, take)
+        for camera in cameras:
+            take.tracks |= camera_tracks(camera, take, scene)
+    if kept(scene.metadata).exporter == ufbx.Exporter.BLENDER_BINARY:
+        takes = part_takes(takes, nodes, owners)
+    for take in takes:
+        for (number, path), keys in take.tracks.items():
+            for time, value in keys:
+                recording.key(number, path, time, value)
+        recording.end_clip(take.name, take.duration)
     recording.save(fps, timeline=False)
 
 
+def _record_node(node: Any, parent: int, recording: Recording) -> int:
+    rest = kept(node.local_transform)
+    return recording.node(node.name, parent, **{path: getattr(rest, path) for path in TRANSFORM})
+
+
+def _record_meshes(scene: Any, takes: list[Take], recording: Recording) -> list[_Instance]:
+    from_maya = "maya" in kept(kept(scene.metadata).original_application).name.lower()
+    hidden_layers = [layer for layer in items(scene.display_layers) if not layer.visible]
+    on_hidden_layer = {node.typed_id for layer in hidden_layers for node in items(layer.nodes)}
+    instances = []
+    for node in items(scene.nodes):
+        mesh = kept(node.mesh)
+        if not mesh or not mesh.num_triangles:
+            continue
+        recording.check_triangles(mesh.num_triangles)
+        # In Maya a hidden group hides all that is in it. In Blender and Max a hidden parent leaves its children shown.
+        switches = list(lineage(node).values()) if from_maya else [node]
+        if any(switch.typed_id in on_hidden_layer for switch in switches):
+            switches = []
+        visible = bool(switches) and all(map(_visibility, switches))
+        if visible and len(kept(mesh.cache_deformers)):
+            raise RefusalError(
+                f"{node.name!r} moves by a vertex cache, which meshreel does not read from FBX.\n"
+                "Export the scene as Alembic or USD."
+            )
+        holder = recording.node("", node.typed_id, matrix=matrix(node.geometry_to_node), visible=visible)
+        bones = [kept(cluster.bone_node) for cluster in _clusters(mesh)]
+        channels = {c: items(c.keyframes) for deformer in items(mesh.blend_deformers) for c in items(deformer.channels)}
+        copies = _carry_bones(node, holder, takes, recording) if from_maya and bones else {}
+        joints = [copies.get(bone.typed_id, bone.typed_id) for bone in bones]
+        deformers = _skin(mesh, holder, joints, recording) | _morphs(channels, mesh.num_vertices, recording)
+        surface = _surface(mesh, items(node.materials), recording)
+        recording.mesh(node.name, holder, surface, **deformers)
+        instances.append(_Instance(node, holder, bones, channels, switches, copies))
+    return instances
+
+
+def _visibility(node: Any) -> float:
+    """ufbx's own `visible` is false in 3ds Max's oldest files, which store a percentage."""
+    return float(ufbx.find_real(kept(node.props), "Visibility", 1.0))
+
+
+def _mesh_tracks(instance: _Instance, take: Take) -> Tracks:
+    tracks: Tracks = {}
+    if any("Visibility" in take.curves.get(node.element_id, {}) for node in instance.switches):
+        rests = {node: _visibility(node) for node in instance.switches}
+        tracks[instance.holder, "visible"] = [
+            (time, all(take.number(node, "Visibility", time, rest) > 0 for node, rest in rests.items()))
+            for time in take.times
+        ]
+    if any(channel.element_id in take.curves for channel in instance.channels):
+        tracks[instance.holder, "weights"] = []
+        for time in take.times if any(map(take.changing, instance.channels)) else take.times[:1]:
+            amounts = [channel.evaluate_blend_weight(take.anim, take.start + time) for channel in instance.channels]
+            tracks[instance.holder, "weights"].append((time, _shape_weights(instance.channels, amounts)))
+    for bone, copy in instance.copies.items():
+        tracks |= {(copy, path): take.tracks[bone, path] for path in TRANSFORM if (bone, path) in take.tracks}
+    return tracks
+
+
+def _clusters(mesh: Any) -> list[Any]:
+    skins = items(mesh.skin_deformers)[:1]
+    return [cluster for skin in skins for cluster in items(skin.clusters) if kept(cluster.bone_node)]
+
+
+def _carry_bones(node: Any, holder: int, takes: list[Take], recording: Recording) -> dict[int, int]:
+    """Maya moves a skinned mesh by its own node too. A copy of its bones below that node does the same.
+
+    What is above both the mesh and its bones moves it once: riggers turn off the second time, which FBX does not store.
+    """
+    mesh = kept(node.mesh)
+    clusters = _clusters(mesh)
+    above = lineage(node)
+    chains = [lineage(kept(cluster.bone_node)) for cluster in clusters]
+    common = next(link for number, link in above.items() if all(number in chain for chain in chains))
+    shared = lineage(common)
+    skeleton = {number: link for chain in chains for number, link in chain.items() if number not in shared}
+    own = [link for number, link in above.items() if number not in shared and number not in skeleton]
+    if len(kept(mesh.instances)) == 1 and not any(take.moves(link) for take in takes for link in own):
+        return {}
+    bound = matrix(clusters[0].bind_to_world) @ matrix(clusters[0].geometry_to_bone)
+    top = recording.node("", holder, matrix=np.linalg.pinv(bound) @ matrix(common.node_to_world))
+    copies: dict[int, int] = {}
+    for number, link in sorted(skeleton.items()):
+        copies[number] = _record_node(link, copies.get(kept(link.parent).typed_id, top), recording)
+    return copies
+
+
 def _surface(mesh: Any, materials: list[Any], recording: Recording) -> Surface:
-    corners, uv = np.fromiter(_kept(mesh.vertex_indices), np.uint32), _kept(mesh.vertex_uv)
-    slots = np.fromiter(_kept(mesh.face_material), np.uint32)
+    corners, uv = np.fromiter(kept(mesh.vertex_indices), np.uint32), kept(mesh.vertex_uv)
+    slots = np.fromiter(kept(mesh.face_material), np.uint32)
     return Surface(
-        positions=_vectors(mesh.vertices, 3),
-        counts=np.array([face.num_indices for face in _items(mesh.faces)], np.uint32),
+        positions=vectors(mesh.vertices, 3),
+        counts=np.array([face.num_indices for face in items(mesh.faces)], np.uint32),
         corners=corners,
-        uvs=_vectors(uv.values, 2)[np.fromiter(_kept(uv.indices), np.uint32)] if uv.exists else None,
+        uvs=vectors(uv.values, 2)[np.fromiter(kept(uv.indices), np.uint32)] if uv.exists else None,
         materials=[_material(material, recording) for material in materials],
         polygon_materials=slots if len(slots) else None,
     )
 
 
-def _vectors(sequence: Any, width: int) -> NDArray[np.float64]:
-    return np.fromiter(itertools.chain.from_iterable(_kept(sequence)), np.float64).reshape(-1, width)
-
-
 def _material(material: Any, recording: Recording) -> Json:
-    base = _kept(_kept(material.pbr).base_color)
+    base = kept(kept(material.pbr).base_color)
     result = {"name": material.name, "colour": [*base.value_vec4[:3], 1]}
-    if texture := _kept(base.texture):
+    if texture := kept(base.texture):
         content = np.frombuffer(texture.content, np.uint8)
         image = recording.array(content) if len(content) else texture.relative_filename or texture.absolute_filename
         result |= {"colour": [1, 1, 1, 1], "texture": image}
     return result
 
 
-def _skin(mesh: Any, holder: int, recording: Recording) -> Json:
-    for skin in _items(mesh.skin_deformers)[:1]:
-        clusters = [cluster for cluster in _items(skin.clusters) if _kept(cluster.bone_node)]
+def _skin(mesh: Any, holder: int, joints: list[int], recording: Recording) -> Json:
+    for skin in items(mesh.skin_deformers)[:1]:
+        clusters = _clusters(mesh)
         entries = [
             (vertex, joint, weight)
             for joint, cluster in enumerate(clusters)
-            for vertex, weight in zip(_kept(cluster.vertices), _kept(cluster.weights), strict=True)
+            for vertex, weight in zip(kept(cluster.vertices), kept(cluster.weights), strict=True)
             if weight > 0 and vertex < mesh.num_vertices
         ]
         # A vertex without weights stays with the mesh's own node.
         entries += [(vertex, len(clusters), 1) for vertex in set(range(mesh.num_vertices)) - {e[0] for e in entries}]
         arrays: Json = {
-            "joints": [*(_kept(cluster.bone_node).typed_id for cluster in clusters), holder],
-            "inverse_binds": [*(_matrix(cluster.geometry_to_bone) for cluster in clusters), np.eye(4)],
+            "joints": [*joints, holder],
+            "inverse_binds": [*(matrix(cluster.geometry_to_bone) for cluster in clusters), np.eye(4)],
             "entries": np.array(entries, np.float64),
-            "dual": [vertex.dq_weight for vertex in _items(skin.vertices)][: mesh.num_vertices],
+            "dual": [vertex.dq_weight for vertex in items(skin.vertices)][: mesh.num_vertices],
         }
         return {"skin": {name: recording.array(values) for name, values in arrays.items()}}
     return {}
 
 
 def _morphs(channels: dict[Any, list[Any]], vertices: int, recording: Recording) -> Json:
-    shapes = [_kept(key.shape) for keys in channels.values() for key in keys]
+    shapes = [kept(key.shape) for keys in channels.values() for key in keys]
     if not shapes:
         return {}
     if len(shapes) * vertices > 1e8:
         raise RefusalError(f"Its {len(shapes)} blend shapes of {vertices:,} vertices are too many. Remove some.")
     offsets = np.zeros((len(shapes), vertices, 3), np.float32)
     for rows, shape in zip(offsets, shapes, strict=True):
-        moved = np.fromiter(_kept(shape.offset_vertices), np.uint32)
-        shares = np.fromiter(_kept(shape.offset_weights), np.float64)[:, None]
-        shifts = _vectors(shape.position_offsets, 3) * (shares if len(shares) else 1)
+        moved = np.fromiter(kept(shape.offset_vertices), np.uint32)
+        shares = np.fromiter(kept(shape.offset_weights), np.float64)[:, None]
+        shifts = vectors(shape.position_offsets, 3) * (shares if len(shares) else 1)
         rows[moved[moved < vertices]] = shifts[moved < vertices]
     return {"morphs": recording.array(offsets), "weights": _shape_weights(channels, [c.weight for c in channels])}
 
@@ -163,19 +223,3 @@ def _shape_weights(channels: dict[Any, list[Any]], amounts: list[float]) -> list
         share = (amount - stops[upper - 1]) / ((stops[upper] - stops[upper - 1]) or 1)
         weights += [{stops[upper - 1]: 1 - share, stops[upper]: share}.get(key.target_weight, 0.0) for key in keys]
     return weights
-
-
-def _lens(camera: Any, node: Any, scene: Any) -> dict[str, float]:
-    """Programs disagree on the unit of the far plane, so it is left out."""
-    flat = camera.projection_mode == ufbx.ProjectionMode.ORTHOGRAPHIC
-    plane, gate = np.array(camera.projection_plane), np.array(camera.aperture_size_inch)
-    # Blender writes that its film fits the picture's width, though by default it fits the longer side.
-    if _kept(scene.metadata).exporter == ufbx.Exporter.BLENDER_BINARY and plane[0] < plane[1]:
-        plane, gate = plane * plane[0] / plane[1], gate * plane[0] / plane[1]
-    if flat:  # this plane is the whole view in the node's own units, where a perspective one is half of it
-        plane *= np.linalg.norm(_matrix(node.node_to_world)[:3, 1]) / 2
-    offsets = np.array([ufbx.find_real(_kept(camera.props), f"FilmOffset{axis}", 0.0) for axis in "XY"])
-    shifts = 2 * np.divide(offsets, gate, out=np.zeros(2), where=gate > 0)
-    projection = np.diag([*1 / plane, 1, flat])
-    projection[:2, 3 if flat else 2] = -shifts if flat else shifts
-    return lens_of(projection, max(camera.near_plane * min(1, _kept(scene.settings).unit_meters), 1e-6), np.inf)
