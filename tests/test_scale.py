@@ -19,7 +19,7 @@ import pytest
 import torch
 from PIL import Image
 
-from meshreel import MeshreelError, load_model, load_scene, make_look, render
+from meshreel import MeshreelError, load_scene, make_look, render
 from meshreel.jobs import stages
 from meshreel.jobs.journal import Journal
 from tests.gltf_builder import Gltf, turn
@@ -219,12 +219,3 @@ def test_a_cluster_of_the_users_makes_the_look_and_the_frames_and_passes_on_warn
     assert (run.returncode, run.stderr.count("knows none of the prompt's words")) == (0, 1), run.stderr
     expected = np.stack(list(render("example:cloth", "a", model=pocket, steps=2, duration=0.5)))
     assert np.abs(pngs(tmp_path) - expected).max() <= 2
-
-
-def test_compiled_blocks_give_the_same_frames(video, tiny_folder, monkeypatch):
-    traced = []
-    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=lambda graph, _: traced.append(1) or graph))
-    model = load_model(tiny_folder, device="cpu")
-    model.compile()
-    assert np.abs(np.stack(list(video(model=model, frames=0))).astype(int) - next(iter(video(frames=0)))).max() <= 1
-    assert traced

@@ -128,7 +128,7 @@ def blend_features(
 def _weighted_rows(rows: Tensor, index: Tensor, weights: Tensor) -> Tensor:  # [S, C], [P, K], [P, K] -> [P, C]
     if rows.device.type != "mps":
         return F.embedding_bag(index, rows, per_sample_weights=weights, mode="sum")
-    total = rows.new_zeros(len(index), rows.shape[1])  # only the newest releases of torch have that kernel for MPS
+    total = rows.new_zeros(len(index), rows.shape[1])  # older releases of torch lack that kernel on MPS
     for tap, weight in zip(index.T, weights.T, strict=True):
         total += rows[tap] * weight[:, None]
     return total

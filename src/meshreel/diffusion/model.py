@@ -217,19 +217,25 @@ class Model:
 
     def encode(self, images: Tensor, *, rough: bool = False) -> Tensor:  # [B, 3, H, W] in 0..1 -> [B, C, h, w]
         """The posterior's mean: a sample of it would only add flicker. A `rough` one may use the small VAE."""
-        if rough and self.small_vae:
-            return self._run_vae(self.small_vae, lambda part: self.small_vae.encode(part).latents, 2 * images - 1, 1)
-        latents = self._run_vae(self.vae, lambda part: self.vae.encode(part).latent_dist.mean, 2 * images - 1, 1)
-        return latents * float(self.vae.config.scaling_factor)
+        vae = (rough and self.small_vae) or self.vae
+
+        def run(part: Tensor) -> Tensor:
+            output = vae.encode((2 * part - 1).to(vae.dtype))
+            return output.latent_dist.mean.float() * vae.config.scaling_factor if vae is self.vae else output.latents
+
+        return self._run_vae(vae, run, images, 1)
 
     def decode(self, latents: Tensor, *, rough: bool = False) -> Tensor:  # [B, C, h, w] -> [B, 3, H, W] in 0..1
-        if not latents.isfinite().all():
-            raise MeshreelError(f"The latents of {self.name} hold NaN or infinity. Try another --guidance or --steps.")
         vae = (rough and self.small_vae) or self.vae
-        images = self._run_vae(
-            vae, lambda part: vae.decode(part).sample, latents / vae.config.scaling_factor, self.vae_factor
-        )
-        return (images / 2 + 0.5).clamp(0, 1)
+
+        def run(part: Tensor) -> Tensor:
+            if not part.isfinite().all():
+                raise MeshreelError(
+                    f"The latents of {self.name} hold NaN or infinity. Try another --guidance or --steps."
+                )
+            return vae.decode((part / vae.config.scaling_factor).to(vae.dtype)).sample.float() / 2 + 0.5
+
+        return self._run_vae(vae, run, latents, self.vae_factor).clamp_(0, 1)
 
     def _added(self, text: Text, latents: Tensor) -> dict[str, Any]:
         added: dict[str, Any] = {}

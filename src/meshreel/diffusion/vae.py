@@ -46,7 +46,7 @@ class VaeRunner:
             if vae in self._overflowing:  # in here, since the wider weights may not fit either
                 vae.float()
             with safe_attention(self._device):
-                output = torch.cat([run(part.to(vae.dtype)).float() for part in batch.split(count())])
+                output = torch.cat([run(part).float() for part in batch.split(count())])
             return output if output.isfinite().all() else None
 
         def fewer(on_host: bool) -> bool:
