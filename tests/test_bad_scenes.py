@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from meshreel import MeshreelError, load_scene
+from meshreel.errors import errors_of
 from meshreel.scene.shot import make_shot
-from tests.gltf_builder import QUAD, Gltf, slide
+from tests.gltf_builder import QUAD, QUAD_FACES, Gltf, slide
 
 
 def sound():
@@ -100,18 +101,48 @@ def places(tree):
             yield from places(value)
 
 
-@settings(max_examples=600)
-@given(
-    st.integers(0, 10**6),
-    st.sampled_from([None, -1, 0, 1, 2, 7, 0.5, 10**20, 1e308, "x", [], {}, [0], [[]], True, "drop"]),
-)
-def test_any_one_wrong_value_gives_a_sound_scene_or_a_clear_error(tmp_path_factory, place, value):
+WRONG_VALUES = [None, -1, 0, 1, 2, 7, 0.5, 10**20, 1e308, "x", [], {}, [0], [[]], True, "drop"]
+
+
+def seen(gltf, path):
+    """The corners in camera space, at a frame that all of the motion bears on."""
+    viewpoint = make_shot(load_scene(gltf.save(path))).viewpoint(12)
+    return viewpoint.camera.to_camera_space(viewpoint.pose.vertices[viewpoint.pose.faces.ravel()])
+
+
+def test_any_one_wrong_value_gives_a_sound_scene_or_a_clear_error_and_both_occur(tmp_path):
+    rng, loaded = np.random.default_rng(0), 0
+    for place, choice in rng.integers([10**6, len(WRONG_VALUES)], size=(600, 2)):
+        gltf = sound()
+        everywhere = list(places(gltf.json))
+        parent, key = everywhere[place % len(everywhere)]
+        parent[key] = copy.deepcopy(WRONG_VALUES[choice])
+        if WRONG_VALUES[choice] == "drop":
+            del parent[key]
+        with contextlib.suppress(MeshreelError):
+            assert np.isfinite(seen(gltf, tmp_path / "fuzz.glb")).all()
+            loaded += 1
+    assert 60 < loaded < 300
+
+
+@settings(max_examples=100)
+@given(st.integers(0, 10**6), st.sampled_from(["extras", "name", "unknown"]), st.sampled_from(WRONG_VALUES))
+def test_any_value_that_carries_no_shape_changes_nothing(tmp_path_factory, place, key, value):
     gltf = sound()
-    everywhere = list(places(gltf.json))
-    parent, key = everywhere[place % len(everywhere)]
-    parent[key] = copy.deepcopy(value)
-    if value == "drop":
-        del parent[key]
-    with contextlib.suppress(MeshreelError):
-        viewpoint = make_shot(load_scene(gltf.save(tmp_path_factory.getbasetemp() / "fuzz.glb"))).viewpoint(3)
-        assert np.isfinite(viewpoint.camera.to_camera_space(viewpoint.pose.vertices[viewpoint.pose.faces[:, 0]])).all()
+    items = [item for items in gltf.json.values() if isinstance(items, list) for item in items]
+    items[place % len(items)][key] = value
+    # Halfway, the morph target adds half of the quad, and the joint has slid by half.
+    expected = (1.5 * QUAD + [0.5, 0, -4])[QUAD_FACES.ravel()]
+    np.testing.assert_allclose(seen(gltf, tmp_path_factory.getbasetemp() / "fuzz.glb"), expected)
+
+
+@pytest.mark.parametrize("padding", [b"\0", b"\r\n\x1a"])
+def test_padding_after_the_json_is_no_damage(tmp_path, padding):
+    path = sound().save(tmp_path / "scene.gltf")
+    path.write_bytes(path.read_bytes() + padding)
+    np.testing.assert_allclose(load_scene(path).vertices(0), QUAD)
+
+
+def test_a_failure_that_has_no_error_number_is_still_named():
+    with pytest.raises(MeshreelError, match=r"a\.stl: It cannot be read: 9 requested"), errors_of("a.stl"):
+        raise OSError("9 requested and 0 read")

@@ -75,6 +75,52 @@ def test_hiding_nothing_or_everything_is_refused(street, hide, message):
         load_scene(street, hide=hide)
 
 
+def save_named(path, tree):
+    """Each name is a quad, a little further along than the last; a pair is a group's name and what it holds."""
+    gltf = Gltf()
+    quad = gltf.mesh()
+
+    def add(item):
+        if isinstance(item, str):
+            return gltf.node(name=item, mesh=quad, translation=[2 * len(gltf.json.get("nodes", [])), 0, 0])
+        return gltf.node(name=item[0], children=list(map(add, item[1])))
+
+    for item in tree:
+        add(item)
+    return gltf.save(path)
+
+
+@pytest.mark.parametrize(
+    ("tree", "drawn"),
+    [
+        (["Head_LOD0", "Head_LOD1", "UCX_Head"], ["Head_LOD0"]),
+        (["Head", "head_lod1", "Head.LOD2", "Hat_LOD1"], ["Head", "Hat_LOD1"]),
+        ([("Head", ["Head_LOD2", "Head_LOD1"])], ["Head_LOD1"]),
+        ([("Rock", [("LOD_0", ["Fine"]), ("LOD_1", ["Coarse", "Card"])])], ["Fine"]),
+        (["A_LOD0", "A_LOD1", "A_LOD0.001", "A_LOD1.001", "A_LOD1.002"], ["A_LOD0", "A_LOD0.001", "A_LOD1.002"]),
+        (["A_LOD0", "A_LOD0", "A_LOD1", "A_LOD1"], ["A_LOD0", "A_LOD0.001"]),
+        ([("Near", ["Tree_LOD0"]), ("Far", ["Tree_LOD2"])], ["Tree_LOD0", "Tree_LOD2"]),
+        (["SM_Chair_01", "UCX_SM_Chair_01_02", "UBX_Chair", ("USP_SM_Chair_01", ["Sphere"])], ["SM_Chair_01"]),
+        (["Table", "USP_45", "Clod1", "Clod2"], ["Table", "USP_45", "Clod1", "Clod2"]),
+        (["Wall-col", "Wall-colonly.001", "Way_NavMesh", ("Notes-noimp", [("Old", ["Arrow"])])], ["Wall-col"]),
+        (["UCX_Head", "Wall-colonly"], ["UCX_Head"]),
+        (["Wall-colonly"], ["Wall-colonly"]),
+    ],
+)
+def test_only_what_a_game_draws_up_close_is_drawn(tmp_path, tree, drawn):
+    assert names(load_scene(save_named(tmp_path / "game.glb", tree))) == drawn
+
+
+def test_what_a_game_leaves_out_is_named_and_can_be_shown(tmp_path, caplog):
+    path = tmp_path / "game.obj"
+    objects = "".join(f"o {name}\nf 1 2 3\n" for name in ("Head_LOD0", "Head_LOD1", "UCX_Shape1"))
+    path.write_text(f"v 0 0 0\nv 1 0 0\nv 0 1 0\n{objects}")
+    assert names(load_scene(path)) == ["Head_LOD0"]
+    assert "'Head_LOD1', 'UCX_Shape1'. --show" in caplog.text
+    assert names(load_scene(path, hide="*LOD0", show="*LOD1")) == ["Head_LOD1"]
+    assert len(load_scene(path, show="*").objects) == 3
+
+
 def test_a_gltf_lists_its_buffer_its_unused_picture_and_its_clip_file(tmp_path, monkeypatch):
     gltf = Gltf()
     gltf.clip("Go", slide(gltf.node(name="Box", mesh=gltf.mesh()), [1, 0, 0]))

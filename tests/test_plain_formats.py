@@ -1,8 +1,8 @@
 """OBJ, PLY and STL, alone and in sequences, and scenes from arrays."""
 
-import contextlib
 import struct
 from fractions import Fraction
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from meshreel import MeshreelError, limits, load_scene, scene_from_arrays
+from meshreel.scene import binding
 from meshreel.scene.binding import match_objects
 from meshreel.scene.polygons import triangulate
 from meshreel.scene.scene import SceneObject
@@ -88,6 +89,11 @@ def test_each_format_gives_the_same_triangles(load, name):
         ("MY MODEL #2", lambda d: d.replace(b"\n", b"\r\n")),
         ("模型 é", lambda d: b"\xef\xbb\xbf" + d),
         ("a", bytes.strip),
+        ("a", lambda d: d.replace(b"\n", b"\r")),
+        ("a", lambda d: d.replace(b"\n", b"\r\r\n")),
+        ("a", lambda d: d + b"\0"),
+        ("a", lambda d: d.strip() + b"\0" * 2000),
+        ("a", lambda d: d + b"\r\n\x1a"),
     ],
 )
 def test_files_as_users_save_them(load, name, stem, resave):
@@ -114,17 +120,36 @@ def test_z_up_comes_from_the_option_or_from_blenders_signature(load):
     upright = CORNERS[..., [0, 2, 1]] * [1, 1, -1]
     assert_allclose(corners_of(load("a.obj", obj(), up="Z")), upright)
     assert_allclose(corners_of(load("a.stl", stl(True, b"Exported from Blender-4.2"))), upright)
+    assert_allclose(corners_of(load("a.stl", stl(True, b"Exported from Blender-4.2"), up="z")), upright)
+    assert_allclose(corners_of(load("a.stl", stl(True, b"Exported from Blender-4.2"), up="y")), CORNERS)
+
+
+def test_a_model_that_stands_on_z_0_is_z_up_unless_told_otherwise(load):
+    points = POINTS - [1, 0.5, 0]
+    assert_allclose(load("a.ply", ply("<", points)).vertices(0), points[:, [0, 2, 1]] * [1, 1, -1])
+    assert_allclose(load("a.ply", ply("<", points), up="y").vertices(0), points)
+    assert_allclose(load("a.ply", ply("<", points - 1)).vertices(0), points - 1)
+
+
+def test_a_binary_stl_whose_count_was_left_at_0(load):
+    assert_allclose(corners_of(load("a.stl", stl(True)[:80] + bytes(4) + stl(True)[84:])), CORNERS)
+
+
+def test_an_obj_may_name_several_material_libraries_on_a_line(load, tmp_path):
+    (tmp_path / "two.mtl").write_bytes(b"newmtl Red\rKd 1 0 0\0")
+    scene = load("a.obj", b"mtllib one.mtl two.mtl\nusemtl Red\n" + obj())
+    assert scene.objects[0].materials[0].colour == (1, 0, 0, 1)
 
 
 @pytest.mark.parametrize("name", ["", "walk_####.obj", "walk_%d.obj", "*.obj"])
 def test_a_sequence_plays_in_the_order_of_its_numbers_one_file_to_a_frame(tmp_path, name):
-    for number in (10, 2, 1):
+    for number in (10, 9, 8):
         (tmp_path / f"walk_{number}.obj").write_bytes(f"o walk_{number}\n".encode() + obj(POINTS + number))
-    (tmp_path / "._walk_1.obj").write_bytes(b"\0\5")
+    (tmp_path / "._walk_8.obj").write_bytes(b"\0\5")
     for fps in (None, Fraction(10)):
         shot = make_shot(load_scene(tmp_path / name), fps=fps)
-        assert [shot.viewpoint(n).pose.vertices[0, 0] for n in range(shot.frame_count)] == pytest.approx([1, 2, 10])
-    assert load_scene(tmp_path / "walk_2.obj").duration == 0
+        assert [shot.viewpoint(n).pose.vertices[0, 0] for n in range(shot.frame_count)] == pytest.approx([8, 9, 10])
+    assert load_scene(tmp_path / "walk_9.obj").duration == 0
 
 
 @pytest.mark.parametrize(
@@ -132,6 +157,7 @@ def test_a_sequence_plays_in_the_order_of_its_numbers_one_file_to_a_frame(tmp_pa
     [
         ("a_3.obj", obj(polygons=POLYGONS[::-1]), r"change at frame 2 \(a_3.obj\)"),
         ("a_3.obj", b"", "In a_3.obj: The file is empty"),
+        ("a_4.obj", obj(), "skip from a_2.obj to a_4.obj"),
         ("a_02.obj", obj(), "the number 2"),
         ("b_1.obj", obj(), "several sequences.*'a_####.obj', 'b_####.obj'"),
     ],
@@ -150,6 +176,7 @@ def test_a_broken_sequence_names_the_file(tmp_path, name, data, cause):
         ("a.obj", obj(POINTS * np.nan), "NaN"),
         ("a.obj", obj().replace(b".", b","), "v line.*'0,0'"),
         ("a.obj", obj().decode().encode("utf-16"), "UTF-8"),
+        ("a.obj", obj() * 50 + bytes(512) + obj()[30:], "damaged"),
         ("a.obj", obj(polygons=[]), "no mesh"),
         ("a.obj", ply(""), r"but a \.ply"),
         ("a.ply", ply("<")[:-3], "cut short"),
@@ -172,14 +199,46 @@ def test_too_many_triangles_are_refused(load, name, monkeypatch):
         load(name, FILES[name])
 
 
-@settings(max_examples=500)
-@given(st.sampled_from(list(FILES)), st.integers(0, 999), st.sampled_from([*b"\0\xff-9e/ \n\\", None]))
-def test_any_wrong_byte_or_cut_gives_a_sound_scene_or_a_clear_error(tmp_path_factory, name, place, value):
-    data, path = FILES[name], tmp_path_factory.getbasetemp() / name
-    place %= len(data)
-    path.write_bytes(data[:place] if value is None else data[:place] + bytes([value]) + data[place + 1 :])
-    with contextlib.suppress(MeshreelError):
-        assert np.isfinite(corners_of(load_scene(path))).all()
+def loads_after(path, data):
+    """The triangles, which are sound, or None after a clear error."""
+    path.write_bytes(data)
+    try:
+        corners = corners_of(load_scene(path, up="y"))
+    except MeshreelError:
+        return None
+    assert np.isfinite(corners).all()
+    return corners
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_wrong_bytes_give_a_sound_scene_or_a_clear_error_and_many_load(tmp_path, name):
+    rng, data = np.random.default_rng(0), FILES[name]
+    changes = zip(rng.integers(len(data), size=60), rng.choice([*b"\0\xff-9e/ \n\\"], 60), strict=True)
+    results = [loads_after(tmp_path / name, data[:at] + bytes([byte]) + data[at + 1 :]) for at, byte in changes]
+    assert np.mean([result is not None for result in results]) > 0.1
+
+
+@pytest.mark.parametrize("name", ["b.ply", "c.ply", "a.stl", "b.stl"])
+def test_a_file_that_says_where_it_ends_is_refused_wherever_it_is_cut(tmp_path, name):
+    data = FILES[name]
+    assert all(loads_after(tmp_path / name, data[:end]) is None for end in range(1, len(data), 7))
+
+
+# The bytes that carry no shape: a comment, a title, a normal and a vertex's colour.
+IDLE_BYTES = {
+    "a.obj": range(1, 17),
+    "a.stl": range(6, 10),
+    "b.stl": [*range(80), *range(84, 96)],
+    "b.ply": [ply("<").index(b"end_header\n") + 15 + 17 * vertex for vertex in range(5)],
+}
+
+
+@settings(max_examples=100)
+@given(st.sampled_from(list(IDLE_BYTES)), st.integers(0, 999), st.sampled_from(b"\xff-9e/ \\"))
+def test_a_wrong_byte_that_carries_no_shape_changes_nothing(tmp_path_factory, name, place, byte):
+    data = bytearray(FILES[name])
+    data[IDLE_BYTES[name][place % len(IDLE_BYTES[name])]] = byte
+    assert_allclose(loads_after(tmp_path_factory.getbasetemp() / name, data), CORNERS)
 
 
 @given(st.integers(0, 10**6), st.integers(3, 14))
@@ -210,9 +269,28 @@ def test_a_scene_from_arrays():
             scene_from_arrays(vertices, faces)
 
 
+def seamed(name, faces, count):
+    """As glTF has it, with some vertices split in two."""
+    return SceneObject(name, faces + count * (np.arange(len(faces)) % 7 == 0)[:, None], 2 * count)
+
+
 def test_a_mesh_is_recognised_when_a_format_splits_its_vertices():
     ball = ellipsoid([1, 1, 1])
-    split = ball.faces + len(ball.vertices) * (np.arange(len(ball.faces)) % 7 == 0)[:, None]
-    whole, seamed = SceneObject("a", ball.faces, len(ball.vertices)), SceneObject("b", split, 2 * len(ball.vertices))
+    whole = SceneObject("a", ball.faces, len(ball.vertices))
+    split = seamed("b", ball.faces, len(ball.vertices))
     other = SceneObject("a", np.random.default_rng(0).permutation(ball.faces), len(ball.vertices))
-    assert match_objects([seamed, other], [whole]) == [0, None]
+    assert match_objects([split, other], [whole]) == [0, None]
+    assert match_objects([whole, other], [split]) == [0, None]
+
+
+@pytest.mark.parametrize("copies", [True, False])
+@pytest.mark.parametrize("renamed", [True, False])
+def test_matching_many_objects_compares_each_about_once(monkeypatch, copies, renamed):
+    ball, rng = ellipsoid([1, 1, 1]), np.random.default_rng(0)
+    meshes = [ball.faces if copies else rng.permutation(ball.faces) for _ in range(100)]
+    known = [SceneObject(f"Rock {i}", faces, len(ball.vertices)) for i, faces in enumerate(meshes)]
+    objects = [seamed(f"Stone {i}" if renamed else o.name, o.faces, o.vertex_count) for i, o in enumerate(known)]
+    compare = Mock(wraps=binding._same_surface)
+    monkeypatch.setattr(binding, "_same_surface", compare)
+    assert match_objects(objects, known) == list(range(100))
+    assert compare.call_count <= (1 if copies else 100)

@@ -9,7 +9,7 @@ from meshreel import MeshreelError, load_scene
 from meshreel.geometry.depth import depth_image
 from meshreel.geometry.view import see
 from meshreel.scene.framing import Stance
-from meshreel.scene.scenery import find_scenery
+from meshreel.scene.scenery import find_scenery, scenery_vertices, with_small_floor
 from meshreel.scene.shapes import Shape, ellipsoid
 from meshreel.scene.shot import make_shot
 from tests.conftest import SHARED, needs_shared
@@ -50,6 +50,31 @@ def test_a_floor_does_not_shrink_the_subject():
     floor = quad(100)
     scene = scene_of(cube(), Shape(floor.vertices[:, [0, 2, 1]], floor.faces).moved([0, -1, 0]))
     assert 0.8 < max(reach(make_shot(scene), slice(8))) < 0.98
+
+
+def joined(*shapes, loose=False):
+    pose = scene_of(*shapes).pose(0)
+    if loose:
+        return Shape(pose.vertices[pose.faces.ravel()], np.arange(pose.faces.size).reshape(-1, 3))
+    return Shape(pose.vertices, pose.faces)
+
+
+def slab(half, thickness):
+    return Shape(cube().vertices * [half, thickness, half] - [0, 1 + thickness, 0], cube().faces)
+
+
+@pytest.mark.parametrize("loose", [False, True])
+@pytest.mark.parametrize("thickness", [0, 0.5])
+def test_nor_does_a_floor_that_is_one_object_with_the_subject(thickness, loose):
+    scene = scene_of(joined(cube(), slab(50, thickness), loose=loose))
+    assert 0.8 < max(reach(make_shot(scene, fps=Fraction(2)), slice(8))) < 0.98
+    assert with_small_floor(scene.pose(0), 3).object_areas.sum() == pytest.approx(4 * (20 if loose else 24))
+
+
+def test_a_brim_and_a_ring_of_pebbles_are_no_floor():
+    pebbles = [slab(0.2, 0.2).moved([x, 0, z]) for x in (-9, 9) for z in (-9, 9)]
+    for around in ([slab(2.5, 0.05)], pebbles):
+        assert not scenery_vertices(scene_of(joined(cube(), *around)).pose(0)).any()
 
 
 def test_a_still_scene_gets_one_whole_orbit_and_a_dolly_moves_in():

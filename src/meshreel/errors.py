@@ -27,4 +27,4 @@ def errors_of(file: object) -> Iterator[None]:
     except MeshreelError as error:
         raise MeshreelError(f"{file}: {error}") from error
     except OSError as error:
-        raise MeshreelError(f"{file}: It cannot be read: {error.strerror}.") from error
+        raise MeshreelError(f"{file}: It cannot be read: {error.strerror or error}.") from error

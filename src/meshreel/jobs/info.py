@@ -11,7 +11,7 @@ from meshreel.scene.shot import frame_count, frame_rate
 
 
 def describe(
-    source: str, clips: list[str], up: str, hide: Sequence[str] = (), show: Sequence[str] = ()
+    source: str, clips: list[str], up: str | None, hide: Sequence[str] = (), show: Sequence[str] = ()
 ) -> dict[str, Any]:
     if Path(source).suffix.lower() == ".look":
         look = load_look(source)

@@ -10,8 +10,9 @@ import numpy as np
 from meshreel.errors import MeshreelError
 from meshreel.scene.arrays import Bools
 from meshreel.scene.clips import Clip, choose_clips
-from meshreel.scene.rig import Lens, Rig
+from meshreel.scene.rig import Lens, Rig, Target
 from meshreel.scene.scene import Scene, SceneObject
+from meshreel.scene.tracks import Track
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,8 @@ class Asset:
     clips: Sequence[Clip] = ()
     fps: float | None = None
     timeline: bool = False  # its one clip always plays, and ends on a frame that counts
+    ends_on_frame: bool = False  # so do its clips, though it is no timeline
+    active_camera_first: bool = False  # most formats do not say which camera is the shot's
     # Why an object cannot be drawn, by its name. The file is refused unless that object is left out.
     refusals: Mapping[str, str] = field(default_factory=dict)
 
@@ -35,16 +38,33 @@ class Asset:
                 raise MeshreelError(self.refusals[o.name])
         tracks = {target: track for clip in playing for target, track in clip.tracks.items()}
         rig = replace(self.rig, meshes=list(compress(self.rig.meshes, kept)), tracks=tracks)
-        listed = [clip for clip in self.clips if clip.duration or not self.timeline]
+        listed = {clip.name: clip.duration for clip in self.clips if clip.duration or not self.timeline}
         return Scene(
             name=name,
             objects=objects,
             motion=rig.pose,
             duration=max((clip.duration for clip in playing), default=0.0),
             cameras={label: partial(rig.camera, lens) for label, lens in self.lenses.items()},
-            clips={clip.name: clip.duration for clip in listed},
-            playing=tuple(clip.name for clip in playing if clip in listed),
+            default_camera=None if self.active_camera_first else _moving_camera(rig, self.lenses),
+            clips=listed,
+            playing=tuple(clip.name for clip in playing if clip.name in listed),
             fps=self.fps,
-            ends_on_frame=self.timeline,
+            ends_on_frame=self.timeline or self.ends_on_frame,
             rig=rig,
         )
+
+
+def _moving_camera(rig: Rig, lenses: Mapping[str, Lens]) -> str | None:
+    """Among several, the first that someone animated, itself or by what carries it."""
+    if len(lenses) < 2:
+        return None
+    tracks: dict[int, dict[Target, Track]] = {}
+    for target, track in rig.tracks.items():
+        tracks.setdefault(target[0], {})[target] = track
+    for label, lens in lenses.items():
+        node = lens.node
+        while node >= 0:
+            if Clip(label, tracks.pop(node, {})).moves:
+                return label
+            node = rig.nodes[node].parent
+    return None

@@ -1,31 +1,93 @@
 """Recognises objects from another file by their topology, never by pose or scale."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from meshreel.scene.arrays import Bools, Floats, Ints
 from meshreel.scene.scene import Scene, SceneObject
 
+PAIRS = 12
+
 
 def match_objects(objects: Sequence[SceneObject], known: Sequence[SceneObject]) -> list[int | None]:
-    """For each object, the known one of the same topology. Among several, names decide first and then order."""
-    by_topology: dict[str, list[int]] = {}
+    """For each object, the known one with the same surface. Among several, names decide first and then order."""
+    surfaces = _Surfaces(known)
+    by_name: dict[str, list[int]] = {}
     for index, other in enumerate(known):
-        by_topology.setdefault(other.topology, []).append(index)
-    by_name = {(other.topology, other.name): index for index, other in enumerate(known)}
-    matches = [by_name.get((o.topology, o.name)) for o in objects]
+        by_name.setdefault(other.name, []).append(index)
+    matches = [next((i for i in by_name.get(o.name, ()) if surfaces.same(o, known[i])), None) for o in objects]
     taken = set(matches)
-    spare = {topology: iter([i for i in group if i not in taken]) for topology, group in by_topology.items()}
+    untaken: dict[str, Iterator[int]] = {}
     for index, o in enumerate(objects):
-        if matches[index] is None and o.topology in by_topology:
-            matches[index] = next(spare[o.topology], by_topology[o.topology][0])
-    for index, o in enumerate(objects):
-        if matches[index] is None:
-            alike = [i for i, other in enumerate(known) if _same_surface(o, other)]
-            matches[index] = min(alike, key=lambda i: (known[i].name != o.name, i in matches), default=None)
+        if matches[index] is None and (alike := surfaces.like(o)):
+            spare = untaken.setdefault(o.topology, (i for i in alike if i not in taken))
+            matches[index] = next(spare, alike[0])
+            taken.add(matches[index])
     return matches
+
+
+class _Surfaces:
+    """Compares each pair of topologies at most once, however many copies have them."""
+
+    def __init__(self, known: Sequence[SceneObject]) -> None:
+        self._known = known
+        self._same: dict[tuple[str, str], bool] = {}
+        self._like: dict[str, list[int]] = {}
+        self._copies: dict[str, list[int]] = {}
+        for index, o in enumerate(known):
+            self._copies.setdefault(o.topology, []).append(index)
+        by_size: dict[int, list[SceneObject]] = {}
+        for first, *_ in self._copies.values():
+            by_size.setdefault(len(known[first].faces), []).append(known[first])
+        self._by_size = {size: _Sieve(group) for size, group in by_size.items()}
+
+    def same(self, one: SceneObject, other: SceneObject) -> bool:
+        key = one.topology, other.topology
+        if key not in self._same:
+            self._same[key] = one.topology == other.topology or _same_surface(one, other)
+        return self._same[key]
+
+    def like(self, o: SceneObject) -> list[int]:
+        """The known objects of its topology, or else those with its surface."""
+        if o.topology in self._copies:
+            return self._copies[o.topology]
+        if o.topology not in self._like:
+            sieve = self._by_size.get(len(o.faces))
+            alike = (other for other in (sieve.passing(o) if sieve else ()) if _same_surface(o, other))
+            self._like[o.topology] = sorted(index for other in alike for index in self._copies[other.topology])
+        return self._like[o.topology]
+
+
+class _Sieve:
+    """Rules out most meshes of one size at once: corners that share a vertex where it is split also do where not."""
+
+    def __init__(self, objects: Sequence[SceneObject]) -> None:
+        self._objects = objects
+
+    @cached_property
+    def _tables(self) -> tuple[Ints, Ints]:  # [3 F, objects]: each corner's vertex; [2, PAIRS, objects]
+        corners = np.stack([o.faces.ravel() for o in self._objects], axis=-1)
+        return corners, np.stack([_joined_corners(o) for o in self._objects], axis=-1)
+
+    def passing(self, o: SceneObject) -> list[SceneObject]:
+        corners, pairs = self._tables
+        joined_in_them = np.equal(*corners[_joined_corners(o)]).mean(0)
+        joined_in_it = np.equal(*o.faces.ravel()[pairs]).mean(0)
+        return [self._objects[index] for index in np.flatnonzero(np.maximum(joined_in_them, joined_in_it) >= 0.5)]
+
+
+def _joined_corners(o: SceneObject) -> Ints:  # [2, PAIRS]
+    """Pairs of corners that share a vertex, spread over the mesh."""
+    vertices = o.faces.ravel()
+    order = np.argsort(vertices, kind="stable")
+    shared = np.flatnonzero(np.diff(vertices[order]) == 0)
+    if not len(shared):
+        return np.zeros((2, PAIRS), np.int64)
+    picked = shared[np.arange(PAIRS) * len(shared) // PAIRS]
+    return order[np.stack([picked, picked + 1])]
 
 
 def _same_surface(one: SceneObject, other: SceneObject) -> bool:

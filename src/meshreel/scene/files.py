@@ -13,6 +13,8 @@ from meshreel.errors import MeshreelError
 
 # True while a scene from someone else is read: it may then name only files in its own folder.
 CONFINED = ContextVar("confined", default=False)
+# Some programs end a text with a NUL, as ZBrush does, or with the end-of-file mark of DOS.
+TEXT_PADDING = b"\0\x1a \t\r\n"
 _NOTED: ContextVar[list[Path]] = ContextVar("noted")
 _URL = re.compile(r"[A-Za-z][\w+.-]+:|//")
 

@@ -15,7 +15,7 @@ from meshreel.errors import MeshreelError
 from meshreel.scene.arrays import Floats
 from meshreel.scene.camera import Camera, look_at, perspective
 from meshreel.scene.scene import CameraPath, Pose, Scene
-from meshreel.scene.scenery import find_scenery, room_around
+from meshreel.scene.scenery import room_around, scenery_vertices
 
 FIELD_OF_VIEW = math.radians(25)
 # The share of the frame that the subject may fill.
@@ -85,8 +85,9 @@ def find_subject(pose_at: Callable[[float], Pose], times: Sequence[float] | Floa
 
 
 def _outline(pose: Pose) -> Floats | None:  # [P, 3]
-    wanted = zip(pose.object_vertices, pose.shown & ~find_scenery(pose), strict=True)
-    parts = [part for part, keep in wanted if keep and np.ptp(part, axis=0).any()]
+    scenery = np.split(scenery_vertices(pose), np.cumsum([o.vertex_count for o in pose.objects])[:-1])
+    shown = itertools.compress(zip(pose.object_vertices, scenery, strict=True), pose.shown)
+    parts = [points[~own] for points, own in shown if not own.all() and np.ptp(points, axis=0).any()]
     if not parts:
         return None
     points = np.concatenate(parts)

@@ -1,19 +1,29 @@
-"""Which objects a user means by the name of an object, or of what holds it."""
+"""Which objects are left out: those that the user names, and those that a game would not draw."""
 
+import logging
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
 from meshreel.errors import MeshreelError
 from meshreel.scene.arrays import Bools
 from meshreel.scene.assets import Asset
-from meshreel.scene.names import find_names
+from meshreel.scene.game_names import find_undrawn
+from meshreel.scene.names import find_names, listing
+
+log = logging.getLogger(__name__)
 
 
 def kept_objects(asset: Asset, hide: Sequence[str], show: Sequence[str]) -> Bools:  # [objects]
-    kept = ~select_objects(asset, hide) | select_objects(asset, show)
+    hidden = select_objects(asset, hide)
+    shown = select_objects(asset, show)
+    undrawn = find_undrawn(asset)
+    kept = shown | ~(hidden | undrawn)
     if asset.objects and not kept.any():
         raise MeshreelError("--hide leaves no object to draw. Hide fewer.")
+    if names := [o.name for o in compress(asset.objects, ~kept & ~hidden)]:
+        log.warning("Left out as lower detail or for collision only: %s. --show NAME draws one.", listing(names))
     return kept
 
 

@@ -17,6 +17,7 @@ from meshreel.scene.examples import EXAMPLES
 from meshreel.scene.files import CONFINED, check_file, noting_files
 from meshreel.scene.gltf.reader import read_gltf
 from meshreel.scene.hiding import kept_objects
+from meshreel.scene.lead_in import without_lead_in
 from meshreel.scene.names import distinct, find_name
 from meshreel.scene.plain import sequence
 from meshreel.scene.recorded import read_reel
@@ -28,11 +29,12 @@ READERS: dict[str, Callable[[Path], Asset]] = {
     **dict.fromkeys((".glb", ".gltf"), read_gltf),
     ".fbx": children.read_fbx,
     **dict.fromkeys((".usd", ".usda", ".usdc", ".usdz"), children.read_usd),
-    **dict.fromkeys(sequence.READERS, lambda path: sequence.read_sequence([path])),
+    **dict.fromkeys(sequence.READERS, sequence.read_still),
     **dict.fromkeys((".blend", ".abc"), children.read_with_blender),
     ".reel": read_reel,
 }
 EXAMPLE = "example:"
+ROOTS = {"y": np.eye(4), "z": Z_UP}
 # How files of a format begin, to name the one that a wrong ending hides.
 _SIGNATURES = {
     b"glTF": (".glb", ".gltf"),
@@ -50,14 +52,15 @@ def load_scene(
     source: str | os.PathLike[str],
     *,
     clip: str | os.PathLike[str] | Sequence[str] | None = None,
-    up: str = "y",
+    up: str | None = None,
     hide: str | Sequence[str] | None = None,
     show: str | Sequence[str] | None = None,
     confined: bool = False,
 ) -> Scene:
     """Read a scene file, or make a shipped example such as `example:walk`.
 
-    `clip` names one clip or several, or a file that holds one. `up="z"` stands up a scene that lies on its back.
+    `clip` names one clip or several, or a file that holds one. `up="z"` stands up a scene that lies on its back,
+    and `up="y"` leaves a PLY or STL file as it is, where it would be taken for Z up.
     `hide` leaves out objects by their own names or their parents', where `*` stands for any text.
     `show` keeps those that `hide` would leave out, or that are named as lower levels of detail or collision shapes.
     A scene from someone else can be `confined`: it may then name only files in its own folder.
@@ -78,19 +81,29 @@ def load_scene(
 def read_scene(
     source: str | os.PathLike[str],
     clips: Sequence[str] = (),
-    up: str = "y",
+    up: str | None = None,
     hide: Sequence[str] = (),
     show: Sequence[str] = (),
 ) -> Scene:
     """Like `load_scene`, but a file may hold only cameras."""
-    turned = checked("--up", UP, up) == "z"
+    root = None if up is None else ROOTS[checked("--up", UP, up)]
+    clips = list(map(os.fspath, clips))
     with noting_files() as files:
-        asset, wanted = _with_clips(_read(source), clips)
-    if turned:
-        asset = replace(asset, rig=replace(asset.rig, root=Z_UP))
+        asset = _read(source, clips)
+        own = {clip.name for clip in asset.clips}
+        borrowed = [clip for clip in clips if Path(clip).suffix.lower() in READERS and clip not in own]
+        with _blaming(source):
+            asset = without_lead_in(asset, [clip for clip in clips if clip not in borrowed])
+        for file in borrowed:
+            asset = _with_clip_of(asset, file)
+            clips[clips.index(file)] = asset.clips[-1].name
+    if Path(source).suffix.lower() in (".blend", ".reel"):
+        asset = replace(asset, active_camera_first=True)
+    if root is not None:
+        asset = replace(asset, rig=replace(asset.rig, root=root))
     name = str(source) if str(source).startswith(EXAMPLE) else Path(source).name
     with _blaming(source):
-        scene = asset.play(name, wanted, kept_objects(asset, hide, show))
+        scene = asset.play(name, clips, kept_objects(asset, hide, show))
     return replace(scene, files=tuple(dict.fromkeys(files)))
 
 
@@ -98,20 +111,21 @@ def _listed(names: str | os.PathLike[str] | Sequence[str] | None) -> list[str]:
     return [os.fspath(names)] if isinstance(names, str | os.PathLike) else list(names or ())
 
 
-def _with_clips(asset: Asset, clips: Sequence[str]) -> tuple[Asset, list[str]]:
-    """The asset with the animations of other files added, and the names of the clips to play."""
-    wanted = []
-    for name in map(os.fspath, clips):
-        if Path(name).suffix.lower() in READERS and all(name != clip.name for clip in asset.clips):
-            donor, label = _read(name), distinct([*(clip.name for clip in asset.clips), Path(name).stem])[-1]
-            with _blaming(name):
-                asset = replace(asset, clips=[*asset.clips, borrow_clip(asset, donor, label)], fps=donor.fps)
-            name = label
-        wanted.append(name)
-    return asset, wanted
+def _with_clip_of(asset: Asset, file: str) -> Asset:
+    donor = _read(file)
+    label = distinct([*(clip.name for clip in asset.clips), Path(file).stem])[-1]
+    with _blaming(file):
+        donor = without_lead_in(donor, ())
+        return replace(
+            asset,
+            clips=[*asset.clips, borrow_clip(asset, donor, label)],
+            fps=donor.fps or asset.fps,
+            ends_on_frame=asset.ends_on_frame or donor.ends_on_frame,
+        )
 
 
-def _read(source: str | os.PathLike[str]) -> Asset:
+def _read(source: str | os.PathLike[str], clips: Sequence[str] = ()) -> Asset:
+    """Blender has to play a clip to give its meshes, so it needs to know which `clips` are wanted."""
     with _blaming(source), np.errstate(all="ignore"):
         if str(source).startswith(EXAMPLE):
             return EXAMPLES[find_name(str(source).removeprefix(EXAMPLE), list(EXAMPLES), "example")]()
@@ -126,6 +140,11 @@ def _read(source: str | os.PathLike[str]) -> Asset:
         for signature, endings in _SIGNATURES.items():
             if start.startswith(signature) and ending not in endings:
                 raise MeshreelError(f"It is not what its ending says, but a {endings[0]} file. Rename it.")
+        if ending == ".blend":
+            files = [
+                clip for clip in clips if Path(clip).suffix.lower() in READERS and Path(clip).expanduser().is_file()
+            ]
+            return children.read_blend(path, [clip for clip in clips if clip not in files])
         return READERS[ending](path)
 
 

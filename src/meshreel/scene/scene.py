@@ -10,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from meshreel.scene.arrays import Bools, Floats, Ints
 from meshreel.scene.camera import Camera
@@ -39,6 +41,13 @@ class SceneObject:
     def topology(self) -> str:
         """Equal for objects whose triangles join the same vertices, whatever their pose, scale or file."""
         return hashlib.sha256(self.faces.astype("<i8").tobytes()).hexdigest()
+
+    @cached_property
+    def islands(self) -> Ints:  # [V]
+        """The number of each vertex's connected component."""
+        edges = self.faces[:, :2].ravel(), self.faces[:, 1:].ravel()
+        graph = sparse.coo_array((np.ones(len(edges[0]), bool), edges), shape=(self.vertex_count, self.vertex_count))
+        return connected_components(graph, directed=False)[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +111,7 @@ class Scene:
     ends_on_frame: bool = False  # a timeline's last frame is shown; a clip's is left out, so that it loops
     rig: Rig | None = field(default=None, repr=False)  # what makes the motion, if a rig does
     files: tuple[Path, ...] = ()  # all that it reads or names, as absolute paths; some may not exist
+    default_camera: str | None = None  # None for the first
 
     @cached_property
     def faces(self) -> Ints:  # [F, 3]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from dataclasses import dataclass
 from fractions import Fraction
@@ -12,9 +13,11 @@ import numpy as np
 from meshreel import limits
 from meshreel.errors import MeshreelError
 from meshreel.scene.framing import MOVES, Framing, Stance, find_subject, sample_times
-from meshreel.scene.names import find_name
+from meshreel.scene.names import find_name, listing
 from meshreel.scene.scene import CameraPath, Scene, Viewpoint
 from meshreel.settings import DEFAULT_FPS
+
+log = logging.getLogger(__name__)
 
 # How long a camera move lasts around a scene that does not move itself.
 MOVE_SECONDS = 4.0
@@ -62,7 +65,7 @@ def make_shot(
     size: tuple[int, int] | None = None,
     stance: Stance = AUTOMATIC,
 ) -> Shot:
-    """Without `camera`: the file's first, or else an orbit of a still scene, or a view of all the motion."""
+    """Without `camera`: the file's own, or else an orbit of a still scene, or a view of all the motion."""
     try:
         if camera is not None and camera not in MOVES:
             camera = find_name(camera, list(dict.fromkeys([*scene.cameras, *MOVES])), "camera")
@@ -70,8 +73,9 @@ def make_shot(
             raise MeshreelError(
                 f"--angle, --height and --distance place {', '.join(MOVES)}, not the file's {camera!r}."
             )
-        own = list(scene.cameras) if stance == AUTOMATIC else []
-        camera = camera or next(iter(own), None if scene.duration else "orbit")
+        if camera is None and stance == AUTOMATIC:
+            camera = _default_camera(scene)
+        camera = camera or (None if scene.duration else "orbit")
         if fps and scene.ends_on_frame and scene.fps is None:  # a sequence of files has no rate of its own
             scene = scene.retimed(float(DEFAULT_FPS / fps))
         last = scene.ends_on_frame and duration is None and scene.duration > 0
@@ -94,6 +98,15 @@ def make_shot(
     except MeshreelError as error:
         raise MeshreelError(f"{scene.name}: {error}") from error
     return Shot(scene, path, fps, frame_count(duration, fps), size)
+
+
+def _default_camera(scene: Scene) -> str | None:
+    names = list(scene.cameras)
+    name = scene.default_camera if scene.default_camera in names else next(iter(names), None)
+    if len(names) > 1:
+        others = listing([other for other in names if other != name])
+        log.info("Using the camera %r. --camera chooses another: %s.", name, others)
+    return name
 
 
 def frame_rate(scene: Scene) -> Fraction:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from meshreel import limits
 from meshreel.errors import MeshreelError, require
 from meshreel.scene.arrays import Floats, Ints
-from meshreel.scene.files import CONFINED, note_beside, read_beside
+from meshreel.scene.files import CONFINED, TEXT_PADDING, note_beside, read_beside
 
 Json = dict[str, Any]
 
@@ -195,6 +195,8 @@ def _parse(data: bytes) -> tuple[Json, memoryview]:
             chunks[kind] = memoryview(data)[offset + 8 : offset + 8 + size]
             offset += 8 + size
     try:
-        return json.loads(bytes(chunks[b"JSON"])), chunks.get(b"BIN\0", memoryview(b""))
+        raw = bytes(chunks[b"JSON"])
+        text = raw.decode(json.detect_encoding(raw)).rstrip(TEXT_PADDING.decode())
+        return json.loads(text), chunks.get(b"BIN\0", memoryview(b""))
     except ValueError as error:
         raise MeshreelError(f"It is not glTF, or is cut short ({error}). Export it again as glTF 2.0.") from error

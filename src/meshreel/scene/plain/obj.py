@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from meshreel import limits
 from meshreel.errors import MeshreelError
-from meshreel.scene.files import note_beside, read_beside
+from meshreel.scene.files import TEXT_PADDING, note_beside, read_beside
 from meshreel.scene.recorders.recording import Json, Surface
 
 # Lines are turned into arrays this many at a time, which bounds the memory that their text takes.
 BLOCK = 100_000
+_PADDING = TEXT_PADDING.decode()
 _MAP = re.compile(r"^[ \t]*(?:map_\w+|bump|disp|decal|refl|norm)[ \t]+(.*\S)", re.MULTILINE | re.IGNORECASE)
 _MAP_OPTIONS = re.compile(r"^(-(imfchan|type) +\w+ +|-\w+( +(on|off|[-\d.]+))+ +)+")
 
@@ -73,12 +74,12 @@ def read_obj(path: Path) -> dict[str, Surface]:
 def _lines(path: Path) -> Iterator[list[str]]:
     """A keyword and the rest. A backslash at the end continues a line."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        if "\0" in file.read(1024):
-            raise MeshreelError("It is not OBJ text in UTF-8 or ASCII. Export it again.")
-        file.seek(0)
         for line in file:
             while line.endswith("\\\n") and not line.startswith("#"):
                 line = f"{line[:-2]} {next(file, '')}"
+            line = line.rstrip(_PADDING)
+            if "\0" in line and "\0" in line.partition("#")[0]:
+                raise MeshreelError("It is damaged, or is not OBJ text in UTF-8 or ASCII. Export it again.")
             if len(parts := line.split(None, 1)) == 2:
                 yield parts
 
@@ -103,10 +104,13 @@ def _corners(words: list[str], seen: NDArray[Any]) -> NDArray[np.int64]:  # -> [
 def _materials(path: Path, libraries: list[str]) -> dict[str, Json]:
     """A missing library costs only colours, so it is no error."""
     materials: dict[str, Json] = {}
-    for library in dict.fromkeys(libraries):
+    # A line holds either one name with spaces in it, or several names.
+    several = [name for line in libraries for name in line.split() if name.lower().endswith(".mtl")]
+    for library in dict.fromkeys([*several, *libraries]):
         with suppress(MeshreelError, OSError, ValueError):
             material: Json = {}
-            text = read_beside(path, library, "material library").decode("utf-8-sig", "replace")
+            data = read_beside(path, library, "material library").rstrip(TEXT_PADDING)
+            text = "\n".join(data.decode("utf-8-sig", "replace").splitlines())
             for rest in _MAP.findall(text):
                 note_beside(path, _MAP_OPTIONS.sub("", rest))
             for keyword, rest in re.findall(r"^[ \t]*(newmtl|Kd|map_Kd)[ \t]+(.*\S)", text, re.MULTILINE):

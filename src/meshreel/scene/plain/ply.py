@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meshreel import limits
+from meshreel.scene.files import TEXT_PADDING, note_beside
 from meshreel.scene.recorders.recording import Surface
 
 _ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
@@ -20,14 +21,17 @@ Property = tuple[str, str, str | None]
 
 def read_ply(path: Path) -> dict[str, Surface]:
     data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
-    end = re.search(rb"end_header[ \t]*\r?\n", data)
+    end = re.search(rb"end_header[ \t]*(\r*\n|\r)", data)
     if not data.startswith(b"ply") or not end:
         raise ValueError("it has no whole PLY header")
-    order, elements = _header(data[: end.start()].decode(errors="replace"))
+    header = data[: end.start()].decode(errors="replace")
+    for name in re.findall(r"comment TextureFile +([^\r\n]*\S)", header):
+        note_beside(path, name)
+    order, elements = _header(header)
     limits.check_triangles(elements.get("face", (0, []))[0])
     body = memoryview(data)[end.end() :]
     if not order:  # as numbers, text is binary in which every type is a double
-        body = np.fromstring(bytes(body), sep=" ").view(np.uint8).data
+        body = np.fromstring(bytes(body).rstrip(TEXT_PADDING), sep=" ").view(np.uint8).data
     columns: dict[str, dict[str, NDArray[Any]]] = {}
     for name, (count, properties) in elements.items():
         typed = [(n, order + t if order else "f8", c and (order + c if order else "f8")) for n, t, c in properties]

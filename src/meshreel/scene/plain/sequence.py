@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +17,15 @@ from meshreel.scene.plain.ply import read_ply
 from meshreel.scene.plain.stl import read_stl
 from meshreel.scene.recorded import recorded, recording_limits
 from meshreel.scene.recorders.recording import Z_UP, Recording
+from meshreel.scene.rig import Rig
 from meshreel.settings import DEFAULT_FPS
 
 log = logging.getLogger(__name__)
 
 READERS = {".obj": read_obj, ".ply": read_ply, ".stl": read_stl}
 PLACEHOLDER = re.compile(r"#+|\*|%0?\d*d|\$F\d?")
+# A model stands on a plane if its lowest point is within this share of its height from it.
+STANDING = 0.01
 _NUMBERED = re.compile(r"(.*?)(\d+)(\D*)")
 
 
@@ -53,14 +57,27 @@ def find_sequence(path: Path) -> list[Path]:
     if not gaps.all():
         raise MeshreelError(f"Two of its files have the number {numbers[gaps.argmin()]}. Remove one.")
     if len(set(gaps)) > 1:
-        log.warning("%s has a gap after number %d. Its files play one to a frame.", path, numbers[gaps.argmax()])
+        before = int((gaps > gaps.min()).argmax())
+        raise MeshreelError(
+            f"Its numbers skip from {files[before].name} to {files[before + 1].name}, so the motion would jump.\n"
+            "Export the missing frames, or renumber the files evenly."
+        )
+    if gaps.max(initial=1) > 1:
+        log.info("The numbers in %s go up by %d. Its files play one to a frame, at the rate of --fps.", path, gaps[0])
     return list(files)
+
+
+def read_still(path: Path) -> Asset:
+    if match := _NUMBERED.fullmatch(path.name):
+        following = f"{match[1]}{int(match[2]) + 1:0{len(match[2])}}{match[3]}"
+        if path.with_name(following).is_file():
+            log.info("%s is one pose. To play its sequence, name it as %s####%s.", path.name, match[1], match[3])
+    return read_sequence([path])
 
 
 def read_sequence(files: Sequence[Path]) -> Asset:
     def record(folder: Path) -> None:
         recording, nodes = Recording(folder, recording_limits()), dict[str, int]()
-        root = recording.node("", matrix=Z_UP if _is_z_up(files[0]) else np.eye(4))
         for frame, file in enumerate(files):
             try:
                 check_file(file)
@@ -71,7 +88,7 @@ def read_sequence(files: Sequence[Path]) -> Asset:
             surfaces = (
                 dict(zip(nodes, surfaces.values(), strict=True)) if len(nodes) == len(surfaces) == 1 else surfaces
             )
-            nodes = nodes or {name: recording.node(name or file.stem, root) for name in surfaces}
+            nodes = nodes or {name: recording.node(name or file.stem) for name in surfaces}
             if surfaces.keys() != nodes.keys():
                 raise MeshreelError(f"Its objects change at frame {frame} ({file.name}). They must stay the same.")
             for name, surface in surfaces.items():
@@ -81,10 +98,18 @@ def read_sequence(files: Sequence[Path]) -> Asset:
         recording.end_clip("Sequence", (len(files) - 1) / DEFAULT_FPS)
         recording.save(None, timeline=True)
 
-    return recorded(record, files[0])
+    asset = recorded(record, files[0])
+    return replace(asset, rig=replace(asset.rig, root=Z_UP)) if _is_z_up(files[0], asset.rig) else asset
 
 
-def _is_z_up(file: Path) -> bool:
-    """These formats state no axes. Blender signs its files, and by default turns only OBJ to Y up."""
+def _is_z_up(file: Path, rig: Rig) -> bool:
+    """These formats state no axes. Exporters turn OBJ to Y up, and leave PLY and STL as their program has them."""
+    if file.suffix.lower() == ".obj" or not rig.meshes:
+        return False
+    points = np.concatenate([mesh.positions for mesh in rig.meshes])
+    _, on_y, on_z = np.abs(points.min(0)) < STANDING * np.ptp(points, axis=0)
+    if on_z and not on_y:
+        log.info("%s stands on Z = 0, so Z is taken to be up. If it is not, give --up y.", file.name)
+        return True
     with file.open("rb") as stream:
-        return file.suffix.lower() != ".obj" and b"Blender" in stream.read(200)
+        return b"Blender" in stream.read(200)
