@@ -16,7 +16,11 @@ from meshreel.jobs.evaluation.trial import Trial
 from meshreel.jobs.job import Job
 from meshreel.progress import silent
 
-PRESETS, FRAMES = ("thesis", "high", "standard", "draft"), range(16)
+FRAMES = range(16)
+# Doing nothing wins every measure of steadiness, so the static texture stands beside the presets.
+STATIC = "static texture"
+TAKES = {name: {"preset": name} for name in ("thesis", "high", "standard", "draft")}
+TAKES |= {STATIC: {"method": "static-texture"}}
 SHOTS = {
     "orbit": [("snowman", "giraffe in a desert"), ("vase", "green marble in snow"), ("crate", "gold at night")],
     "deformation": [("worm", "leopard in a forest"), ("pillar", "stone in the sky"), ("ball", "rust")],
@@ -25,22 +29,25 @@ SHOTS = {
 
 def run(model: Model, folder: Path) -> None:
     ratios: dict[str, dict[str, list[Any]]] = {}
-    strips: dict[str, list[Any]] = {preset: [] for preset in PRESETS}
+    strips: dict[str, list[Any]] = {name: [] for name in TAKES}
     for kind, shots in SHOTS.items():
         for subject, prompt in shots:
             scene = replace(SUBJECTS[subject](), duration=float(kind != "orbit"))
             look = meshreel.make_look(scene, prompt, model=model)
             trial, takes = Trial(Job(scene, None, look, model, silent, {"frames": FRAMES}), None), {}
-            for preset in PRESETS:
+            for preset, changes in TAKES.items():
                 model.features = FeatureStore(model.device)
-                takes[preset] = take = trial.take({"preset": preset})
+                takes[preset] = take = trial.take(changes)
                 strips[preset].append(take.frames[3])
                 ours, theirs = (vars(t.metrics) for t in (take, takes["thesis"]))
                 row = {
-                    "times steadier": theirs["residual_uv_mse"] / ours["residual_uv_mse"],
+                    "times steadier": theirs["residual_uv_mse"] / ours["residual_uv_mse"]
+                    if preset != STATIC
+                    else np.inf,
                     "share of sharpness": ours["sharpness"] / theirs["sharpness"],
                     "share of change 10 apart": ours["residual_drift"] / theirs["residual_drift"],
                     "UV-MSE": ours["uv_mse"],
+                    "distance from static": ours["static_distance"],
                     "times faster": takes["thesis"].frame_seconds / take.frame_seconds,
                 }
                 print(subject, preset, {name: round(value, 4) for name, value in row.items()}, flush=True)
@@ -73,6 +80,8 @@ def _plot(means: dict[str, dict[str, float]], path: Path) -> None:
         (8, 4), "flicker, likewise (blue: orbits, orange: deformation; in brackets, sharpness)", "black", font_size=13
     )
     for name, faster in means["times faster"].items():
+        if name.endswith(STATIC):  # it has no residual, and so no place on these axes
+            continue
         (x, y), colour = (
             place(1 / faster, 1 / means["times steadier"][name]),
             "#1f5fbf" if "orbit" in name else "#c75b00",

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -14,30 +15,43 @@ from meshreel.jobs.evaluation.metrics import measure
 from meshreel.jobs.pictures import contact_sheet
 from meshreel.scene.shot import make_shot
 
-PROMPTS = ("wood", "blue marble", "lava at night", "gold", "brick in the sky", "tiger stripes in snow")
+# None of these was used in choosing a constant of the method.
+PROMPTS = (
+    "ice at night",
+    "purple camouflage in a desert",
+    "zebra",
+    "moss in snow",
+    "pink chrome",
+    "blue brick in the sky",
+)
 SCENES = ("example:turntable", "example:walk")
-PEER, OURS, LOOSE = "diffusers, frame by frame", "meshreel", "meshreel, `--consistency 0`"
+PEER, OURS = "diffusers, frame by frame", "`standard`"
+TAKES: dict[str, dict[str, Any]] = {
+    "`thesis`, `--consistency 0`": {"preset": "thesis", "consistency": 0},
+    "`thesis`": {"preset": "thesis"},
+    OURS: {"preset": "standard"},
+    "`standard`'s static texture": {"preset": "standard", "method": "static-texture"},
+}
 
 
 def run(name: str, device: str | None, frames: int, prompts: Sequence[str], sheet: Path) -> None:
     """Prompts take the scenes in turn, held in their first pose. The camera turns 3.75 degrees a frame."""
     model = meshreel.load_model(name, device=device)
     pipeline, numbers = load_pipeline(name, model.device), range(frames)
-    scores: dict[str, list[tuple[float, ...]]] = {PEER: [], LOOSE: [], OURS: []}
+    scores: dict[str, list[tuple[float, ...]]] = {method: [] for method in (PEER, *TAKES)}
     tiles = []
     for seed, prompt in enumerate(prompts):
         scene = replace(meshreel.load_scene(SCENES[seed % len(SCENES)]), duration=0.0)
-        look = meshreel.make_look(scene, prompt, model=model, seed=seed, preset="thesis")
-        shot, appearance = make_shot(scene, size=look.appearance.source_size), look.appearance
-        videos = {
-            PEER: list(frame_by_frame(pipeline, shot, numbers, appearance.guide, THESIS_STEPS, seed)),
-            LOOSE: list(
-                meshreel.render(
-                    scene, look=look, model=model, seed=seed, preset="thesis", frames=numbers, consistency=0
-                )
-            ),
-            OURS: list(meshreel.render(scene, look=look, model=model, seed=seed, preset="thesis", frames=numbers)),
+        looks = {
+            preset: meshreel.make_look(scene, prompt, model=model, seed=seed, preset=preset)
+            for preset in ("thesis", "standard")
         }
+        appearance = looks["thesis"].appearance
+        shot = make_shot(scene, size=appearance.source_size)
+        videos = {PEER: list(frame_by_frame(pipeline, shot, numbers, appearance.guide, THESIS_STEPS, seed))}
+        for method, options in TAKES.items():
+            look = looks[options["preset"]]
+            videos[method] = list(meshreel.render(scene, look=look, model=model, frames=numbers, **options))
         for method, video in videos.items():
             metrics = measure(video, shot, appearance.atlas)
             scores[method].append((metrics.uv_mse or 0, metrics.sharpness or 0))
@@ -47,8 +61,8 @@ def run(name: str, device: str | None, frames: int, prompts: Sequence[str], shee
     Image.fromarray(contact_sheet(tiles, 8)).save(sheet)
 
     means = {method: np.mean(rows, axis=0) for method, rows in scores.items()}
-    print("\n| | UV-MSE | Times meshreel's | Sharpness | Share of diffusers' |\n|---|---|---|---|---|")
+    print("\n| | UV-MSE | Times steadier | Sharpness | Share of diffusers' |\n|---|---|---|---|---|")
     for method, (mse, sharpness) in means.items():
-        times, share = mse / means[OURS][0], sharpness / means[PEER][1]
+        times, share = means[PEER][0] / mse, sharpness / means[PEER][1]
         print(f"| {method} | {mse:.5f} | {times:.2f} | {sharpness:.3f} | {share:.2f} |")
-    print(f"\nFrames are in {sheet}: diffusers on the left, meshreel on the right.")
+    print(f"\nFrames are in {sheet}: diffusers on the left, `standard` on the right.")

@@ -32,7 +32,8 @@ def test_with_one_seed_all_methods_start_from_the_same_noise(tiny, monkeypatch, 
 
 @pytest.mark.parametrize("method", METHODS[1:])
 def test_batch_size_does_not_change_any_method(tiny, tiny_look, method):
-    singly, together = (film(tiny, look=tiny_look, method=method, batch_size=size) for size in (1, 3))
+    look = tiny_look if method == "static-texture" else None
+    singly, together = (film(tiny, look=look, method=method, batch_size=size) for size in (1, 3))
     assert np.abs(singly - together).max() <= 1
     assert np.abs(singly[0] - singly[1]).max() > 10
 

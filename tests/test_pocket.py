@@ -50,6 +50,20 @@ def test_an_orbit_is_steady_and_stays_sharp(pocket, teapot, draw):
     assert ours.sharpness > 2 / 3 * theirs.sharpness
 
 
+@pytest.mark.parametrize("prompt", ["purple camouflage in a desert", "ice at night"])
+def test_the_default_preset_is_steady_sharp_and_not_static_on_prompts_that_tuned_nothing(pocket, teapot, draw, prompt):
+    look = meshreel.make_look(teapot.scene, prompt, model=pocket)
+    ours, static = (
+        list(meshreel.render(teapot.scene, look=look, model=pocket, frames="0-5", method=method))
+        for method in ("feature-texture", "static-texture")
+    )
+    ours, theirs = (measure(video, teapot, look.appearance.atlas, static) for video in (ours, draw(prompt, 6)))
+    assert theirs.uv_mse > 20 * ours.uv_mse
+    assert ours.sharpness > 2 / 3 * theirs.sharpness
+    assert ours.static_distance > 0.02
+    assert ours.residual_uv_mse > 1e-5
+
+
 @pytest.mark.parametrize(
     ("prompt", "channel"), [("a red fox", 0), ("Green marble, polished", 1), ("blue brick teapot", 2)]
 )

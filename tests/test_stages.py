@@ -243,6 +243,7 @@ def test_progress_counts_every_task_to_its_end(tiny):
     assert [task for task, done, total in calls if done == total] == [
         "Unwrapping",
         "Look",
+        "Background",
         "Planning",
         "Frames",
     ]
