@@ -41,7 +41,7 @@ def contents():
         ("render sign.obj red --steps 1 --frames 0", "sign-2.mp4"),
         (f"preview sign.obj {SMALL} --passes mask", "sign-preview-2.mp4 sign-preview-2-mask.mp4"),
         ("look sign.obj red --steps 1", "sign-2.look sign-2.look.png"),
-        ("look sign.obj red --steps 1 --candidates 2", "sign-2-1.look sign-2-2.look sign-2.look.png"),
+        ("look sign.obj red --steps 1 --candidates 2", "sign-3-1.look sign-3-2.look sign-3.look.png"),
         ("addon", "meshreel-blender-2.zip"),
     ],
 )
