@@ -70,7 +70,9 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
                 metavar="NAME",
                 help="draw what --hide, or a name such as Head_LOD1 or UCX_Head, leaves out; may repeat",
             )
-            sub.add_argument("--up", metavar="AXIS", help="z stands up a scene that lies on its back (default: y)")
+            sub.add_argument(
+                "--up", metavar="AXIS", help="z stands up a scene that lies on its back; y leaves it as it is"
+            )
         if output:
             sub.add_argument("-o", "--output", metavar="PATH", help=output)
         for group in groups:

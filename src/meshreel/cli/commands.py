@@ -23,6 +23,7 @@ from meshreel.jobs.look import check_look_name
 from meshreel.jobs.project import read_project
 from meshreel.jobs.request import named_files
 from meshreel.jobs.video import is_folder
+from meshreel.memory import plain_memory_errors
 from meshreel.progress import Progress
 from meshreel.scene.load import load_scene
 from meshreel.scene.scene import Scene
@@ -33,6 +34,7 @@ from meshreel.studio.server import serving
 _PROSE = ("negative", "part", "background", "lora")
 
 
+@plain_memory_errors()
 def run(arguments: Namespace, progress: Progress) -> str:
     """A project file fills in what the command line leaves open. It describes a render, whose output is no other's."""
     if getattr(arguments, "scene", "").lower().endswith(".toml"):
@@ -160,7 +162,7 @@ def addon(arguments: Namespace, progress: Progress) -> str:
 
 
 def info(arguments: Namespace, progress: Progress) -> str:
-    facts = describe(arguments.scene, arguments.clip, arguments.up or "y", arguments.hide, arguments.show)
+    facts = describe(arguments.scene, arguments.clip, arguments.up, arguments.hide, arguments.show)
     if arguments.json:
         return json.dumps(facts, indent=2)
     lines = []
@@ -188,9 +190,7 @@ def _plain(value: object) -> str:
 
 
 def _scene(arguments: Namespace) -> Scene:
-    return load_scene(
-        arguments.scene, clip=arguments.clip, up=arguments.up or "y", hide=arguments.hide, show=arguments.show
-    )
+    return load_scene(arguments.scene, clip=arguments.clip, up=arguments.up, hide=arguments.hide, show=arguments.show)
 
 
 COMMANDS = {

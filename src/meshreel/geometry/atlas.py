@@ -13,11 +13,13 @@ from meshreel.errors import MeshreelError
 from meshreel.progress import Progress, silent
 from meshreel.scene.arrays import Floats, Ints
 from meshreel.scene.scene import Pose
-from meshreel.scene.scenery import find_scenery
+from meshreel.scene.scenery import find_scenery, with_small_floor
 
 # Charts are packed at no more than this many texels and then scaled up, since packing time grows with the area.
 MOST_PACKED_TEXELS = 500_000
 PADDING = 2
+# Scenery gets at most this many times the subject's texels.
+MOST_SCENERY = 3
 # In faces. The time that xatlas takes grows with the square of a smooth mesh's size.
 LARGEST_PIECE = 4096
 # xatlas drops faces below a fixed area, so it gets every surface scaled to the area of a square this wide.
@@ -39,6 +41,7 @@ def unwrap(
     poses: Sequence[Pose], texels_per_unit: float, most_texels: float = 9e6, progress: Progress = silent
 ) -> Atlas:
     """Lay out each object as it is in the first of `poses` that shows it at nearly its full size."""
+    poses = [with_small_floor(pose, MOST_SCENERY) for pose in poses]
     areas, objects = np.stack([pose.object_areas for pose in poses]), poses[0].objects
     best = first_at_full_size(areas)
     parts = {index: poses[index].object_vertices for index in set(best.tolist())}
@@ -48,7 +51,7 @@ def unwrap(
     # A wide floor must not take the subject's texels.
     subject_area, scenery_area = areas[~scenery].sum(), areas[scenery].sum()
     areas = (
-        np.where(scenery, areas * min(1, 3 * subject_area / scenery_area), areas)
+        np.where(scenery, areas * min(1, MOST_SCENERY * subject_area / scenery_area), areas)
         if subject_area * scenery_area
         else areas
     )

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -13,7 +12,7 @@ from meshreel.geometry.raster import Fragments, Size, SurfacePoints, rasterise
 from meshreel.scene.arrays import Floats, Ints
 from meshreel.scene.camera import Camera
 from meshreel.scene.scene import Pose, Viewpoint
-from meshreel.scene.scenery import find_scenery
+from meshreel.scene.scenery import scenery_vertices
 
 # Samples per pixel along each axis.
 SUPERSAMPLING = 2
@@ -41,9 +40,9 @@ class View:
 
     @cached_property
     def _subject_faces(self) -> Tensor | None:  # [F]; None where there is no scenery
-        if self.pose is None or not (scenery := find_scenery(self.pose)).any():
+        if self.pose is None or not (scenery := scenery_vertices(self.pose)).any():
             return None
-        return torch.from_numpy(np.repeat(~scenery, [len(o.faces) for o in self.pose.objects])).to(self.faces.device)
+        return torch.from_numpy(~scenery[self.pose.all_faces[:, 0]]).to(self.faces.device)
 
     @cached_property
     def owners(self) -> Tensor:  # [P]: the pixel of each covered sample

@@ -13,6 +13,7 @@ from meshreel.jobs.job import Job, describe
 from meshreel.jobs.look import Look, check_look_name
 from meshreel.jobs.request import Looks, PathLike, shot_of
 from meshreel.jobs.video import Pixels, Video
+from meshreel.memory import plain_memory_errors
 from meshreel.presets import PRESETS
 from meshreel.progress import Progress, counted, silent
 from meshreel.scene.scene import Scene
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from meshreel.diffusion.model import Model
 
 
+@plain_memory_errors()
 def make_look(
     scene: Scene | PathLike,
     prompt: str | None = None,
@@ -47,7 +49,7 @@ def make_look(
         raise MeshreelError(f"--preset {job.settings.preset} has no way to add views. Give --extend another preset.")
     from meshreel.jobs.stages import rework
 
-    made = rework(job.model, job.request, extend, progress)
+    made = job.model.recover(lambda: rework(job.model, job.request, extend, progress))
     job.report_coverage(made)
     return made
 
@@ -66,6 +68,7 @@ def make_candidates(
     return (job.with_settings({"seed": (job.request.seed + step) % 2**64}).look for step in seeds)
 
 
+@plain_memory_errors()
 def render(
     scene: Scene | PathLike,
     prompt: str | None = None,
@@ -108,6 +111,7 @@ def render(
     )
 
 
+@plain_memory_errors()
 def preview(scene: Scene | PathLike, *, kind: str = "clay", progress: Progress = silent, **options: Any) -> Video:
     """The shot without a model: in grey clay, or as its depth, normal, uv or mask pass."""
     settings, kind = Settings(**options), checked("A pass", PASS, kind)

@@ -60,7 +60,7 @@ def seconds_per_pass(model: Model) -> float:
     side, step = model.native_size, model.schedule(2)[0]
     conditioning = Prompter(model, Guide("", "", 1, 1)).for_depths(torch.zeros(1, 1, side, side))
     latents = torch.zeros(1, model.latent_channels, *model.level_sizes((side, side))[0], device=model.device)
-    for _ in range(1 if model.device.type == "cpu" else 2):  # a GPU loads its kernels on first use
+    for _ in range(2):  # the first pass loads weights and kernels, and may compile them
         started = time.perf_counter()
         model.predict(latents, step, conditioning).clean.cpu()
     return time.perf_counter() - started

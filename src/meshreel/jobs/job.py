@@ -16,6 +16,7 @@ from meshreel.errors import MeshreelError
 from meshreel.jobs.fingerprint import fingerprint
 from meshreel.jobs.journal import Journal
 from meshreel.jobs.look import Look, load_look
+from meshreel.jobs.recovery import RecoveringRenderer
 from meshreel.jobs.request import Looks, PathLike, Request
 from meshreel.jobs.video import Pixels
 from meshreel.methods.appearance import Guide, Reference
@@ -136,7 +137,7 @@ class Job:
 
         if (key := self._key(MODEL, LOOK)) not in self._made:
             self.prepare(look=True, frames=False)
-            self._made[key] = stage_one(self.model, self.request, self.guide, self.progress)
+            self._made[key] = self.model.recover(lambda: stage_one(self.model, self.request, self.guide, self.progress))
             self.report_coverage(self._made[key])
         return self._made[key]
 
@@ -157,7 +158,7 @@ class Job:
     def frames(self, start: int = 0, journal: Journal | None = None) -> Iterator[Pixels]:
         numbers = self.request.numbers
         self.prepare(frames=True, look=self.needs_look and not (journal and journal.read(KEPT_LOOK)))
-        frames = self.renderer(self.kept_looks(journal, lambda: self.look)).frames(numbers[start:])
+        frames = RecoveringRenderer(self, self.kept_looks(journal, lambda: self.look)).frames(numbers[start:])
         return counted(frames, "Frames", len(numbers), self.progress, start)
 
     def kept_looks(self, journal: Journal | None, make: Callable[[], Look]) -> tuple[Look, ...]:
@@ -186,7 +187,7 @@ class Job:
         from meshreel.jobs.forecast import count_passes, in_words, seconds_per_pass
 
         model, counts = self.model, count_passes(self.model, self.request, self.guide, needs_look=look)
-        seconds = seconds_per_pass(model) * (counts[0] + counts[1] * frames)
+        seconds = model.recover(lambda: seconds_per_pass(model)) * (counts[0] + counts[1] * frames)
         log.info("This will take about %s on %s.", in_words(seconds), model.device)
 
     def model_stamp(self) -> str:

@@ -10,7 +10,6 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from meshreel.diffusion.ddim import last_steps
-from meshreel.diffusion.devices import geometry_device
 from meshreel.diffusion.model import Model
 from meshreel.geometry.images import from_bytes, resize, to_bytes
 from meshreel.geometry.panorama import Panorama
@@ -45,7 +44,7 @@ class Renderer:
 
     def __init__(self, model: Model, request: Request, looks: Sequence[Look], guide: Guide, progress: Progress) -> None:
         self._model, self._request, self._looks, self._progress = model, request, looks, progress
-        settings, objects, device = request.settings, request.shot.scene.objects, geometry_device(model.device)
+        settings, objects, device = request.settings, request.shot.scene.objects, model.geometry_device
         self._guide, self._steps, wardrobe = guide, stages.schedule(model, settings), None
         for look in looks:
             stages.check_family(look, model.name, model.family)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from meshreel import limits
 from meshreel.diffusion import load
 from meshreel.diffusion.ddim import Step, last_steps
-from meshreel.diffusion.devices import choose_batch_size, geometry_device
+from meshreel.diffusion.devices import choose_batch_size
 from meshreel.diffusion.distilled import distilled_steps
 from meshreel.diffusion.families import THESIS_STEPS, defaults_for
 from meshreel.diffusion.model import Model
@@ -129,7 +129,7 @@ def stage_one(model: Model, request: Request, guide: Guide, progress: Progress) 
         base = None
         if (textures := request.textures) is not None:
             base = own_texture(objects, atlas, lambda material: textures.get(material, textures.get(None)))
-            base = base.to(geometry_device(model.device))
+            base = base.to(model.geometry_device)
         sides = side_words(placement.first, settings.front) if placement.all_round else [""] * len(placement.first)
         appearance = painter.paint(placement.first, sides, atlas, guide, parts, base, settings.repaint)
         if placement.further and (base is None or settings.repaint):

@@ -19,6 +19,7 @@ from meshreel.jobs.encoders import Pixels as Pixels
 from meshreel.jobs.files import check_not_input, file_identity, writing
 from meshreel.jobs.journal import Journal, claim, frame_name, journal_for
 from meshreel.jobs.records import check_keeps_frames, read_record
+from meshreel.memory import plain_memory_errors
 
 log = logging.getLogger(__name__)
 
@@ -51,8 +52,10 @@ class Video:
         return len(self.numbers)
 
     def __iter__(self) -> Iterator[Pixels]:
-        return self.make_frames()
+        with plain_memory_errors():
+            yield from self.make_frames()
 
+    @plain_memory_errors()
     def save(self, path: str | os.PathLike[str], *, watch: Callable[[Pixels], object] = id) -> Path:
         """Write a video, or one PNG per frame into a path that ends in a slash. `watch` sees each new frame.
 

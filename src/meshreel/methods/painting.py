@@ -12,7 +12,6 @@ from torch import Tensor
 
 from meshreel.diffusion.attention import Injector, Recorder
 from meshreel.diffusion.ddim import Estimate, Step, from_clean, joined, sample
-from meshreel.diffusion.devices import geometry_device
 from meshreel.diffusion.model import Conditioning, Model
 from meshreel.geometry.atlas import Atlas
 from meshreel.geometry.images import fill_holes, from_bytes, resize, surroundings, to_bytes
@@ -102,10 +101,10 @@ class Painter:
 
     def _see(self, sources: Sequence[Viewpoint]) -> list[View]:
         side = self.model.native_size
-        return [see(source, (side, side), geometry_device(self.model.device)) for source in sources]
+        return [see(source, (side, side), self.model.geometry_device) for source in sources]
 
     def _prompter(self, guide: Guide, face_parts: NDArray[np.uint8], sides: Sequence[str] = ()) -> Prompter:
-        parts = torch.tensor(face_parts, device=geometry_device(self.model.device)).long()
+        parts = torch.tensor(face_parts, device=self.model.geometry_device).long()
         return Prompter(self.model, guide, parts, sides)
 
     def _denoise(self, group: "_Group", repaint: float) -> tuple[Tensor, Trajectory]:

@@ -8,7 +8,6 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from meshreel.diffusion.devices import geometry_device
 from meshreel.diffusion.model import Model
 from meshreel.geometry.noise import surface_noise, white_surface_noise
 from meshreel.geometry.quality import view_quality, view_scale
@@ -29,7 +28,7 @@ class Plan:
 
     def __init__(self, model: Model, shot: Shot, uvs: Tensor, seed: int, preset: Preset) -> None:
         """`uvs` [F, 3, 2] place each face in the noise texture."""
-        self.shot, self.seed, self.preset, self.device = shot, seed, preset, geometry_device(model.device)
+        self.shot, self.seed, self.preset, self.device = shot, seed, preset, model.geometry_device
         self._model, self._uvs, factor = model, uvs, model.vae_factor
         self.size = self.drawn = width, height = shot.size_for(model.native_size, factor)
         share = width * height / model.native_size**2

@@ -8,7 +8,6 @@ import torch
 
 from meshreel.diffusion.attention import Correspondence, Features, LayerFeatures, Recorder
 from meshreel.diffusion.ddim import Estimate, Step
-from meshreel.diffusion.devices import geometry_device
 from meshreel.diffusion.model import Conditioning, Model
 from meshreel.geometry.view import View, see
 from meshreel.geometry.visibility import sight
@@ -27,7 +26,7 @@ class SourceViews:
 
     def __init__(self, model: Model, appearance: Appearance, guide: Guide) -> None:
         """`guide` is that of the pictures that will take the features, which must have as many guidance halves."""
-        self._model, self.appearance, device = model, appearance, geometry_device(model.device)
+        self._model, self.appearance, device = model, appearance, model.geometry_device
         self.views = [see(source, appearance.source_size, device) for source in appearance.sources]
         self.levels = model.level_sizes(appearance.source_size)
         uvs, grid = torch.tensor(appearance.atlas.uvs, device=device), self.levels[0]

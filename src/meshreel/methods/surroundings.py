@@ -23,6 +23,8 @@ PICTURES, WINDOWS = 3, 4
 DENOISE = 0.8
 # Added to the prompt, as a source view's side is.
 DISTANCE = "distant scenery"
+# This share of a window's side counts for nothing at each end, where a model draws the edge of a picture.
+BORDER = 1 / 16
 # The windows move by this share of the strip at each step, so that no seam stays in one place.
 GOLDEN_SHIFT = 0.382
 
@@ -74,7 +76,7 @@ def _merge(windows: Tensor, lefts: Sequence[int], width: int) -> Tensor:  # [N, 
     """A weighted mean, where a window's weight falls linearly towards its sides."""
     side = windows.shape[3]
     columns = torch.arange(side, device=windows.device) + 0.5
-    tent = torch.minimum(columns, side - columns)
+    tent = (torch.minimum(columns, side - columns) - BORDER * side).clamp(min=1e-4)
 
     def total(parts: Sequence[Tensor]) -> Tensor:
         placed = [F.pad(part, (0, width - side)).roll(left, -1) for part, left in zip(parts, lefts, strict=True)]

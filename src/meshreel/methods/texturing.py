@@ -10,7 +10,6 @@ from torch import Tensor
 
 from meshreel.diffusion.attention import Injector, Recorder
 from meshreel.diffusion.ddim import Estimate, Step, from_clean, joined, sample
-from meshreel.diffusion.devices import geometry_device
 from meshreel.diffusion.model import Model
 from meshreel.geometry.atlas import Atlas, unwrap
 from meshreel.geometry.images import to_bytes
@@ -68,7 +67,7 @@ def make_appearance(
 ) -> Appearance:
     size = (model.native_size, model.native_size)
     latent_size = model.level_sizes(size)[0]
-    views = [see(source, size, geometry_device(model.device)) for source in sources]
+    views = [see(source, size, model.geometry_device) for source in sources]
     canvas = Canvas(sources, views, atlas, latent_size)
 
     conditioning = Prompter(model, guide, torch.tensor(face_parts, device=views[0].corners.device).long())(views)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import meshreel
 from meshreel.errors import MeshreelError
+from meshreel.memory import plain_memory_errors
 from meshreel.progress import Clock
 
 Result = TypeVar("Result")
@@ -72,7 +73,7 @@ class Runner(logging.Handler):
             if self.running:
                 raise MeshreelError("Another job is still running. Wait for it, or press Cancel.")
             task = self._latest = Task()
-            task.end = self._pool.submit(work, task)
+            task.end = self._pool.submit(plain_memory_errors()(work), task)
         return task
 
     def cancel(self) -> None:
