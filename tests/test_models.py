@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import diffusers
 import numpy as np
 import pytest
 import safetensors.torch
@@ -63,6 +64,9 @@ def test_the_last_word_of_a_long_prompt_counts(tiny):
             "is for SD 1.5, and the model is a model of text width 12",
         ),
         (lambda f: edit(f / "scheduler/scheduler_config.json", prediction_type="flow"), "predicts 'flow'"),
+        (lambda f: edit(f / "scheduler/scheduler_config.json", rescale_betas_zero_snr=True), "from noise alone"),
+        (lambda f: edit(f / "scheduler/scheduler_config.json", beta_schedule="new"), "noise levels .* cannot be read"),
+        (lambda f: edit(f / "vae/config.json", latents_mean=[1, 2, 3]), "shifts its latents"),
     ],
 )
 def test_a_model_that_cannot_work_is_named_in_two_lines(folder, damage, cause):
@@ -70,6 +74,39 @@ def test_a_model_that_cannot_work_is_named_in_two_lines(folder, damage, cause):
     with pytest.raises(MeshreelError, match=cause) as caught:
         load_model(folder, device="cpu")
     assert str(caught.value).count("\n") <= 1
+
+
+@pytest.mark.parametrize(
+    ("sampler", "config", "cause"),
+    [
+        ("EDMDPMSolverMultistepScheduler", {}, "an EDM model"),
+        ("EDMEulerScheduler", {}, "an EDM model"),
+        ("EulerDiscreteScheduler", {"timestep_type": "continuous", "prediction_type": "v_prediction"}, "an EDM model"),
+        ("FlowMatchEulerDiscreteScheduler", {}, "a flow matching model"),
+        ("UniPCMultistepScheduler", {"use_flow_sigmas": True}, "a flow matching model"),
+        ("ScoreSdeVeScheduler", {}, "cannot be read"),
+    ],
+)
+def test_a_model_without_whole_timesteps_is_refused_by_name(folder, sampler, config, cause):
+    getattr(diffusers, sampler)(**config).save_pretrained(folder / "scheduler")
+    with pytest.raises(MeshreelError, match=cause) as caught:
+        load_model(folder, device="cpu")
+    assert sampler in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"_class_name": "DDPMScheduler", "beta_schedule": "sigmoid"},
+        {"_class_name": "HeunDiscreteScheduler"},  # its default betas are not DDIM's
+        {"_class_name": "CogVideoXDDIMScheduler", "snr_shift_scale": 3},
+        {"_class_name": "EulerDiscreteScheduler", "beta_schedule": "scaled_linear", "use_karras_sigmas": True},
+    ],
+)
+def test_the_noise_levels_are_those_of_the_models_own_sampler(folder, config):
+    (folder / "scheduler/scheduler_config.json").write_text(json.dumps(config))
+    expected = getattr(diffusers, config["_class_name"]).from_config(config).alphas_cumprod.float()
+    torch.testing.assert_close(load_model(folder, device="cpu").scheduler.alphas_cumprod, expected, rtol=1e-4, atol=0)
 
 
 def test_a_controlnet_from_another_folder_is_used_and_remembered_by_the_look(folder, tmp_path, monkeypatch):

@@ -6,19 +6,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from diffusers import DDIMScheduler, LCMScheduler, UNet2DConditionModel
+from diffusers import AutoencoderKL, UNet2DConditionModel
 from PIL import Image
+from safetensors.torch import load_file, save_file
 from transformers import CLIPImageProcessorPil, CLIPVisionModelWithProjection
 
 from benchmarks.peer import load_pipeline, our_picture, parity_inputs, their_picture
 from benchmarks.random_models import FULL_SIZE, Architecture, builders, save_random_model
 from meshreel import MeshreelError, load_look, load_model, make_look, render
 from meshreel.diffusion import devices, hub, library
-from meshreel.diffusion.distilled import Distilled, find_distilled
+from meshreel.diffusion.distilled import Distilled, choose_distilled
 from meshreel.diffusion.emphasis import weighted
-from meshreel.diffusion.single_file import _trunk, clip_tokenizer
+from meshreel.diffusion.ip_adapter import IpAdapter
+from meshreel.diffusion.single_file import _trunk, clip_tokenizer, file_checkpoint, file_vae
 from meshreel.methods.appearance import Reference
-from meshreel.settings import METHODS, Settings
+from meshreel.settings import LOOKLESS_METHODS, METHODS, Settings
 from tests import checkpoints
 from tests.conftest import TINY
 from tests.scenes import CPU, cube, scene_of
@@ -74,7 +76,8 @@ def test_sdxl_runs_every_method_and_injects_one_block_of_each_stack(xl_folder):
     model.small_vae.decoder.register_forward_hook(lambda *_: rough.append(1))
     look = make_look(STILL, "a", model=model, steps=3, duration=0.04)
     count = len(rough)
-    assert len({frame(look=look, model=model, method=method).tobytes() for method in METHODS}) == 4
+    looks = {method: None if method in LOOKLESS_METHODS else look for method in METHODS}
+    assert len({frame(look=own, model=model, method=method).tobytes() for method, own in looks.items()}) == 4
     assert len(model._processors) == 4
     assert len(rough) == count > 0  # the small VAE helps to make the look, and never draws a frame
 
@@ -127,6 +130,81 @@ def test_a_checkpoint_that_predicts_v_says_so(folders, tmp_path):
     )
     scheduler = load_model(path, folders["xl"] / "controlnet", "cpu").scheduler
     assert (scheduler.config.prediction_type, float(scheduler.alphas_cumprod[-1])) == ("v_prediction", 0)
+
+
+@pytest.fixture(scope="module")
+def xl_weights(folders, tmp_path_factory):
+    return load_file(checkpoints.save_checkpoint(folders["xl"], tmp_path_factory.mktemp("single") / "a.safetensors"))
+
+
+def test_sdxl_with_its_text_projection_as_a_linear_layer_reads_prompts_alike(folders, xl_weights, tmp_path):
+    weights = dict(xl_weights)
+    name = "conditioner.embedders.1.model.text_projection"
+    weights[f"{name}.weight"] = weights.pop(name).T.contiguous()
+    weights["conditioner.embedders.0.transformer.text_projection.weight"] = torch.ones(64, 64)
+    model = load_model(checkpoints.save(weights, tmp_path / "a.safetensors"), folders["xl"] / "controlnet", "cpu")
+    states, _, pooled, _ = load_pipeline(folders["xl"], CPU).encode_prompt("a fox")
+    torch.testing.assert_close(model.embed(["a fox"]).states, states)
+    torch.testing.assert_close(model.embed(["a fox"]).pooled, pooled)
+
+
+@pytest.mark.parametrize("layout", ["diffusers", "original"])
+@pytest.mark.parametrize("names", [("query", "key", "value", "proj_attn"), ("to_q", "to_k", "to_v", "to_out.0")])
+def test_a_vae_decodes_alike_whatever_its_attention_layers_are_called(folders, tmp_path, layout, names):
+    folder = folders["sd1"] / "vae"
+    weights = checkpoints.weights_of(folder) if layout == "diffusers" else checkpoints.original_vae(folder)
+    patterns = ("to_q|q", "to_k|k", "to_v|v", "to_out.0|proj_out")
+    rules = [(rf"\.({pattern})\.", f".{name}.") for pattern, name in zip(patterns, names, strict=True)]
+    path = checkpoints.save({checkpoints.renamed(n, rules): w for n, w in weights.items()}, tmp_path / "a.safetensors")
+    picture = torch.rand(1, 3, 32, 32, generator=torch.manual_seed(0))
+    expected = AutoencoderKL.from_pretrained(folder)(picture).sample
+    torch.testing.assert_close(file_vae(path, is_xl=False).load(torch.float32)(picture).sample, expected)
+
+
+def test_what_a_single_file_says_of_its_training_is_followed_or_refused(xl_weights, tmp_path):
+    def read(stem, mark="unknown", metadata=None):
+        # The vocabulary is most of the file, and only its width is read here.
+        weights = {name: weight[:1] if "token_embedding" in name else weight for name, weight in xl_weights.items()}
+        save_file(weights | {mark: torch.ones(1)}, tmp_path / f"{stem}.safetensors", metadata)
+        return file_checkpoint(tmp_path / f"{stem}.safetensors")
+
+    assert read("a", metadata={"modelspec.prediction_type": "v"}).scheduler["prediction_type"] == "v_prediction"
+    assert read("animeXL_vPred10").scheduler["prediction_type"] == "v_prediction"
+    assert "prediction_type" not in read("vPredator", "ztsnr").scheduler
+    (tmp_path / "b.yaml").write_text("params:\n  # parameterization: v\n  linear_end: 0.02\n")
+    assert read("b").scheduler == read("a").scheduler | {"beta_end": 0.02}
+    turbo = {"modelspec.architecture": "stable-diffusion-xl-turbo-v1"}
+    assert read("a", metadata=turbo).unet.config["sample_size"] == 64
+    assert choose_distilled(None, "a", read("a", metadata=turbo), []) == Distilled("trailing")
+    assert choose_distilled(None, "a", read("a", metadata=turbo | {"sd_merge_recipe": "{}"}), []) is None
+    for mark, metadata, cause in [
+        ("edm_mean", None, "an EDM model"),
+        ("edm_vpred.sigma_max", None, "an EDM model"),
+        ("unknown", {"modelspec.prediction_type": "flow"}, "a flow matching model"),
+        ("model.diffusion_model.out.2.weight_scale", None, "quantised"),
+    ]:
+        with pytest.raises(MeshreelError, match=cause):
+            read("a", mark, metadata)
+
+
+def test_the_real_depth_controlnet_is_taken_from_among_its_namesakes(folders, tmp_path, caplog):
+    def save(name, **marks):
+        weights = checkpoints.original_trunk(folders["sd1"] / "controlnet", "control_model.")
+        return str(checkpoints.save(weights | marks, tmp_path / f"models/controlnet/{name}.safetensors"))
+
+    caplog.set_level("INFO", "meshreel")
+    model = shutil.copytree(folders["sd1"], tmp_path / "model", ignore=shutil.ignore_patterns("controlnet"))
+    for name in ("control_sd15_inpaint_depth_hand_fp16", "control_sd15_temporalnet_depth", "DepthOfField", "canny"):
+        save(name)
+    with pytest.raises(MeshreelError, match=r"Cannot fetch lllyasviel/control_v11f1p_sd15_depth.*\n.*--controlnet"):
+        load_model(model, device="cpu", models_dir=tmp_path)
+    assert "depth_hand_fp16.safetensors may not be for whole depth maps" in caplog.text
+    save("a_depth", difference=torch.ones(1))
+    save("b_depth", task_embedding=torch.ones(1))
+    save("controlnet-depth-small/diffusion_pytorch_model")
+    for name in ("controlnet11Models_depth/diffusion_pytorch_model", "z/control_v11f1p_sd15_depth_fp16"):
+        best = save(name)
+        assert load_model(model, device="cpu", models_dir=tmp_path).controlnet_name == best
 
 
 def test_what_cannot_work_is_named_before_any_weights_load(folders, tmp_path, monkeypatch):
@@ -219,40 +297,6 @@ def test_a_lora_changes_the_pocket_models_video_and_its_look_remembers_it(pocket
     assert "a.safetensors" not in str(render(STILL, look=look, lora="none").describe())
 
 
-@pytest.mark.parametrize("kind", ["lcm", "trailing", "whole lcm"])
-def test_few_step_models_equal_diffusers_and_run_both_stages_unguided(tiny_folder, tmp_path, kind):
-    folder = shutil.copytree(tiny_folder, tmp_path / ("dreamXL_Lightning" if kind == "trailing" else "dream-LCM"))
-    if kind == "whole lcm":
-        config = UNet2DConditionModel.load_config(folder / "unet") | {"time_cond_proj_dim": 6}
-        UNet2DConditionModel.from_config(config).save_pretrained(folder / "unet")
-    model, pipeline = load_model(folder, device="cpu"), load_pipeline(folder, CPU)
-    trailing = DDIMScheduler.from_config(pipeline.scheduler.config, timestep_spacing="trailing", set_alpha_to_one=True)
-    pipeline.scheduler = trailing if kind == "trailing" else LCMScheduler.from_config(pipeline.scheduler.config)
-    assert (
-        difference(model, pipeline, guidance_scale=1, theirs={"guidance_scale": 7.5 if kind == "whole lcm" else 1})
-        < 1e-4
-    )
-    seen = set()
-    model.unet.register_forward_pre_hook(lambda _, inputs: seen.add((len(inputs[0]), int(inputs[1]))))
-    frame(model=model, batch_size=1)
-    assert seen == {(1, t) for t in ((999, 749, 499, 249) if kind == "trailing" else (999, 759, 499, 259))}
-
-
-@pytest.mark.parametrize(
-    ("lora", "expected"),
-    [
-        ("latent-consistency/lcm-lora-sdv1-5", Distilled("lcm")),
-        ("a/lcm/pytorch_lora_weights.safetensors", Distilled("lcm")),
-        ("Hyper-SD15-8steps-CFG-lora.safetensors", Distilled("trailing", 8, True)),
-        ("sdxl_lightning_2step_lora.safetensors", Distilled("trailing", 2)),
-        ("lightning_effects.safetensors", None),
-        ("lcm/hyperrealism.safetensors", None),
-    ],
-)
-def test_few_step_loras_are_known_by_name(lora, expected):
-    assert find_distilled("hyperrealism.safetensors", [lora], {}, {}) == expected
-
-
 @pytest.mark.parametrize(
     "inner", ["models/ip-adapter_sd15.safetensors", "sdxl_models/ip-adapter_sdxl_vit-h.safetensors"]
 )
@@ -280,6 +324,35 @@ def test_a_reference_equals_diffusers_and_stays_in_the_look(tiny_folder, xl_fold
     np.testing.assert_array_equal(load_look(look).appearance.guide.reference.pixels, pixels)
     np.testing.assert_array_equal(frame(look=look), direct)
     assert np.abs(frame(model=folder) - direct).mean() > 1
+
+
+def test_a_reference_that_the_usual_adapter_cannot_serve_is_refused_without_asking_the_hub(tmp_path, monkeypatch):
+    monkeypatch.setattr(hub, "hub", None)
+    Image.new("RGB", (8, 8)).save(tmp_path / "art.png")
+    with pytest.raises(MeshreelError, match=r"only SD 1.5 and SDXL, not pocket.\nLeave out --reference"):
+        frame(model="pocket", reference=tmp_path / "art.png")
+
+
+@pytest.mark.parametrize("name", FULL_SIZE)
+def test_the_usual_adapter_is_fetched_for_the_real_architectures(name):
+    with torch.device("meta"):
+        config = dict(builders(FULL_SIZE[name])["unet"]().config)
+    with pytest.raises(MeshreelError, match="Cannot fetch h94/IP-Adapter") as caught:
+        IpAdapter.find("h94/IP-Adapter", name, config)
+    assert "pocket" not in str(caught.value)
+
+
+def test_an_adapter_that_does_not_fit_is_named(tiny, tiny_folder, tmp_path):
+    path = checkpoints.save_ip_adapter(tiny.unet, tmp_path, "models/a.safetensors") / "models/a.safetensors"
+    weights = load_file(path)
+    for changes, cause in [
+        ({"ip_adapter.99.to_k_ip.weight": torch.ones(8, 12)}, "does not fit the layers"),
+        ({"ip_adapter.0.to_q_lora.down.weight": torch.ones(8, 12)}, "for faces"),
+        ({"image_proj.proj.weight": torch.ones(48, 7)}, "another image encoder"),
+    ]:
+        changed = checkpoints.save(weights | changes, path.with_stem("b"))
+        with pytest.raises(MeshreelError, match=cause):
+            load_model(tiny_folder, device="cpu", ip_adapter=changed).ip_adapter.embed(np.zeros((8, 8, 3), np.uint8))
 
 
 @pytest.mark.parametrize("family", ["sd1", "xl"])

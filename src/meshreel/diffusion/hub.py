@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 POCKET = Path(__file__).parents[1] / "pocket"
 CARD = "meshreel.json"
-OFFLINE_HINT = "`--model pocket` works offline."
+ANY_REMEDY = "Check its name and the network, or give the path of a copy."
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Layout:
     networks: Sequence[str]
     others: Sequence[str] = ()
     optional: Sequence[str] = ()
+    remedy: str = ANY_REMEDY  # when it cannot be had
 
 
 PIPELINE = Layout(
@@ -39,8 +40,11 @@ PIPELINE = Layout(
     ("unet/", "vae/", "text_encoder/"),
     ("tokenizer/", "scheduler/"),
     ("controlnet/", "small_vae/", "text_encoder_2/"),
+    "`--model pocket` works offline.",
 )
-CONTROLNET, VAE = Layout("ControlNet", ("",)), Layout("VAE", ("",))
+CONTROLNET = Layout("ControlNet", ("",), remedy="Give a copy to --controlnet, or its folder to --models-dir.")
+VAE = Layout("VAE", ("",))
+_HUB_ID = r"\w[\w.-]*/\w[\w.-]*"
 _PICKLED = (".ckpt", ".pt", ".pth", ".bin")
 
 
@@ -60,11 +64,11 @@ def local_file(name: str) -> Path | None:
 
 def locate_file(name: str) -> Path:
     """A file, one on the hub as owner/repository/file, or the only weights of a folder or a repository."""
-    if path := local_file(name):
+    if path := local_file(name) or local_file(f"{name}.safetensors"):
         return path
-    if match := re.fullmatch(r"(\w[\w.-]*/\w[\w.-]*)/(.+\.safetensors)", name):
+    if match := re.fullmatch(rf"({_HUB_ID})/(.+\.safetensors)", name):
         repository, inner = match.groups()
-    elif not name.lower().endswith(".safetensors"):
+    elif Path(name).expanduser().is_dir() or (re.fullmatch(_HUB_ID, name) and not names_file(name)):
         repository, inner = name, "pytorch_lora_weights.safetensors"
     else:
         raise MeshreelError(f"There is no file {name!r}. Give its path, or its folder to --models-dir.")
@@ -73,15 +77,13 @@ def locate_file(name: str) -> Path:
     return path
 
 
-def local_folder(name: str) -> Path | None:
+def local_folder(name: str, remedy: str = ANY_REMEDY) -> Path | None:
     """None for a hub id."""
     path = POCKET if name == "pocket" else Path(name).expanduser()
     if path.is_dir():
         return path
-    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
-        raise MeshreelError(
-            f"There is no model folder {name!r}, nor is that a hub id such as owner/name.\n{OFFLINE_HINT}"
-        )
+    if not re.fullmatch(_HUB_ID, name):
+        raise MeshreelError(f"There is no model folder {name!r}, nor is that a hub id such as owner/name.\n{remedy}")
     return None
 
 
@@ -126,6 +128,7 @@ class Source:
     folder: Path
     files: Collection[str]
     pending: dict[str, int]  # bytes
+    remedy: str = ANY_REMEDY
 
 
 def download(sources: Sequence[Source]) -> None:
@@ -134,12 +137,12 @@ def download(sources: Sequence[Source]) -> None:
         amount = f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
         log.warning("Downloading %s, once, for %s.", amount, " and ".join(pending))
     for source in pending.values():
-        _download(source.name, list(source.pending), source.folder.name)
+        _download(source.name, list(source.pending), source.folder.name, source.remedy)
 
 
 def locate(name: str, layout: Layout) -> Source:
     """Asks the network only when the cache lacks something, and then fetches no weights yet."""
-    if (folder := local_folder(name)) is not None:
+    if (folder := local_folder(name, layout.remedy)) is not None:
         index = folder / "model_index.json"
         pipeline = re.search(r"\w+Pipeline", index.read_text("utf-8", "replace")) if index.is_file() else None
         check_layout(name, list_files(folder), layout, pipeline[0] if pipeline else "")
@@ -152,7 +155,7 @@ def locate(name: str, layout: Layout) -> Source:
     try:
         info = hub.model_info(name, files_metadata=True, timeout=20)
     except Exception as error:  # the HTTP client's errors share no base with the hub's
-        raise _unfetchable(name, error) from error
+        raise _unfetchable(name, error, layout.remedy) from error
     sizes = {file.rfilename: file.size or 0 for file in info.siblings or []}
     check_layout(name, sizes, layout, (info.config or {}).get("diffusers", {}).get("_class_name", ""))
     networks = [*layout.networks, *layout.optional]
@@ -161,10 +164,9 @@ def locate(name: str, layout: Layout) -> Source:
         file for file in sizes if file.startswith((*layout.others, "tokenizer_2/")) and file.endswith((".json", ".txt"))
     ]
     weights = [file for part in networks for file in weights_in(sizes, part)]
-    folder = _download(name, small, None)
-    return Source(
-        name, folder, small + weights, {file: sizes[file] for file in weights if not (folder / file).exists()}
-    )
+    folder = _download(name, small, None, layout.remedy)
+    pending = {file: sizes[file] for file in weights if not (folder / file).exists()}
+    return Source(name, folder, small + weights, pending, layout.remedy)
 
 
 def fetch(name: str, patterns: list[str]) -> Path:
@@ -185,16 +187,16 @@ def _is_whole(files: Collection[str], layout: Layout) -> bool:
     return all(any(file.startswith(part) for file in files) for part in layout.others)
 
 
-def _download(name: str, files: list[str], revision: str | None) -> Path:
+def _download(name: str, files: list[str], revision: str | None, remedy: str = ANY_REMEDY) -> Path:
     try:
         return Path(hub.snapshot_download(name, allow_patterns=files, revision=revision))
     except Exception as error:
-        raise _unfetchable(name, error) from error
+        raise _unfetchable(name, error, remedy) from error
 
 
-def _unfetchable(name: str, error: Exception) -> MeshreelError:
+def _unfetchable(name: str, error: Exception, remedy: str) -> MeshreelError:
     if isinstance(error, LocalEntryNotFoundError) and isinstance(error.__cause__, Exception):
-        return _unfetchable(name, error.__cause__)
+        return _unfetchable(name, error.__cause__, remedy)
     if isinstance(error, OfflineModeIsEnabled):
         why = "it is not in the cache, and HF_HUB_OFFLINE is set"
     elif isinstance(error, GatedRepoError):
@@ -205,4 +207,4 @@ def _unfetchable(name: str, error: Exception) -> MeshreelError:
         why = f"the hub answered {error.response.status_code} {error.response.reason_phrase}"
     else:
         why = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
-    return MeshreelError(f"Cannot fetch {name}: {why}.\n{OFFLINE_HINT}")
+    return MeshreelError(f"Cannot fetch {name}: {why}.\n{remedy}")

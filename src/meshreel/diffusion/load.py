@@ -7,18 +7,20 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from diffusers import AutoencoderKL, AutoencoderTiny, ControlNetModel, DDIMScheduler
+from diffusers import AutoencoderKL, AutoencoderTiny, ControlNetModel
 
 from meshreel.diffusion import hub, library, single_file
-from meshreel.diffusion.ddim import PREDICTIONS
+from meshreel.diffusion.compiling import check_compiler
 from meshreel.diffusion.devices import choose_device, choose_dtype, place_networks
-from meshreel.diffusion.distilled import Distilled, find_distilled
+from meshreel.diffusion.distilled import choose_distilled
 from meshreel.diffusion.ip_adapter import IpAdapter
-from meshreel.diffusion.lora import check_lora, merge_lora
+from meshreel.diffusion.lora import Lora
 from meshreel.diffusion.model import Model, family_of
-from meshreel.diffusion.parts import Checkpoint, Config, Part, family_name, folder_checkpoint, folder_part
+from meshreel.diffusion.noise_levels import ddim_scheduler
+from meshreel.diffusion.parts import Checkpoint, Part, family_name, folder_checkpoint, folder_part
 from meshreel.diffusion.text import TextEncoder
 from meshreel.errors import MeshreelError
+from meshreel.memory import plain_memory_errors
 from meshreel.settings import DEFAULT_CONTROLNETS, DEFAULT_GUIDANCE, DEFAULT_MODEL, SMALL_VAES, Settings
 
 log = logging.getLogger(__name__)
@@ -37,8 +39,11 @@ def load_model(
     return open_model(Settings(**options))
 
 
+@plain_memory_errors()
 def open_model(settings: Settings) -> Model:
     device, root = choose_device(settings.device), settings.models_dir
+    if settings.compile:
+        check_compiler(device)
     name = library.find(settings.model or DEFAULT_MODEL, "model", root)
     main = read_checkpoint(name)
     unet, is_xl = main.unet.config, len(main.text_encoders) == 2
@@ -51,6 +56,12 @@ def open_model(settings: Settings) -> Model:
         for kind in ("controlnet", "vae", "ip_adapter")
         if (n := getattr(settings, kind))
     }
+    # What the model's own configs rule out comes first, before any other part is looked for on the hub.
+    scheduler = ddim_scheduler(name, main.scheduler)
+    ip_adapter = IpAdapter.find(names["ip_adapter"], name, unet) if "ip_adapter" in names else None
+    typed_loras = [(library.find(lora, "lora", root), weight) for lora, weight in settings.lora or () if weight]
+    loras = [Lora.find(lora, weight, name, unet) for lora, weight in typed_loras]
+    distilled = choose_distilled(settings.distilled, name, main, loras)
     vae = _vae(names["vae"], is_xl) if "vae" in names else main.vae
     if vae is None:
         raise MeshreelError(f"{name} comes without a VAE. Give one to --vae.")
@@ -64,15 +75,8 @@ def open_model(settings: Settings) -> Model:
     own = None if "controlnet" in names else main.controlnet
     control = own or _controlnet(names.get("controlnet", DEFAULT_CONTROLNETS[is_xl]), main)
     _check_fit(main, vae, control)
-    scheduler = _scheduler(name, main.scheduler)
     if (skip := settings.clip_skip or 1) > (layers := main.text_encoders[0].config.get("num_hidden_layers", 12)):
         raise MeshreelError(f"--clip-skip {skip} is past the {layers} layers of {name}'s text encoder.")
-    loras = [(library.find(lora, "lora", root), weight) for lora, weight in settings.lora or () if weight]
-    lora_files = [hub.locate_file(lora) for lora, _ in loras]
-    for file in lora_files:
-        check_lora(file, name, unet)
-    ip_adapter = IpAdapter.find(names["ip_adapter"], name, unet) if "ip_adapter" in names else None
-    distilled = _distilled(settings.distilled, name, [lora for lora, _ in loras], main)
 
     is_large = max(unet.get("block_out_channels", [0])) >= SLOW_ON_CPU_CHANNELS
     if device.type == "cpu" and is_large:
@@ -82,17 +86,18 @@ def open_model(settings: Settings) -> Model:
     dtype = choose_dtype(device, settings.precision, is_large=is_large)
     unet_network, control_network, vae_network, *rest = (part.load(dtype) for part in parts)
     encoders, small_vae = rest[: 1 + is_xl], next(iter(rest[1 + is_xl :]), None)
-    for file, (_, weight) in zip(lora_files, loras, strict=True):
-        merge_lora(file, weight, unet_network, encoders)
+    for lora in loras:
+        lora.merge(unet_network, encoders)
     if ip_adapter:  # it rebuilds the attention processors, so it comes before the model puts in its own
         ip_adapter.attach(unet_network)
     extras: dict[str, Any] = {kind: _lasting_name(names[kind]) for kind in ("vae", "ip_adapter") if kind in names}
-    lasting = [f"{_lasting_name(lora)}:{weight}" for lora, weight in loras]
+    lasting = [f"{_lasting_name(lora.name)}:{lora.weight}" for lora in loras]
     extras |= {
         key: value
         for key, value in {"lora": lasting, "clip_skip": settings.clip_skip, "distilled": settings.distilled}.items()
         if value
     }
+    files = [part.path for part in parts] + [lora.path for lora in loras] + ([ip_adapter.file] if ip_adapter else [])
     model = Model(
         name=_lasting_name(name),
         controlnet_name=_lasting_name(names["controlnet"]) if "controlnet" in names else None,
@@ -101,7 +106,7 @@ def open_model(settings: Settings) -> Model:
         vae=vae_network,
         scheduler=scheduler,
         text=TextEncoder(main.tokenizers(), encoders, skip),
-        guidance=1.0 if distilled and not distilled.guided else float(main.card.get("guidance", DEFAULT_GUIDANCE)),
+        guidance=distilled.guidance if distilled else float(main.card.get("guidance", DEFAULT_GUIDANCE)),
         device=device,
         dtype=dtype,
         words=main.card.get("words", {}),
@@ -110,9 +115,11 @@ def open_model(settings: Settings) -> Model:
         ip_adapter=ip_adapter,
         extras=extras,
         is_large=is_large,
-        stamp=_stamp([part.path for part in parts] + lora_files + ([ip_adapter.file] if ip_adapter else [])),
+        stamp=_stamp(files),
     )
     place_networks(model.networks, device)
+    if settings.compile:
+        model.compile()
     return model
 
 
@@ -136,12 +143,11 @@ def _controlnet(name: str, main: Checkpoint) -> Part:
 
 def _library_controlnet(root: str, main: Checkpoint, vae: Part) -> str | None:
     """The first depth ControlNet there that fits, which saves a download."""
-    for file in library.files_of("controlnet", root):
-        if "depth" in file.name.lower():
-            with suppress(MeshreelError):
-                _check_fit(main, vae, _controlnet(str(file), main))
-                log.info("Using the ControlNet %s.", file)
-                return str(file)
+    for file in library.depth_controlnets(root):
+        with suppress(MeshreelError):
+            _check_fit(main, vae, _controlnet(str(file), main))
+            log.info("Using the ControlNet %s.", file)
+            return str(file)
     return None
 
 
@@ -168,13 +174,6 @@ def _small_vae(main: Checkpoint, vae: Part) -> Part | None:
         return None
 
 
-def _distilled(typed: str | None, name: str, loras: Sequence[str], main: Checkpoint) -> Distilled | None:
-    found = find_distilled(name, loras, main.scheduler, main.unet.config)
-    if typed is None and found:
-        log.info("This is a few-step model (%s, %d steps). If not, give --distilled no.", found.kind, found.steps)
-    return None if typed == "no" else found if typed is None or (found and found.kind == typed) else Distilled(typed)
-
-
 def _lasting_name(name: str) -> str:
     """A look names its model, and may be used from another folder."""
     return str(path.absolute()) if name != "pocket" and (path := Path(name).expanduser()).exists() else name
@@ -194,6 +193,10 @@ def _check_fit(main: Checkpoint, vae: Part, control: Part) -> None:
         )
     if vae.config.get("latent_channels", 4) != unet.get("out_channels", 4):
         raise MeshreelError(f"The VAE {vae.name} does not fit {name}: their latents differ in their channels.")
+    if any(vae.config.get(key) for key in ("latents_mean", "latents_std", "shift_factor")):
+        raise MeshreelError(
+            f"The VAE of {vae.name} shifts its latents. Give one that only scales them, as SDXL's does."
+        )
     if main.vae and vae.config.get("scaling_factor", 0.18215) != main.vae.config.get("scaling_factor", 0.18215):
         raise MeshreelError(f"The VAE {vae.name} does not fit {name}: it is of another family, with another scale.")
     if unet.get("in_channels", 4) != unet.get("out_channels", 4):
@@ -216,12 +219,3 @@ def _check_fit(main: Checkpoint, vae: Part, control: Part) -> None:
                 f"The ControlNet {control.name} does not fit {name}: {why}.\n"
                 "Give a depth ControlNet of the model's own family to --controlnet."
             )
-
-
-def _scheduler(name: str, config: Config) -> Any:
-    """DDIM on the model's own noise levels, whichever sampler it ships with."""
-    scheduler: Any = DDIMScheduler.from_config(config | {"clip_sample": False})
-    prediction = scheduler.config.prediction_type
-    if prediction not in PREDICTIONS:
-        raise MeshreelError(f"{name} predicts {prediction!r}. Give a model that predicts {' or '.join(PREDICTIONS)}.")
-    return scheduler

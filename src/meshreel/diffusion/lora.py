@@ -1,109 +1,182 @@
-"""LoRAs, added into a model's own weights, so that they cost no time.
-
-diffusers' loader needs peft, and passes over some of a text encoder's layers in the kohya layout without an error.
-"""
+"""LoRAs and their kin, added into a model's own weights, so that they cost no time."""
 
 import json
+import logging
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import safe_open
+from torch import Tensor
 
-from meshreel.diffusion.parts import Config, check_text_width, reading
-from meshreel.diffusion.single_file import read_shapes, read_weights
+from meshreel.diffusion import hub
+from meshreel.diffusion.lora_keys import NETWORKS, Target, layer_key, split_key, target_of
+from meshreel.diffusion.parts import Config, check_text_width, read_config, reading
+from meshreel.diffusion.single_file import Weights, kind_of, read_metadata, read_shapes, read_weights
 from meshreel.errors import MeshreelError
 
-_DOWN = re.compile(r"[._](lora[._]down|lora_A|lora_linear_layer\.down)(\.default)?\.weight$")
-_NETWORK = re.compile(
-    r"(?:base_model_model_|lora_)?(?:(te2|text_encoder_2)_|(te1?|text_encoder)_|unet_)?(?:text_model_)?(.*)"
-)
+log = logging.getLogger(__name__)
+
+# What other kinds of file have among their weights' names.
 _OTHERS = {
-    "hada_w": "a LoHa",
-    "lokr_w": "a LoKr",
-    "dora_scale|lora_magnitude": "a DoRA",
-    "lora_mid": "a LoCon with Tucker layers",
     "double_blocks|single_blocks|single_transformer_blocks": "for Flux",
+    r"joint_blocks|(^| )(lora_)?transformer[._]": "for a model without a U-Net",
+    "lora_controlnet": "a Control-LoRA",
+    "oft_blocks|oft_diag": "an OFT",
+    r"\.[ab][12]\.weight": "a GLoRA",
 }
-# The names that a ResNet's layers and the U-Net's two ends have in the original code, which kohya uses for SDXL.
-_ORIGINAL = {
-    "in_layers_2": "conv1",
-    "out_layers_3": "conv2",
-    "emb_layers_1": "time_emb_proj",
-    "skip_connection": "conv_shortcut",
-    "^input_blocks_0_0": "conv_in",
-    "^out_2": "conv_out",
-    "^time_embed_0": "time_embedding_linear_1",
-    "^time_embed_2": "time_embedding_linear_2",
-    "^label_emb_0_0": "add_embedding_linear_1",
-    "^label_emb_0_2": "add_embedding_linear_2",
-    "^middle_block_0": "mid_block_resnets_0",
-    "^middle_block_1": "mid_block_attentions_0",
-    "^middle_block_2": "mid_block_resnets_1",
-}
+_EMBEDDING = "bundle_emb."
+# The roles of the tensors that each kind of change needs, and those that it may have too.
+_FORMS = (
+    ("down up", "mid"),
+    ("hada_w1_a hada_w1_b hada_w2_a hada_w2_b", "hada_t1 hada_t2"),
+    ("lokr_w1 lokr_w2", ""),
+    ("lokr_w1_a lokr_w1_b lokr_w2", ""),
+    ("lokr_w1 lokr_w2_a lokr_w2_b", "lokr_t2"),
+    ("lokr_w1_a lokr_w1_b lokr_w2_a lokr_w2_b", "lokr_t2"),
+    ("diff", ""),
+)
+_WITH_ANY_FORM = {"alpha", "magnitude", "dora_scale", "diff_b"}
+# No family reads its first encoder's projection, so that layer is not loaded.
+_UNUSED = Target("text_encoder", "text_projection")
 
 
-def check_lora(path: Path, model: str, unet: Config) -> None:
-    """From its header alone."""
-    shapes = read_shapes(path)
-    kind = next((name for pattern, name in _OTHERS.items() if re.search(pattern, " ".join(shapes))), None)
-    if kind or not any(map(_DOWN.search, shapes)):
-        raise MeshreelError(f"{path} is {kind or 'not a LoRA'}. Give a LoRA or LoCon in the diffusers or kohya layout.")
-    check_text_width(
-        path, model, unet, {w.shape[1] for n, w in shapes.items() if re.search("attn2.*to_k", n) and _DOWN.search(n)}
-    )
+@dataclass(frozen=True)
+class Lora:
+    name: str  # as the user knows it
+    path: Path
+    weight: float
+    metadata: Mapping[str, str]
 
-
-@torch.no_grad()
-def merge_lora(path: Path, strength: float, unet: Any, encoders: Sequence[Any]) -> None:
-    networks = [
-        {name.removeprefix("text_model.").replace(".", "_"): layer for name, layer in network.named_modules()}
-        for network in (unet, *encoders)
-    ] + [{}]
-    with reading(path):
-        weights, noted = read_weights(path, "", torch.float32), _noted_scales(path)
-        for name, down in weights.items():
-            if not (ending := _DOWN.search(name)):
-                continue
-            stem, up = (
-                name[: ending.start()],
-                weights[name[: ending.start()] + ending[0].replace("down", "up").replace("_A", "_B")],
+    @staticmethod
+    def find(name: str, weight: float, model: str, unet: Config) -> "Lora":
+        """Checked from its header alone: every tensor must have a known use."""
+        path = hub.locate_file(name)
+        shapes = read_shapes(path)
+        kind = kind_of(shapes, _OTHERS)
+        if kind or not any(split_key(key)[1] for key in shapes):
+            raise MeshreelError(
+                f"{path} is {kind or 'not a LoRA'}. Give a LoRA, LoCon, LoHa, LoKr or DoRA for {model}."
             )
-            second, first, layer_name = _NETWORK.findall(stem.replace(".", "_"))[0]
-            index = 2 if second else int(bool(first))
-            layer = networks[index].get(_own_name(layer_name, unet.config.layers_per_block + 1, is_text=index > 0))
-            if layer is None or (len(layer.weight), layer.weight[0].numel()) != (len(up), down[0].numel()):
-                raise MeshreelError(f"{path} does not fit the model, which has no layer like its {stem}.")
-            scale = float(weights[f"{stem}.alpha"]) / len(down) if f"{stem}.alpha" in weights else noted[index]
-            change = strength * scale * (up.flatten(1) @ down.flatten(1)).view_as(layer.weight)
-            layer.weight.copy_(layer.weight + change)
+        layers = _by_layer(path, shapes)
+        keys = [parts for stem, parts in layers.items() if re.search("attn2.*to_k$", stem) and set(parts) != {"diff_b"}]
+        with reading(path):
+            check_text_width(path, model, unet, {_change(parts).shape[1] for parts in keys[:1]})
+        if words := {key.split(".")[1] for key in shapes if key.startswith(_EMBEDDING)}:
+            log.warning("%s holds embeddings, which are not loaded: %s.", path.name, ", ".join(sorted(words)))
+        return Lora(str(path) if path == Path(f"{name}.safetensors") else name, path, weight, read_metadata(path))
+
+    @torch.no_grad()
+    def merge(self, unet: Any, encoders: Sequence[Any]) -> None:
+        layers = {
+            Target(network, layer_key(name)): layer
+            for network, module in zip(NETWORKS, (unet, *encoders), strict=False)
+            for name, layer in module.named_modules()
+        }
+        with reading(self.path):
+            configs = self._peft_configs()
+            for stem, parts in _by_layer(self.path, read_weights(self.path, "", torch.float32)).items():
+                target = target_of(stem, unet.config.layers_per_block)
+                if target == _UNUSED:
+                    continue
+                for name, change in _changes(parts, _scale(parts, configs[target.network], target)).items():
+                    own = getattr(layers.get(target), name, None)
+                    if own is None or (len(own), own.numel()) != (len(change), change.numel()):
+                        raise MeshreelError(f"{self.path} does not fit the model, which has no layer like its {stem}.")
+                    merged = own.float() + change.reshape(own.shape)
+                    merged = _with_magnitude(merged, parts) if name == "weight" else merged
+                    own.copy_(own.float().lerp(merged, self.weight))
+
+    def _peft_configs(self) -> dict[str, Config]:
+        """By network. diffusers keeps them in the file's metadata, and peft itself beside the file."""
+        beside = self.path.with_name("adapter_config.json")
+        if self.path.stem == "adapter_model" and beside.is_file():
+            return dict.fromkeys(NETWORKS, read_config(beside))
+        noted = json.loads(self.metadata.get("lora_adapter_metadata", "{}"))
+        return {
+            network: {key.partition(".")[2]: value for key, value in noted.items() if key.startswith(f"{network}.")}
+            for network in NETWORKS
+        }
 
 
-def _noted_scales(path: Path) -> list[float]:
-    """diffusers keeps each network's alpha and rank in the file's metadata."""
-    with safe_open(path, "pt") as file:
-        noted = json.loads((file.metadata() or {}).get("lora_adapter_metadata", "{}"))
-    return [
-        noted.get(f"{n}.lora_alpha", 1) / noted.get(f"{n}.r", 1) for n in ("unet", "text_encoder", "text_encoder_2")
-    ]
+def _by_layer(path: Path, weights: Weights) -> dict[str, Weights]:
+    """Each layer's tensors, by their role."""
+    layers: dict[str, Weights] = {}
+    for key, tensor in weights.items():
+        if not key.startswith(_EMBEDDING):
+            stem, role = split_key(key)
+            layers.setdefault(stem, {})[role or "unknown"] = tensor
+    for stem, parts in layers.items():
+        roles = set(parts) - _WITH_ANY_FORM
+        is_whole = any(set(needed.split()) == roles - set(optional.split()) for needed, optional in _FORMS)
+        if not is_whole and set(parts) != {"diff_b"}:
+            raise MeshreelError(
+                f"{path} holds {stem}, which is not a whole layer of a LoRA, LoCon, LoHa, LoKr or DoRA.\n"
+                "Without it the picture would be wrong. Download the file again, or give another."
+            )
+    return layers
 
 
-def _own_name(name: str, stride: int, *, is_text: bool) -> str:
-    if is_text:
-        return re.sub(r"to_(q|k|v|out)$", r"\1_proj", name)
-    for pattern, own in _ORIGINAL.items():
-        name = re.sub(pattern, own, name)
+def _changes(parts: Weights, scale: float) -> Weights:
+    """What is added to a layer's weight and to its bias, at full strength."""
+    changes = {"bias": parts["diff_b"]} if "diff_b" in parts else {}
+    return changes if set(parts) == {"diff_b"} else changes | {"weight": scale * _change(parts)}
 
-    def block(match: re.Match[str]) -> str:
-        way, number = ("down", int(match[2]) - 1) if match[1] == "input" else ("up", int(match[2]))
-        inner = (
-            f"{way}samplers_0_conv"
-            if match[4]
-            else f"{'attentions' if match[3] == '1' else 'resnets'}_{number % stride}"
-        )
-        return f"{way}_blocks_{number // stride}_{inner}"
 
-    name = re.sub(r"^(input|output)_blocks_(\d+)_(\d)(_op$|_conv$)?", block, name)
-    return re.sub("to_out$", "to_out_0", name.replace("processor_", ""))
+def _change(parts: Weights) -> Tensor:  # [outputs, ...]
+    if "diff" in parts:
+        return parts["diff"]
+    if "down" in parts:
+        if "mid" in parts:
+            return _tucker(parts["up"].flatten(1), parts["mid"], parts["down"].flatten(1))
+        return parts["up"].flatten(1) @ parts["down"].flatten(1)
+    if "hada_w1_a" in parts:  # LoHa: the elementwise product of two low-rank matrices
+        return _factor(parts, "hada", 1) * _factor(parts, "hada", 2)
+    small = _factor(parts, "lokr", 1)  # LoKr: a Kronecker product
+    large = _factor(parts, "lokr", 2)
+    return torch.kron(small.contiguous(), large.flatten(1).contiguous())
+
+
+def _factor(parts: Weights, kind: str, number: int) -> Tensor:
+    """One of a LoHa's or a LoKr's two, which is stored whole, as a product, or with a Tucker core."""
+    name = f"{kind}_w{number}"
+    if name in parts:
+        return parts[name]
+    if (core := parts.get(f"{kind}_t{number}")) is not None:
+        return _tucker(parts[f"{name}_a"].T, core, parts[f"{name}_b"])
+    return parts[f"{name}_a"] @ parts[f"{name}_b"].flatten(1)
+
+
+def _tucker(
+    up: Tensor,  # [outputs, R]
+    core: Tensor,  # [R, S, h, w]
+    down: Tensor,  # [S, inputs]
+) -> Tensor:  # [outputs, inputs, h, w]
+    return torch.einsum("or,rs...,si->oi...", up, core, down)
+
+
+def _with_magnitude(weight: Tensor, parts: Weights) -> Tensor:
+    """DoRA (Liu et al. 2024) keeps the weight's directions, and sets the length of each output's or input's slice."""
+    magnitude = parts.get("magnitude", parts.get("dora_scale"))
+    if magnitude is None:
+        return weight
+    # peft's are always the outputs'. LyCORIS shows which by their shape.
+    axis = 0 if "magnitude" in parts or len(magnitude) == len(weight) else 1
+    lengths = torch.linalg.vector_norm(weight, dim=[d for d in range(weight.ndim) if d != axis], keepdim=True)
+    return weight * magnitude.reshape(lengths.shape) / lengths.clamp(min=torch.finfo().eps)
+
+
+def _scale(parts: Weights, peft: Config, target: Target) -> float:
+    """Alpha over the rank. It is 1 where either is unknown, as for a change that is stored whole."""
+    rank = next((len(parts[role]) for role in ("down", "hada_w1_b", "lokr_w2_b", "lokr_w1_b") if role in parts), None)
+    if rank is None:
+        return 1.0
+    if "alpha" in parts:
+        return float(parts["alpha"]) / rank
+    patterns = peft.get("alpha_pattern") or {}
+    own = [alpha for name, alpha in patterns.items() if f"_{target.layer}".endswith(f"_{layer_key(name)}")]
+    alpha: Any = own[0] if own else peft.get("lora_alpha", peft.get("alpha", rank))
+    return float(alpha) / (math.sqrt(rank) if peft.get("use_rslora") else rank)

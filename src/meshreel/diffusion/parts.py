@@ -1,7 +1,7 @@
 """A model's networks, each described by its config before any of its weights are read or fetched."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,6 +15,7 @@ from transformers.utils import logging as transformers_logging
 
 from meshreel.diffusion import hub
 from meshreel.errors import MeshreelError
+from meshreel.memory import as_out_of_memory
 
 Config = dict[str, Any]
 
@@ -38,6 +39,7 @@ class Checkpoint:
     controlnet: Part | None = None
     small_vae: Part | None = None
     card: Config = field(default_factory=dict)
+    metadata: Mapping[str, str] = field(default_factory=dict)  # a single file's
 
 
 def folder_checkpoint(name: str) -> Checkpoint:
@@ -106,6 +108,8 @@ def reading(path: Path) -> Iterator[None]:
     except MeshreelError:
         raise
     except Exception as error:  # the tokenizers library raises plain Exception
+        if shortage := as_out_of_memory(error):
+            raise shortage from error
         cause = str(error).strip().partition("\n")[0].rstrip(". ")
         raise MeshreelError(
             f"{path} cannot be loaded: {cause:.200}.\nIts files may be damaged: copy or download them again."

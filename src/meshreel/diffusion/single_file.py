@@ -17,6 +17,8 @@ from tokenizers.pre_tokenizers import ByteLevel
 from torch import Tensor
 from transformers import CLIPTextConfig, CLIPTextModel, CLIPTextModelWithProjection, CLIPTokenizer
 
+from meshreel.diffusion.file_names import words_of
+from meshreel.diffusion.noise_levels import TIMESTEP_MODELS
 from meshreel.diffusion.parts import Checkpoint, Config, Part, reading, whole
 from meshreel.errors import MeshreelError
 
@@ -37,6 +39,20 @@ _OTHERS = {
     "conditioner\\.embedders\\.0\\.model\\.": "SDXL's refiner: give the base model",
     "zero_convs|controlnet_down_blocks": "a ControlNet: give it to --controlnet",
 }
+# ControlNets that would load, and then steer wrongly.
+_OTHER_CONTROLNETS = {
+    "lora_controlnet": "a Control-LoRA",
+    "task_embedding": "a union ControlNet",
+    r"(^| )difference( |$)": "a ControlNet's difference from its base model",
+}
+_QUANTISED = r"\.(scale_weight|weight_scale|comfy_quant|quant_state)\b"
+# The names that a VAE's attention layers have had, in the original code and in diffusers.
+_VAE_ATTENTION = {
+    "q": ("query", "to_q"),
+    "k": ("key", "to_k"),
+    "v": ("value", "to_v"),
+    "proj_out": ("proj_attn", "to_out.0"),
+}
 _SCHEDULE = {
     "beta_start": 0.00085,
     "beta_end": 0.012,
@@ -45,16 +61,25 @@ _SCHEDULE = {
     "set_alpha_to_one": False,
 }
 HEAD_WIDTH, SD1_HEADS = 64, 8
+ARCHITECTURE = "modelspec.architecture"
 
 
 def file_checkpoint(path: Path) -> Checkpoint:
     shapes = read_shapes(path)
     is_xl = _has(shapes, _XL_TEXT) and _has(shapes, _XL_TEXT_2)
     if not _has(shapes, f"{_UNET}input_blocks") or not (is_xl or _has(shapes, _SD1_TEXT)):
-        kind = next((text for pattern, text in _OTHERS.items() if re.search(pattern, " ".join(shapes))), None)
+        kind = kind_of(shapes, _OTHERS)
         raise MeshreelError(
             f"{path} is {kind or 'not a whole checkpoint'}.\nmeshreel runs Stable Diffusion 1.5 and SDXL."
         )
+    if re.search(_QUANTISED, " ".join(shapes)):
+        raise MeshreelError(f"{path} is quantised. Give its version in float16.")
+    metadata = read_metadata(path)
+    schedule = _schedule(path, shapes, metadata)
+    if "sd_merge_recipe" in metadata:  # A1111 hands a merge its parents' titles
+        metadata = {}
+    # SDXL Turbo itself, unlike its merges, was taught at half of SDXL's size.
+    is_turbo = re.match(r"sd xl turbo 1 0\b", words_of(path.name)) or "xl-turbo" in metadata.get(ARCHITECTURE, "")
     with reading(path):
         encoders = [_text_part(path, shapes, prefix) for prefix in ((_XL_TEXT, _XL_TEXT_2) if is_xl else (_SD1_TEXT,))]
 
@@ -63,26 +88,47 @@ def file_checkpoint(path: Path) -> Checkpoint:
 
         config = _trunk(convert(_only(shapes, _UNET)), encoders[-1].config["projection_dim"])
         config |= {
-            "sample_size": 128 if is_xl else 64,
+            "sample_size": 128 if is_xl and not is_turbo else 64,
             "out_channels": len(shapes[f"{_UNET}out.2.weight"]),
             "up_block_types": [kind.replace("Down", "Up") for kind in reversed(config["down_block_types"])],
         }
-    sidecar = path.with_suffix(".yaml")
-    says_v = sidecar.is_file() and re.search(rb"parameterization:\W*v\b", sidecar.read_bytes())
-    schedule = _SCHEDULE | {"prediction_type": "v_prediction" if "v_pred" in shapes or says_v else "epsilon"}
     return Checkpoint(
         unet=_part(UNet2DConditionModel, path, _UNET, convert, config),
         vae=file_vae(path, is_xl) if _has(shapes, _VAE) else None,
         text_encoders=encoders,
         tokenizers=lambda: [clip_tokenizer(pad) for pad in ("<|endoftext|>", "!")[: len(encoders)]],
-        scheduler=schedule | {"rescale_betas_zero_snr": "ztsnr" in shapes},
+        scheduler=schedule,
+        metadata=metadata,
     )
+
+
+def _schedule(path: Path, shapes: Weights, metadata: dict[str, str]) -> Config:
+    """From the marks that ComfyUI reads, the `.yaml` that A1111 reads, the metadata, and last the file's name."""
+    words = words_of(path.name)
+    noted = metadata.get("modelspec.prediction_type", "epsilon").lower()
+    if _has(shapes, "edm_"):
+        raise MeshreelError(f"{path} is an EDM model, which meshreel does not run.\n{TIMESTEP_MODELS}")
+    if "flow" in noted or re.search("rectified ?flow", words):
+        raise MeshreelError(f"{path} is a flow matching model, which meshreel does not run.\n{TIMESTEP_MODELS}")
+    sidecar = path.with_suffix(".yaml")
+    lines = sidecar.read_text("utf-8", "replace") if sidecar.is_file() else ""
+    stated = dict(re.findall(r"^[ \t]*(parameterization|linear_start|linear_end):\W*([\w.-]+)", lines, re.MULTILINE))
+    with reading(sidecar):
+        betas = {f"beta_{end}": float(stated[f"linear_{end}"]) for end in ("start", "end") if f"linear_{end}" in stated}
+    says_v = "v" in (stated.get("parameterization"), noted.partition("_")[0])
+    if "v_pred" in shapes or says_v or re.search(r"\bv ?pred(iction)?\b", words):
+        return _SCHEDULE | betas | {"prediction_type": "v_prediction", "rescale_betas_zero_snr": "ztsnr" in shapes}
+    return _SCHEDULE | betas
 
 
 def file_controlnet(path: Path, pooled_width: int) -> Part:
     shapes = read_shapes(path)
-    if not re.search("zero_convs|controlnet_down_blocks", " ".join(shapes)) or "lora_controlnet" in shapes:
-        raise MeshreelError(f"{path} is not a whole ControlNet. Give a depth ControlNet to --controlnet.")
+    kind = kind_of(shapes, _OTHER_CONTROLNETS)
+    if kind or not re.search("zero_convs|controlnet_down_blocks", " ".join(shapes)):
+        raise MeshreelError(
+            f"{path} is {kind or 'not a whole ControlNet'}.\n"
+            "Give a plain depth ControlNet to --controlnet, or leave that out for the usual one."
+        )
 
     def convert(weights: Weights) -> Weights:
         # diffusers leaves out the layers that take SDXL's pooled prompt.
@@ -106,12 +152,10 @@ def file_vae(path: Path, is_xl: bool) -> Part:
         raise MeshreelError(f"{path} is not a VAE of Stable Diffusion 1.5 or SDXL.")
 
     def convert(weights: Weights) -> Weights:
-        levels = _numbered(weights, f"{prefix}encoder.down")
-        return (
-            ldm.convert_ldm_vae_checkpoint(weights, {"down_block_types": levels, "up_block_types": levels})
-            if levels
-            else weights
-        )
+        weights = {_vae_name(name.removeprefix(prefix)): weight for name, weight in weights.items()}
+        if levels := _numbered(weights, "encoder.down"):
+            return ldm.convert_ldm_vae_checkpoint(weights, {"down_block_types": levels, "up_block_types": levels})
+        return weights
 
     with reading(path):
         weights = convert(_only(shapes, prefix))
@@ -125,6 +169,15 @@ def file_vae(path: Path, is_xl: bool) -> Part:
             "scaling_factor": 0.13025 if is_xl else 0.18215,
         }
     return _part(AutoencoderKL, path, prefix, convert, config)
+
+
+def _vae_name(name: str) -> str:
+    """Converters have mixed the attention layers' names. This gives those of the layout that the rest is in."""
+    for original, (older, newer) in _VAE_ATTENTION.items():
+        any_name = rf"(?:{original}|{older}|{re.escape(newer)})(?=\.(?:weight|bias)$)"
+        name = re.sub(rf"(?<=mid\.attn_1\.){any_name}", original, name)
+        name = re.sub(rf"(?<=attentions\.0\.){any_name}", newer, name)
+    return name
 
 
 def clip_tokenizer(pad: str) -> Any:
@@ -148,6 +201,17 @@ def read_shapes(path: Path) -> Weights:
         return {name: torch.empty(file.get_slice(name).get_shape(), device="meta") for name in file.keys()}  # noqa: SIM118
 
 
+def read_metadata(path: Path) -> dict[str, str]:
+    with reading(path), safe_open(path, "pt") as file:
+        return dict(file.metadata() or {})
+
+
+def kind_of(weights: Weights, kinds: dict[str, str]) -> str | None:
+    """The first of `kinds` whose pattern is among the weights' names."""
+    names = " ".join(weights)
+    return next((kind for pattern, kind in kinds.items() if re.search(pattern, names)), None)
+
+
 def read_weights(path: Path, prefix: str, dtype: torch.dtype) -> Weights:
     with safe_open(path, "pt") as file:
         return {name: file.get_tensor(name).to(dtype) for name in file.keys() if name.startswith(prefix)}  # noqa: SIM118
@@ -167,9 +231,13 @@ def _part(kind: Any, path: Path, prefix: str, convert: Callable[[Weights], Weigh
 def _text_part(path: Path, shapes: Weights, prefix: str) -> Part:
     def convert(weights: Weights) -> Weights:
         if prefix == _XL_TEXT_2:
+            # OpenCLIP's own matrix is applied from the right. Some files hold a linear layer's, which is its transpose.
+            if (linear := weights.get(f"{prefix}text_projection.weight")) is not None:
+                weights = {f"{prefix}text_projection": linear.T} | weights
             return ldm.convert_open_clip_checkpoint(SimpleNamespace(config=None), weights, prefix)
-        # Some checkpoints leave out the inner name.
-        return {"text_model." + name.removeprefix(prefix).removeprefix("text_model."): w for name, w in weights.items()}
+        # Some checkpoints leave out the inner name, and some keep parts of CLIP that no prompt passes through.
+        used = {name: w for name, w in weights.items() if not re.search("text_projection|logit_scale", name)}
+        return {"text_model." + name.removeprefix(prefix).removeprefix("text_model."): w for name, w in used.items()}
 
     weights = convert(_only(shapes, prefix))
     vocabulary, width = weights["text_model.embeddings.token_embedding.weight"].shape
