@@ -21,12 +21,12 @@ def exports(tmp_path_factory):
     return folder
 
 
-def assert_as_in_blender(scene, exports, shot, first_frame=0):
+def assert_as_in_blender(scene, exports, shot, first_frame=0, hidden=()):
     """glTF splits and reorders vertices, so each is matched with its nearest."""
     frames = json.loads((exports / "truths.json").read_bytes())[shot]
     assert scene.duration == pytest.approx((first_frame + len(frames) - 1) / 24, abs=1e-5)
     for frame, truth in enumerate(frames, first_frame):
-        assert {o.name for o in scene.objects} | set(scene.cameras) == set(truth)
+        assert {o.name for o in scene.objects} | set(scene.cameras) == set(truth).difference(hidden)
         for o, vertices in zip(scene.objects, scene.pose(frame / 24).object_vertices, strict=True):
             assert KDTree(vertices).query(truth[o.name])[0].max() < 5e-3, (o.name, frame, scene.playing)
         for name in scene.cameras:
@@ -78,3 +78,23 @@ def test_naming_one_action_leaves_the_other_objects_theirs(exports):
         load_scene(path, clip="Bow")
     both = load_scene(exports / "two_characters_on_a_set.fbx", clip=["ArmatureAction", "Camera|CameraAction"])
     assert_as_in_blender(both, exports, "two_characters_on_a_set")
+
+
+@pytest.mark.parametrize(
+    ("character", "donor"),
+    [
+        ("swayer.fbx", "walker.fbx"),
+        ("swayer.fbx", "walker_x.fbx"),
+        ("swayer.fbx", "bones_z.fbx"),
+        ("swayer_x.fbx", "bones.fbx"),
+        ("swayer_x.fbx", "walker.glb"),
+        ("swayer.glb", "walker_x.fbx"),
+        ("swayer.glb", "bones.fbx"),
+    ],
+)
+def test_a_clip_from_the_same_rig_gives_the_true_pose_whatever_the_bone_axes(exports, character, donor):
+    hidden = (
+        ["Icosphere"] if character == "swayer_x.fbx" else []
+    )  # with those axes, Blender misplaces what a bone holds
+    scene = load_scene(exports / character, clip=exports / donor, hide=hidden)
+    assert_as_in_blender(scene, exports, "walker", 1 if donor.endswith(".glb") else 0, hidden)
