@@ -1,5 +1,6 @@
 """Opens a scene by its name, with the reader for its format."""
 
+import logging
 import os
 import struct
 from collections.abc import Callable, Iterator, Sequence
@@ -24,6 +25,8 @@ from meshreel.scene.recorded import read_reel
 from meshreel.scene.recorders.recording import Z_UP
 from meshreel.scene.scene import Scene
 from meshreel.settings import UP, checked
+
+log = logging.getLogger(__name__)
 
 READERS: dict[str, Callable[[Path], Asset]] = {
     **dict.fromkeys((".glb", ".gltf"), read_gltf),
@@ -101,6 +104,8 @@ def read_scene(
         asset = replace(asset, active_camera_first=True)
     if root is not None:
         asset = replace(asset, rig=replace(asset.rig, root=root))
+    elif np.array_equal(asset.rig.root, Z_UP):
+        log.info("%s states no axes, and is taken to have Z up. If it has not, give --up y.", source)
     name = str(source) if str(source).startswith(EXAMPLE) else Path(source).name
     with _blaming(source):
         scene = asset.play(name, clips, kept_objects(asset, hide, show))

@@ -106,6 +106,8 @@ def _default_camera(scene: Scene) -> str | None:
     if len(names) > 1:
         others = listing([other for other in names if other != name])
         log.info("Using the camera %r. --camera chooses another: %s.", name, others)
+    elif not names and scene.duration and scene.name.lower().endswith((".glb", ".gltf")):
+        log.info("%s has no camera, so one is placed. Blender exports its own with Include > Cameras.", scene.name)
     return name
 
 

@@ -108,8 +108,5 @@ def _is_z_up(file: Path, rig: Rig) -> bool:
         return False
     points = np.concatenate([mesh.positions for mesh in rig.meshes])
     _, on_y, on_z = np.abs(points.min(0)) < STANDING * np.ptp(points, axis=0)
-    if on_z and not on_y:
-        log.info("%s stands on Z = 0, so Z is taken to be up. If it is not, give --up y.", file.name)
-        return True
     with file.open("rb") as stream:
-        return b"Blender" in stream.read(200)
+        return (on_z and not on_y) or b"Blender" in stream.read(200)
