@@ -18,6 +18,7 @@ from meshreel.diffusion import devices, hub, library
 from meshreel.diffusion.distilled import Distilled, choose_distilled
 from meshreel.diffusion.emphasis import weighted
 from meshreel.diffusion.ip_adapter import IpAdapter
+from meshreel.diffusion.lora_keys import layer_key, target_of
 from meshreel.diffusion.single_file import _trunk, clip_tokenizer, file_checkpoint, file_vae
 from meshreel.methods.appearance import Reference
 from meshreel.settings import LOOKLESS_METHODS, METHODS, Settings
@@ -109,6 +110,9 @@ def test_the_real_architectures_are_read_off_their_weights(name):
         unet = builders(FULL_SIZE[name])["unet"]()
     for key, value in _trunk(unet.state_dict(), 1280).items():
         assert np.all(np.array(value) == np.array(unet.config[key])), key
+    layers = [key.removesuffix(".weight") for key in unet.state_dict() if key.endswith(".weight")]
+    for layer in layers:  # a LoRA reaches each of them by its original name
+        assert target_of(f"diffusion_model.{checkpoints.original_name(layer, layers)}", 2) == ("unet", layer_key(layer))
 
 
 def test_the_bundled_vocabulary_is_clips():
@@ -146,6 +150,19 @@ def test_sdxl_with_its_text_projection_as_a_linear_layer_reads_prompts_alike(fol
     states, _, pooled, _ = load_pipeline(folders["xl"], CPU).encode_prompt("a fox")
     torch.testing.assert_close(model.embed(["a fox"]).states, states)
     torch.testing.assert_close(model.embed(["a fox"]).pooled, pooled)
+
+
+def test_a_pruned_sdxl_keeps_every_block_of_its_decoder(folders, xl_weights, tmp_path):
+    config = UNet2DConditionModel.load_config(folders["xl"] / "unet")
+    config |= {"reverse_transformer_layers_per_block": [[2, 1, 3], 1], "mid_block_type": "UNetMidBlock2D"}
+    pruned = UNet2DConditionModel.from_config(config)
+    pruned.save_pretrained(tmp_path / "unet")
+    weights = {name: weight for name, weight in xl_weights.items() if not name.startswith("model.")}
+    weights |= checkpoints.original_trunk(tmp_path / "unet", "model.diffusion_model.")
+    loaded = file_checkpoint(checkpoints.save(weights, tmp_path / "a.safetensors")).unet.load(torch.float32)
+    added = {"text_embeds": torch.ones(1, 128), "time_ids": torch.ones(1, 6)}
+    inputs = (torch.linspace(-1, 1, 256).view(1, 4, 8, 8), 500, torch.linspace(-1, 1, 384).view(1, 2, 192))
+    torch.testing.assert_close(*(unet(*inputs, added_cond_kwargs=added).sample for unet in (loaded, pruned)))
 
 
 @pytest.mark.parametrize("layout", ["diffusers", "original"])

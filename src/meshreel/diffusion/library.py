@@ -22,7 +22,7 @@ _ENDINGS = (".safetensors", ".ckpt", ".pt", ".pth", ".bin")
 MOST_LISTED = 12
 # All that the name of a ControlNet for whole depth maps may hold. Any other word may mean hands, faces or inpainting.
 _DEPTH_WORDS = (
-    f"{TECHNICAL}|depth|control(net)?|net|[a-z]{{1,2}}|midas|anything|full|mid|small|"
+    f"{TECHNICAL}|depth|control(net)?(xl)?|net|cnxl|(?!qr|ip)[a-z]{{1,2}}|midas|anything|full|mid|small|"
     "xinsir|lllyasviel|noobai|noob|eps|illustrious|pony|diffusion|pytorch"
 )
 
@@ -69,7 +69,7 @@ def find(name: str, kind: str, root: str | None) -> str:
 
 def depth_controlnets(root: str) -> list[Path]:
     """The likeliest first: ControlNet 1.1's own, and then a whole one before a cut-down one."""
-    named = {file: words_of(str(file)) for file in files_of("controlnet", root)}
+    named = {file: words_of(str(file)) for file in files_of("controlnet", root) if file.suffix == _ENDINGS[0]}
     depth = {file: words for file, words in named.items() if "depth" in words}
     plain = [file for file, words in depth.items() if only(_DEPTH_WORDS, words)]
     for file in depth if not plain else ():

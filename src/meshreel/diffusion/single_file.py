@@ -86,8 +86,14 @@ def file_checkpoint(path: Path) -> Checkpoint:
         def convert(weights: Weights) -> Weights:
             return ldm.convert_ldm_unet_checkpoint(weights, _outline(weights))
 
-        config = _trunk(convert(_only(shapes, _UNET)), encoders[-1].config["projection_dim"])
+        weights = convert(_only(shapes, _UNET))
+        config = _trunk(weights, encoders[-1].config["projection_dim"])
         config |= {
+            # A pruned SDXL, such as SSD-1B, has a decoder that does not mirror its encoder.
+            "reverse_transformer_layers_per_block": [
+                [len(_numbered(weights, f"{stack}.transformer_blocks")) for stack in stacks] or 1
+                for stacks in (_numbered(weights, f"{level}.attentions") for level in _numbered(weights, "up_blocks"))
+            ],
             "sample_size": 128 if is_xl and not is_turbo else 64,
             "out_channels": len(shapes[f"{_UNET}out.2.weight"]),
             "up_block_types": [kind.replace("Down", "Up") for kind in reversed(config["down_block_types"])],
