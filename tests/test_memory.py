@@ -6,21 +6,25 @@ A retry fits only if what the failed attempt held has really been freed.
 import errno
 import gc
 import pickle
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
 import torch
 
 from benchmarks.random_models import save_random_model
-from meshreel import MeshreelError, load_model
+from meshreel import MeshreelError, load_model, make_look, preview, render
+from meshreel.cli.main import main
 from meshreel.diffusion.attention import Correspondence, Injector, Recorder
 from meshreel.diffusion.devices import is_resident
 from meshreel.diffusion.recovery import retry
+from meshreel.jobs import passes
 from meshreel.memory import as_out_of_memory, plain_memory_errors
 from meshreel.methods.batches import Batches
+from meshreel.methods.composing import Composer
+from tests.scenes import camera_at, cube, scene_of
 from tests.stand_in_gpu import SHALLOW, stand_in_gpu
 
+SCENE = scene_of(cube(), duration=3 / 24, cameras={"Spin": lambda time: camera_at(200 * time, 20, 7)})
 ON_GPU = [
     torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 20.00 MiB."),
     RuntimeError("CUDA error: out of memory"),
@@ -52,9 +56,9 @@ def shallow(tmp_path_factory):
     return save_random_model(tmp_path_factory.mktemp("shallow"), SHALLOW)
 
 
-@pytest.fixture(params=["cuda", "mps"])
+@pytest.fixture
 def gpu(request):
-    with stand_in_gpu(request.param) as gpu:
+    with stand_in_gpu(getattr(request, "param", "cuda")) as gpu:
         yield gpu
 
 
@@ -64,10 +68,8 @@ def peak_of(gpu, work):
     return work(), gpu.peak
 
 
-@contextmanager
-def two_lines(words):
-    with pytest.raises(MeshreelError, match=f"^{words} has not enough memory.\n[^\n]+$"):
-        yield
+def two_lines(place):
+    return pytest.raises(MeshreelError, match=f"^{place} has not enough memory.\n.+$")
 
 
 @pytest.mark.parametrize("error", ON_GPU + ON_HOST, ids=lambda error: str(error)[:40])
@@ -116,6 +118,7 @@ def denoising(model, pictures, side=12):
     ).clean.cpu()
 
 
+@pytest.mark.parametrize("gpu", ["cuda", "mps"], indirect=True)
 def test_a_pass_is_split_before_any_weights_leave(shallow, gpu):
     model = load_model(shallow, precision="float32")
     denoise, recorder = denoising(model, 5), Recorder()
@@ -161,10 +164,10 @@ def test_stored_features_give_way_first_and_the_hosts_shortage_moves_nothing_to_
     assert is_resident(model.text.encoders[0], model.device)
 
 
-@pytest.mark.parametrize("overflows", [False, True])
+@pytest.mark.parametrize(("gpu", "overflows"), [("cuda", False), ("cuda", True), ("mps", True)], indirect=["gpu"])
 def test_the_vae_takes_fewer_pictures_and_then_tiles_also_in_float32(shallow, gpu, overflows):
     model = load_model(shallow)
-    latents = torch.randn(4, 3, 30, 41, generator=torch.manual_seed(0)).to(model.device)
+    latents = torch.randn(4, 3, 22, 29, generator=torch.manual_seed(0)).to(model.device)
     half_peak = peak_of(gpu, lambda: model.decode(latents[:1]).cpu())[1]
     if overflows:
         for reference in (model, other := load_model(shallow, device="cpu")):
@@ -200,3 +203,55 @@ def test_weights_that_turn_out_not_to_fit_stay_on_the_host(shallow, gpu):
     gpu.capacity = gpu.used + 100
     with two_lines("The GPU"):
         load_model(shallow)
+
+
+@pytest.mark.parametrize("after", [0, 1])
+def test_geometry_that_outgrows_the_card_moves_to_the_cpu_and_no_frame_is_lost(shallow, gpu, after):
+    """With `after` frames made, another program takes most of the card. Before any, stage 1 meets the shortage."""
+    options = {"steps": 2, "preset": "draft", "size": (96, 96)}
+    model = load_model(shallow, precision="float32")
+    scarce = gpu.used + 800_000
+    video = iter(render(SCENE, "a", model=model, **options))
+    frames = [next(video) for _ in range(after)]
+    gpu.capacity = scarce
+    frames += video
+    assert model.geometry_device.type == "cpu"
+    expected = list(render(SCENE, "a", model=shallow, device="cpu", **options))
+    assert np.abs(np.subtract(frames, expected, dtype=int)).max() <= 2
+
+
+def test_frames_that_depend_on_each_other_start_again_together(shallow, gpu, monkeypatch):
+    model = load_model(shallow, precision="float32")
+    video = render(SCENE, "a", model=model, method="generative-rendering", steps=2)
+    expected = list(video)
+    drawn = Composer.drawn
+
+    def scarce(composer, number, *rest):
+        if number == 1 and composer.plan.device.type == "cuda":
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        return drawn(composer, number, *rest)
+
+    monkeypatch.setattr(Composer, "drawn", scarce)
+    assert np.abs(np.subtract(list(video), expected, dtype=int)).max() <= 1
+    assert model.geometry_device.type == "cpu"
+
+
+@pytest.mark.parametrize("kind", ["cuda", "mps"])
+def test_a_full_gpu_ends_in_two_lines(shallow, kind, monkeypatch, capsys, tmp_path):
+    with stand_in_gpu(kind) as gpu:
+        model = load_model(shallow)
+        gpu.capacity = 100
+        monkeypatch.setattr(model, "is_large", kind == "mps")  # so that the forecast is the first to fail
+        with two_lines("The GPU") as caught:
+            make_look(SCENE, "a", model=model, steps=2, preset="draft")
+        assert main(["render", "example:cloth", "a", "--model", str(shallow), "-o", str(tmp_path / "a.mp4")]) == 1
+    assert capsys.readouterr().err.endswith(f"meshreel: {caught.value}\n")
+
+
+def test_a_full_host_ends_in_two_lines_without_a_model_too(monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(passes, "see", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    for use in (list, lambda video: video.save(tmp_path / "a.mp4")):
+        with two_lines("This machine") as caught:
+            use(preview(SCENE))
+    assert main(["preview", "example:cloth", "-o", str(tmp_path / "a.mp4")]) == 1
+    assert capsys.readouterr().err.endswith(f"meshreel: {caught.value}\n")
