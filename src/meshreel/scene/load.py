@@ -13,7 +13,7 @@ import numpy as np
 from meshreel.errors import MeshreelError, errors_of
 from meshreel.scene import children
 from meshreel.scene.assets import Asset
-from meshreel.scene.borrowing import borrow_clip
+from meshreel.scene.borrowing import borrow_clip, with_armatures
 from meshreel.scene.examples import EXAMPLES
 from meshreel.scene.files import CONFINED, check_file, noting_files
 from meshreel.scene.gltf.reader import read_gltf
@@ -98,7 +98,7 @@ def read_scene(
         with _blaming(source):
             asset = without_lead_in(asset, [clip for clip in clips if clip not in borrowed])
         for file in borrowed:
-            asset = _with_clip_of(asset, file)
+            asset = _with_clip_of(asset, source, file)
             clips[clips.index(file)] = asset.clips[-1].name
     if Path(source).suffix.lower() in (".blend", ".reel"):
         asset = replace(asset, active_camera_first=True)
@@ -116,11 +116,14 @@ def _listed(names: str | os.PathLike[str] | Sequence[str] | None) -> list[str]:
     return [os.fspath(names)] if isinstance(names, str | os.PathLike) else list(names or ())
 
 
-def _with_clip_of(asset: Asset, file: str) -> Asset:
-    donor = _read(file)
+def _with_clip_of(asset: Asset, source: str | os.PathLike[str], file: str) -> Asset:
+    donor = _read(file, armatures=True)
+    armatures = _read(source, armatures=True) if Path(source).suffix.lower() == ".blend" else None
     label = distinct([*(clip.name for clip in asset.clips), Path(file).stem])[-1]
     with _blaming(file):
         donor = without_lead_in(donor, ())
+        if armatures:
+            asset = with_armatures(asset, armatures, donor.rig)
         return replace(
             asset,
             clips=[*asset.clips, borrow_clip(asset, donor, label)],
@@ -129,8 +132,11 @@ def _with_clip_of(asset: Asset, file: str) -> Asset:
         )
 
 
-def _read(source: str | os.PathLike[str], clips: Sequence[str] = ()) -> Asset:
-    """Blender has to play a clip to give its meshes, so it needs to know which `clips` are wanted."""
+def _read(source: str | os.PathLike[str], clips: Sequence[str] = (), *, armatures: bool = False) -> Asset:
+    """Blender has to play a clip to give its meshes, so it needs to know which `clips` are wanted.
+
+    With `armatures`, a .blend gives only its bones and the meshes that they move, as skins.
+    """
     with _blaming(source), np.errstate(all="ignore"):
         if str(source).startswith(EXAMPLE):
             return EXAMPLES[find_name(str(source).removeprefix(EXAMPLE), list(EXAMPLES), "example")]()
@@ -145,6 +151,8 @@ def _read(source: str | os.PathLike[str], clips: Sequence[str] = ()) -> Asset:
         for signature, endings in _SIGNATURES.items():
             if start.startswith(signature) and ending not in endings:
                 raise MeshreelError(f"It is not what its ending says, but a {endings[0]} file. Rename it.")
+        if ending == ".blend" and armatures:
+            return children.read_with_blender(path, "blender_bones")
         if ending == ".blend":
             files = [
                 clip for clip in clips if Path(clip).suffix.lower() in READERS and Path(clip).expanduser().is_file()
