@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from meshreel import MeshreelError, load_scene
 from meshreel.errors import errors_of
+from meshreel.scene.load import READERS
 from meshreel.scene.shot import make_shot
 from tests.gltf_builder import QUAD, QUAD_FACES, Gltf, slide
 
@@ -60,6 +61,7 @@ def positions(gltf):
     [
         (lambda g: g.json["nodes"][0].update(children=[1]), "cycle"),
         (lambda g: g.json["nodes"][1].update(mesh=-1), r"meshes\[-1\]"),
+        (lambda g: g.json["nodes"][1].update(children="all"), "/nodes/1/children cannot be 'all'"),
         (lambda g: g.json["nodes"][1].pop("mesh"), "no mesh"),
         (lambda g: g.json["nodes"][0].update(scale=[1, float("nan"), 1]), "scale is not 3 finite"),
         (lambda g: positions(g).update(POSITION=g.accessor(QUAD * np.nan)), "NaN"),
@@ -77,6 +79,7 @@ def positions(gltf):
         (lambda g: g.json.update(extensionsRequired=["ACME_voxels"]), "ACME_voxels.*without that"),
         (lambda g: [g.node(children=[i + 2] if i else []) for i in range(2002)], "nest 2,002 deep"),
         (lambda g: g.json["cameras"][0]["perspective"].update(yfov=0), "lens"),
+        (lambda g: g.clip("Zoom", (None, "/cameras/0/perspective/yfov", [0, 1], [1, 0])), "yfov is animated to 0"),
         (lambda g: g.clip("Back", (0, "translation", [1, 0], np.zeros((2, 3)))), "do not ascend"),
         (lambda g: g.json.update(buffers=[{"uri": "gone.bin", "byteLength": 9}]), r"'gone\.bin' is missing"),
         (lambda g: g.json.update(buffers=[{"uri": "http://127.0.0.1:1/a.bin", "byteLength": 9}]), "no URL"),
@@ -141,6 +144,12 @@ def test_padding_after_the_json_is_no_damage(tmp_path, padding):
     path = sound().save(tmp_path / "scene.gltf")
     path.write_bytes(path.read_bytes() + padding)
     np.testing.assert_allclose(load_scene(path).vertices(0), QUAD)
+
+
+def test_a_fault_in_a_reader_is_not_blamed_on_the_file(tmp_path, monkeypatch):
+    monkeypatch.setitem(READERS, ".glb", len)
+    with pytest.raises(TypeError):
+        load_scene(sound().save(tmp_path / "scene.glb"))
 
 
 def test_a_failure_that_has_no_error_number_is_still_named():

@@ -76,7 +76,8 @@ class _Sieve:
         corners, pairs = self._tables
         joined_in_them = np.equal(*corners[_joined_corners(o)]).mean(0)
         joined_in_it = np.equal(*o.faces.ravel()[pairs]).mean(0)
-        return [self._objects[index] for index in np.flatnonzero(np.maximum(joined_in_them, joined_in_it) >= 0.5)]
+        passed: list[int] = np.flatnonzero(np.maximum(joined_in_them, joined_in_it) >= 0.5).tolist()
+        return [self._objects[index] for index in passed]
 
 
 def _joined_corners(o: SceneObject) -> Ints:  # [2, PAIRS]

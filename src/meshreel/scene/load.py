@@ -163,12 +163,12 @@ def _read(source: str | os.PathLike[str], clips: Sequence[str] = (), *, armature
 
 @contextmanager
 def _blaming(source: str | os.PathLike[str]) -> Iterator[None]:
-    """Whatever a reader trips over in a file, the user hears of that file."""
+    """Whatever a reader trips over in a file, the user hears of that file. A wrong type is the reader's own fault."""
     try:
         with errors_of(source):
             yield
     except KeyError as error:
         raise MeshreelError(f"{source}: It is not valid: {error} is missing or unknown. Export it again.") from error
-    except (ValueError, TypeError, IndexError, AttributeError, OverflowError, RecursionError, struct.error) as error:
+    except (ValueError, IndexError, OverflowError, RecursionError, struct.error) as error:
         cause = str(error).partition("\n")[0].rstrip(".")
         raise MeshreelError(f"{source}: It is not valid: {cause:.300}. Export it again.") from error

@@ -21,7 +21,7 @@ def read_clips(document: Document, numbers: dict[int, int], widths: dict[Target,
     unnamed: dict[Target, Track] = {}
     for animation in document.json.get("animations", []):
         tracks = {
-            target: _track(document, animation["samplers"][channel["sampler"]], widths[target], target[1] == "rotation")
+            target: _track(document, animation["samplers"][channel["sampler"]], widths[target], target[1])
             for channel in animation["channels"]
             for target in _targets(document, channel["target"], numbers)
             if target in widths
@@ -51,7 +51,7 @@ def _targets(document: Document, target: Json, numbers: dict[int, int]) -> list[
     return []
 
 
-def _track(document: Document, sampler: Json, width: int, is_rotation: bool) -> Track:
+def _track(document: Document, sampler: Json, width: int, path: str) -> Track:
     times, values = document.floats(sampler["input"], 1)[:, 0], document.floats(sampler["output"])
     interpolation = sampler.get("interpolation", "LINEAR")
     if interpolation not in INTERPOLATIONS:
@@ -61,4 +61,8 @@ def _track(document: Document, sampler: Json, width: int, is_rotation: bool) -> 
     shape = (len(times), 3, width) if interpolation == "CUBICSPLINE" else (len(times), width)
     if values.size != np.prod(shape):
         raise ValueError(f"accessor {sampler['output']} does not hold one value for each of its {len(times)} keys")
-    return Track(times, values.reshape(shape), interpolation, is_rotation)
+    values = values.reshape(shape)
+    keys = values[:, 1] if interpolation == "CUBICSPLINE" else values
+    if path in ("yfov", "aspectRatio", "xmag", "ymag") and not keys.all():
+        raise ValueError(f"a camera's {path} is animated to 0")
+    return Track(times, values, interpolation, path == "rotation")

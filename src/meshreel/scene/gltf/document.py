@@ -14,6 +14,7 @@ from meshreel import limits
 from meshreel.errors import MeshreelError, require
 from meshreel.scene.arrays import Floats, Ints
 from meshreel.scene.files import CONFINED, TEXT_PADDING, note_beside, read_beside
+from meshreel.scene.gltf.schema import check_types
 
 Json = dict[str, Any]
 
@@ -31,6 +32,7 @@ class Document:
     def __init__(self, path: Path) -> None:
         self._path, self._confined = path, CONFINED.get()
         self.json, self._binary = _parse(path.read_bytes())
+        check_types(self.json)
         self._buffers: dict[int, memoryview] = {}
         self._unpacked: dict[int, memoryview] = {}
         self._accessors: dict[int, NDArray[Any]] = {}
@@ -44,8 +46,8 @@ class Document:
                     f"It needs the extension {extension!r}, which meshreel cannot read. Export it without that."
                 )
         for item in (*self.json.get("buffers", []), *self.json.get("images", [])):
-            if isinstance(uri := item.get("uri"), str) and not uri.startswith("data:"):
-                note_beside(path, uri)
+            if not item.get("uri", "data:").startswith("data:"):
+                note_beside(path, item["uri"])
 
     def __getstate__(self) -> dict[str, Any]:
         """For the workers of a farm. Views of memory cannot be pickled, and the arrays have been read by now."""

@@ -144,7 +144,8 @@ def _uvs(document: Document, attributes: Json, texture: Json, rows: Ints) -> Flo
         return None
     # UVs play no part in the shape, and exporters do write NaN into them.
     uvs = document.floats(attributes[name], 2, rows, lenient=True) * transform.get("scale", 1)
-    sin, cos = np.sin(transform.get("rotation", 0)), np.cos(transform.get("rotation", 0))
+    angle = float(transform.get("rotation", 0))
+    sin, cos = np.sin(angle), np.cos(angle)
     return uvs @ np.array([[cos, -sin], [sin, cos]]) + transform.get("offset", 0)
 
 

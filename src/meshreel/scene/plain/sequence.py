@@ -57,9 +57,9 @@ def find_sequence(path: Path) -> list[Path]:
     if not gaps.all():
         raise MeshreelError(f"Two of its files have the number {numbers[gaps.argmin()]}. Remove one.")
     if len(set(gaps)) > 1:
-        before = int((gaps > gaps.min()).argmax())
+        last = int((gaps > gaps.min()).argmax())
         raise MeshreelError(
-            f"Its numbers skip from {files[before].name} to {files[before + 1].name}, so the motion would jump.\n"
+            f"Its numbers skip from {files[last].name} to {files[last + 1].name}, so the motion would jump.\n"
             "Export the missing frames, or renumber the files evenly."
         )
     if gaps.max(initial=1) > 1:
