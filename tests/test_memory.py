@@ -10,12 +10,15 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from PIL import Image
+from transformers import BitImageProcessorPil, Dinov2Config, Dinov2Model
 
 from benchmarks.random_models import save_random_model
 from meshreel import MeshreelError, load_model, make_look, preview, render
 from meshreel.cli.main import main
 from meshreel.diffusion.attention import Correspondence, Injector, Recorder
 from meshreel.diffusion.devices import is_resident
+from meshreel.diffusion.embedders import load_embedder
 from meshreel.diffusion.recovery import retry
 from meshreel.jobs import passes
 from meshreel.memory import as_out_of_memory, plain_memory_errors
@@ -255,3 +258,15 @@ def test_a_full_host_ends_in_two_lines_without_a_model_too(monkeypatch, capsys, 
             use(preview(SCENE))
     assert main(["preview", "example:cloth", "-o", str(tmp_path / "a.mp4")]) == 1
     assert capsys.readouterr().err.endswith(f"meshreel: {caught.value}\n")
+
+
+def test_an_embedder_that_does_not_fit_beside_the_model_runs_on_the_cpu(gpu, tmp_path):
+    Dinov2Model(Dinov2Config(hidden_size=8, num_hidden_layers=1, num_attention_heads=2)).save_pretrained(tmp_path)
+    BitImageProcessorPil().save_pretrained(tmp_path)
+    embedder = load_embedder(str(tmp_path), None)
+    images = [Image.new("RGB", (9, 9), "red")]
+    expected = embedder.pictures(images)
+    assert gpu.used
+    gpu.capacity = gpu.used
+    torch.testing.assert_close(embedder.pictures(images), expected)
+    assert not gpu.used
