@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 
 from meshreel import MeshreelError, load_scene
+from meshreel.scene.assets import Asset
 from meshreel.scene.binding import match_objects
+from meshreel.scene.game_names import find_undrawn
+from meshreel.scene.rig import Node, Rig, RiggedMesh
+from meshreel.scene.scene import SceneObject
 from meshreel.scene.shot import make_shot
-from tests.gltf_builder import Gltf, slide
+from tests.gltf_builder import QUAD, QUAD_FACES, Gltf, slide
 
 
 def names(scene):
@@ -109,6 +113,23 @@ def save_named(path, tree):
 )
 def test_only_what_a_game_draws_up_close_is_drawn(tmp_path, tree, drawn):
     assert names(load_scene(save_named(tmp_path / "game.glb", tree))) == drawn
+
+
+def test_levels_are_known_by_the_groups_of_a_format_without_a_tree():
+    rows = [  # a mesh's place, its name and its groups
+        (0, "Cube", "Rock", "World"),
+        (9, "Cube_1", "Rock_LOD1", "World"),
+        (20, "Tree_LOD0", "Near"),
+        (30, "Tree_LOD2", "Far"),
+        (40, "Cup_LOD0", "Heroes"),
+        (40, "Cup_LOD1", "Spares"),
+        (50, "Hat", "Head"),
+        (50, "Head_LOD1", "Head"),
+    ]
+    objects = [SceneObject(name, QUAD_FACES, 4, groups=tuple(groups)) for _, name, *groups in rows]
+    nodes = [Node(-1, (x, 0, 0), name=name) for x, name, *_ in rows]
+    undrawn = find_undrawn(Asset(objects, Rig(nodes, [RiggedMesh(index, QUAD) for index in range(len(rows))])))
+    assert [rows[index][1] for index in np.flatnonzero(undrawn)] == ["Cube_1", "Cup_LOD1"]
 
 
 def test_what_a_game_leaves_out_is_named_and_can_be_shown(tmp_path, caplog):

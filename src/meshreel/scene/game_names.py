@@ -1,13 +1,16 @@
 """Meshes that game engines know by their names and do not draw up close: lower levels of detail, and collision."""
 
 import re
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
-from meshreel.scene.arrays import Bools
+from meshreel.scene.arrays import Bools, Floats
 from meshreel.scene.assets import Asset
 from meshreel.scene.scene import Pose
 
@@ -20,16 +23,39 @@ _UNDRAWN = re.compile(r"[-_$](colonly|convcolonly|occonly|navmesh|noimp)[\d._ ]*
 _UNIMPORTED = re.compile(r"[-_$]noimp[\d._ ]*$", re.IGNORECASE)
 _COPY_NUMBER = re.compile(r"[._]\d+$")
 
-# What the levels of one thing have in common, and a level's number.
-_Level = tuple[Hashable, int]
+
+class _Level(NamedTuple):
+    family: str  # the name without its level
+    parent: Hashable
+    number: int
+
+
+class _Boxes:
+    """The objects' bounds in their first pose, which few scenes need."""
+
+    def __init__(self, asset: Asset) -> None:
+        self._asset = asset
+
+    @cached_property
+    def _bounds(self) -> tuple[Floats, Floats]:
+        asset = self._asset
+        tracks = asset.clips[0].tracks if asset.timeline and asset.clips else {}
+        return Pose(tuple(asset.objects), *replace(asset.rig, tracks=tracks).pose(0)).object_bounds
+
+    def lies_on(self, index: int, others: Bools | list[int]) -> bool:
+        """Whether one of the others holds half of this object's box along every axis."""
+        low, high = self._bounds
+        shared = np.minimum(high[others], high[index]) - np.maximum(low[others], low[index])
+        return bool((shared >= (high[index] - low[index]) / 2).all(1).any())
 
 
 def find_undrawn(asset: Asset) -> Bools:  # [objects]
     """Never all of them, nor a level or a hull that is the only version of its thing."""
     names = _names(asset)
-    marked = _unimported(asset) | np.array([any(map(_UNDRAWN.search, own)) for own in names], bool)
-    undrawn = marked | _hulls(asset, names, marked)
-    undrawn |= _lower_levels(asset, ~undrawn)
+    boxes = _Boxes(asset)
+    undrawn = _unimported(asset) | np.array([any(map(_UNDRAWN.search, own)) for own in names], bool)
+    undrawn |= _hulls(names, ~undrawn, boxes)
+    undrawn |= _lower_levels(_levels(asset), ~undrawn, boxes)
     return np.zeros_like(undrawn) if undrawn.all() else undrawn
 
 
@@ -54,23 +80,15 @@ def _unimported(asset: Asset) -> Bools:  # [objects]
     return np.array([under[mesh.node] or any(map(_UNIMPORTED.search, o.groups)) for o, mesh in pairs], bool)
 
 
-def _hulls(asset: Asset, names: list[list[str]], marked: Bools) -> Bools:  # [objects]
+def _hulls(names: list[list[str]], drawn: Bools, boxes: _Boxes) -> Bools:  # [objects]
     """Those that name a drawn mesh or, since artists name them loosely, lie on one."""
-    matches = (next(filter(None, map(_HULL.match, own)), None) for own in names)
-    targets = {index: match[1] for index, match in enumerate(matches) if match}
-    hulls = np.zeros(len(asset.objects), bool)
-    drawn = ~marked
-    drawn[list(targets)] = False
-    if not targets or not drawn.any():
-        return hulls
+    matches = [next(filter(None, map(_HULL.match, own)), None) for own in names]
+    drawn = drawn & np.array([match is None for match in matches], bool)
     stems = {_stem(name) for own in compress(names, drawn) for name in own}
-    tracks = asset.clips[0].tracks if asset.timeline and asset.clips else {}
-    low, high = Pose(tuple(asset.objects), *replace(asset.rig, tracks=tracks).pose(0)).object_bounds
-    for index, target in targets.items():
-        hulls[index] = not stems.isdisjoint(_shortenings(_stem(target)))
-        if not hulls[index]:
-            shared = np.minimum(high[drawn], high[index]) - np.maximum(low[drawn], low[index])
-            hulls[index] = (shared >= (high[index] - low[index]) / 2).all(1).any()
+    hulls = np.zeros(len(names), bool)
+    for index, match in enumerate(matches):
+        if match:
+            hulls[index] = not stems.isdisjoint(_shortenings(_stem(match[1]))) or boxes.lies_on(index, drawn)
     return hulls
 
 
@@ -85,39 +103,52 @@ def _shortenings(name: str) -> Iterator[str]:
         name = name.rpartition("_")[0]
 
 
-def _lower_levels(asset: Asset, drawn: Bools) -> Bools:  # [objects]
-    levels = _levels(asset)
-    best: dict[Hashable, int] = {}
-    for family, number in compress(levels, drawn):
-        best[family] = min(number, best.get(family, number))
-    return np.array([number > best.get(family, number) for family, number in levels], bool)
+def _lower_levels(levels: list[list[_Level]], drawn: Bools, boxes: _Boxes) -> Bools:  # [objects]
+    """Those with a finer level under the same parent, or in the same place."""
+    finest: dict[tuple[str, Hashable], int] = {}
+    members: dict[str, dict[int, list[int]]] = {}
+    for index, own in compress(enumerate(levels), drawn):
+        for family, parent, number in own:
+            finest[family, parent] = min(number, finest.get((family, parent), number))
+            members.setdefault(family, {}).setdefault(number, []).append(index)
+    lower = np.zeros(len(levels), bool)
+    for index, ((family, parent, number), *_) in compress(enumerate(levels), drawn):
+        finer = (group for other, group in members[family].items() if other < number)
+        lower[index] = finest[family, parent] < number or any(boxes.lies_on(index, group) for group in finer)
+    return lower
 
 
-def _levels(asset: Asset) -> list[_Level]:
-    """The levels of one thing have the same name, but for the level, and the same parent. No level means 0."""
+def _levels(asset: Asset) -> list[list[_Level]]:
+    """Each object's level. One that states none is level 0 of its own name, and of a group that holds it alone."""
     nodes = asset.rig.nodes
-    scopes: list[int] = []
+    parents: list[int] = []
     inherited: list[_Level | None] = []
     for node in nodes:
         # Levels also stand under one another, or under a node with the thing's name.
         under_namesake = node.parent >= 0 and (not node.name or _family(node.name) == _family(nodes[node.parent].name))
-        scopes.append(scopes[node.parent] if under_namesake else node.parent)
+        parents.append(parents[node.parent] if under_namesake else node.parent)
         above = inherited[node.parent] if node.parent >= 0 else None
-        own = _level(node.name, scopes[-1])
+        own = _level(node.name, parents[-1])
         inherited.append(own or above if under_namesake else above or own)
+    sizes = Counter(group for o in asset.objects for group in o.groups)
     levels = []
     for o, mesh in zip(asset.objects, asset.rig.meshes, strict=True):
-        scope = scopes[mesh.node]
-        plain_groups = frozenset(name for name in o.groups if not _LEVEL.search(name))
-        in_groups = (_level(name, plain_groups) for name in o.groups)
-        level = inherited[mesh.node] or _level(o.name, scope) or next(filter(None, in_groups), None)
-        levels.append(level or ((scope, _family(nodes[mesh.node].name or o.name)), 0))
+        name = nodes[mesh.node].name or o.name
+        groups = [group for group in o.groups if group != name]
+        # Formats with groups have no tree in the rig. What stands above a name there is the groups after it.
+        parent = tuple(map(_family, groups)) or parents[mesh.node]
+        holders = [(group, tuple(map(_family, groups[place + 1 :]))) for place, group in enumerate(groups)]
+        stated = [_level(*pair) for pair in [(name, parent), *holders]]
+        level = (None if groups else inherited[mesh.node]) or next(filter(None, stated), None)
+        aliases = [holder for holder in holders[:1] if sizes[holder[0]] == 1]
+        unstated = [_Level(_family(label), above_it, 0) for label, above_it in [(name, parent), *aliases]]
+        levels.append([level] if level else unstated)
     return levels
 
 
-def _level(name: str, scope: Hashable) -> _Level | None:
+def _level(name: str, parent: Hashable) -> _Level | None:
     match = _LEVEL.search(name)
-    return ((scope, _family(name)), int(match[1])) if match else None
+    return _Level(_family(name), parent, int(match[1])) if match else None
 
 
 def _family(name: str) -> str:
