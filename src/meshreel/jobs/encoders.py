@@ -59,6 +59,8 @@ class Codec:
 
 
 class Gif:
+    """Written with Pillow, since FFmpeg drops the comment and keeps delays that are too short for browsers."""
+
     transparent = None
 
     def write(self, path: Path, frames: Iterable[Pixels], fps: Fraction, comment: str) -> None:
