@@ -1,6 +1,7 @@
 """Loading, previewing and unwrapping, as meshes grow. Each row runs in a process of its own."""
 
 import multiprocessing
+import os
 import resource
 import tempfile
 import time
@@ -11,6 +12,7 @@ import numpy as np
 
 import meshreel
 from benchmarks.report import print_table
+from meshreel.scene.scene import Scene
 from meshreel.scene.shapes import torus
 
 
@@ -23,7 +25,9 @@ def run() -> None:
         for triangles in (10_000, 100_000, 1_000_000):
             path = Path(folder) / f"{triangles}.obj"
             pool.submit(_write, path, triangles).result()
-            rows[f"{triangles:,} triangles"] = pool.submit(_time, path).result()
+            rows[f"{triangles:,} triangles"] = (
+                pool.submit(_time, path).result() | pool.submit(_time_again, path).result()
+            )
     print_table({column: {name: row[column] for name, row in rows.items()} for column in next(iter(rows.values()))})
 
 
@@ -44,17 +48,27 @@ def _time(path: Path) -> dict[str, float]:
     first = time.perf_counter()
     next(frames)
     second, before = time.perf_counter(), _peak_gigabytes()
-    from meshreel.geometry.atlas import unwrap
-
-    unwrap([scene.pose(0)], 300)
     return {
         "load, s": loaded - started,
         "first frame, s": first - started,
         "next frame, s": second - first,
         "GB to preview": before,
-        "unwrap, s": time.perf_counter() - second,
+        "unwrap, s": _time_unwrap(scene, path.parent),
         "GB to unwrap": _peak_gigabytes(),
     }
+
+
+def _time_again(path: Path) -> dict[str, float]:
+    return {"unwrap in a later run, s": _time_unwrap(meshreel.load_scene(path), path.parent)}
+
+
+def _time_unwrap(scene: Scene, cache: Path) -> float:
+    os.environ["MESHREEL_CACHE"] = str(cache)
+    started = time.perf_counter()
+    from meshreel.geometry.atlas import unwrap
+
+    unwrap([scene.pose(0)], 300)
+    return time.perf_counter() - started
 
 
 def _peak_gigabytes() -> float:

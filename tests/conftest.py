@@ -1,5 +1,6 @@
 import os
 import shutil
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from tests.mock_hub import SERVER
 os.environ.update(
     HF_HUB_OFFLINE="1", HF_ENDPOINT=f"http://127.0.0.1:{SERVER.server_port}", HF_HUB_DISABLE_IMPLICIT_TOKEN="1"
 )
+os.environ["MESHREEL_CACHE"] = (_CACHE := tempfile.TemporaryDirectory()).name  # nor the user's cache
 
 import pytest
 from hypothesis import settings

@@ -4,12 +4,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from hashlib import sha256
+from itertools import starmap
 
 import numpy as np
 import xatlas
 from numpy.typing import NDArray
 
 from meshreel.errors import MeshreelError
+from meshreel.geometry import disk_cache
+from meshreel.geometry.charts import Charts, cut_into_charts, recipe, surface_area
+from meshreel.geometry.conformal import halve
 from meshreel.progress import Progress, silent
 from meshreel.scene.arrays import Floats, Ints
 from meshreel.scene.scene import Pose
@@ -65,10 +70,10 @@ def unwrap(
         original = originals.setdefault(objects[index].topology, corners)
         corners = original if np.allclose(_edges(corners), _edges(original), 0.01, 0.05) else corners
         pieces += [(index, corners, rows) for rows in _pieces(corners.mean(1), np.arange(len(corners)))]
-    atlas, scaled, total = xatlas.Atlas(), [], sum(len(rows) for *_, rows in pieces)
-    for done, (index, corners, rows) in zip(np.cumsum([0] + [len(p[2]) for p in pieces]), pieces, strict=False):
-        progress("Unwrapping", int(done), total)
-        faces, flat = _charts(corners[rows].astype(np.float32).tobytes())
+    charts = _cut([(corners, rows) for _, corners, rows in pieces], progress)
+    atlas = xatlas.Atlas()
+    scaled = []
+    for (index, _, _), (faces, flat) in zip(pieces, charts, strict=True):
         # xatlas takes an array at an address that it has seen for the same mesh again, so none may be freed yet.
         scaled.append(flat * np.float32(math.sqrt(areas[index] / areas.sum())))
         atlas.add_uv_mesh(scaled[-1], faces)
@@ -79,28 +84,37 @@ def unwrap(
     for place, (index, _, rows) in enumerate(pieces):
         _, faces, coordinates = atlas[place]
         uvs[index][rows] = coordinates[faces]
+    total = sum(len(rows) for *_, rows in pieces)
     progress("Unwrapping", total, total)
     scale = min(math.sqrt(texels / packed), math.sqrt(max(1024**2, 2 * most_texels) / (atlas.width * atlas.height)))
     return Atlas(np.concatenate(uvs), (math.ceil(atlas.width * scale), math.ceil(atlas.height * scale)))
 
 
-@lru_cache(maxsize=1300)  # the pieces of a scene at the limit of triangles, so that another prompt does not wait again
-def _charts(corners: bytes) -> tuple[NDArray[np.uint32], NDArray[np.float32]]:  # -> [F, 3], [V, 2]
-    """Triangles cut into flat charts, at the size that they have in space."""
-    # Files split vertices along their own seams. Joining equal ones again gives larger charts.
-    points, welded = np.unique(np.frombuffer(corners, np.float32).reshape(-1, 3), axis=0, return_inverse=True)
-    atlas, packing = xatlas.Atlas(), xatlas.PackOptions()
-    packing.resolution, packing.texels_per_unit = 0, 128 / math.sqrt(max(_area(points[welded.reshape(-1, 3)]), 1e-6))
-    atlas.add_mesh(points, welded.reshape(-1, 3).astype(np.uint32))
-    atlas.generate(pack_options=packing)
-    _, faces, flat = atlas[0]
-    return faces, np.nan_to_num(flat * [atlas.width, atlas.height] / packing.texels_per_unit).astype(np.float32)
+def _cut(pieces: Sequence[tuple[Floats, Ints]], progress: Progress) -> list[Charts]:  # a mesh's corners, and rows
+    """Each piece's charts. They are kept on disk, so that another prompt or camera does not wait again."""
+
+    def arguments(corners: Floats, rows: Ints) -> tuple[bytes, bool]:
+        return corners[rows].astype(np.float32).tobytes(), len(corners) > LARGEST_PIECE
+
+    names = [f"{sha256(data).hexdigest()}-{dense}" for data, dense in starmap(arguments, pieces)]
+    key = sha256(recipe() + " ".join(sorted(set(names))).encode()).hexdigest()
+    kept = disk_cache.load(key)
+    arrays = dict(kept or {})
+    total = sum(len(rows) for _, rows in pieces)
+    done = 0
+    for name, (corners, rows) in zip(names, pieces, strict=True):
+        progress("Unwrapping", done, total)
+        if f"{name}.faces" not in arrays:
+            arrays[f"{name}.faces"], arrays[f"{name}.flat"] = _charts(*arguments(corners, rows))
+        done += len(rows)
+    if kept is None:
+        disk_cache.save(key, arrays)
+    return [(arrays[f"{name}.faces"], arrays[f"{name}.flat"]) for name in names]
 
 
-def _area(corners: NDArray[np.floating]) -> float:  # [F, 3, 3]
-    return float(
-        np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1).sum() / 2
-    )
+@lru_cache(maxsize=1300)  # the pieces of a scene at the limit of triangles, for a process that has no disk cache
+def _charts(corners: bytes, dense: bool) -> Charts:
+    return cut_into_charts(np.frombuffer(corners, np.float32).reshape(-1, 3, 3), dense)
 
 
 def _edges(corners: Floats) -> Floats:  # [F, 3, 3] -> [F, 3]
@@ -109,12 +123,11 @@ def _edges(corners: Floats) -> Floats:  # [F, 3, 3] -> [F, 3]
 
 def _normalised(corners: Floats) -> Floats:  # [F, 3, 3]
     """Rounding gives a mesh the same charts at any scale or place."""
-    return np.round((corners - corners.min((0, 1))) * (_WIDTH * 64 / math.sqrt(_area(corners)))) / 64
+    return np.round((corners - corners.min((0, 1))) * (_WIDTH * 64 / math.sqrt(surface_area(corners)))) / 64
 
 
 def _pieces(centres: Floats, rows: Ints) -> list[Ints]:
     """Halve a large object along its longest side until each piece is quick to unwrap."""
     if len(rows) <= LARGEST_PIECE:
         return [rows]
-    ordered = rows[np.argsort(centres[rows, np.ptp(centres[rows], axis=0).argmax()], kind="stable")]
-    return [piece for half in np.array_split(ordered, 2) for piece in _pieces(centres, half)]
+    return [piece for half in halve(centres, rows) for piece in _pieces(centres, half)]
