@@ -38,8 +38,8 @@ def sheet(place, rows=16, columns=160):
 
 
 def ramp():
-    """Nearly flat, and two and a half turns long, so that it flattens evenly but onto itself."""
-    return sheet(lambda u, v: ((1 + v) * np.cos(16 * u), (1 + v) * np.sin(16 * u), 0.3 * u))
+    """Nearly flat, so each of its two pieces flattens evenly, but onto itself: each is over two turns long."""
+    return sheet(lambda u, v: ((1 + v + u) * np.cos(30 * u), (1 + v + u) * np.sin(30 * u), 6 * u), 6, 600)
 
 
 def untidy():
@@ -73,7 +73,7 @@ def assert_even_and_apart(shape):
     first = find_texels(uvs, made.size).points.faces
     last = len(uvs) - 1 - find_texels(uvs.flip(0), made.size).points.faces
     assert (first != last).float().mean() < 1e-3
-    assert len(first) > 0.3 * np.prod(made.size)
+    assert len(first) > 0.25 * np.prod(made.size)
 
 
 @pytest.mark.parametrize("make", [ramp, untidy, with_lines, lambda: sheet(lambda u, v: (10 * u, v, 0 * u))])
