@@ -16,8 +16,11 @@ def shift(y):
     return [1, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 0, 0, y, 0, 1]
 
 
-def text_fbx(*, mesh=True, keys=(), prefix="mixamorig:", size=100, start=0, **camera):
-    """Each of `keys` is (object, property, channel, first value, value a second later)."""
+def text_fbx(*, mesh=True, keys=(), prefix="mixamorig:", size=100, start=0, more=(), program="", **camera):
+    """Each of `keys` is (object, property, channel, first value, value a second later), or has one value, at 0.
+
+    Each of `more` is an object's text, or a link as (child, parent) or (child, parent, property).
+    """
     objects = [
         node("Model", 1, f"{prefix}Hips", "LimbNode"),
         node("Model", 2, f"{prefix}Spine", "LimbNode", Lcl_Translation=(0, size, 0)),
@@ -52,17 +55,24 @@ def text_fbx(*, mesh=True, keys=(), prefix="mixamorig:", size=100, start=0, **ca
     for number, name in ((20, "Take 001"), (30, "mixamo.com")):
         objects += [node("AnimationStack", number, name, ""), node("AnimationLayer", number + 1, "Base", "")]
         links.append((number + 1, number))
-    lines = [f'C: "OO",{child},{parent}' for child, parent in links]
+    objects += [part for part in more if isinstance(part, str)]
+    links += [part for part in more if isinstance(part, tuple)]
+    lines = [f'C: "OP",{a},{b}, "{name[0]}"' if name else f'C: "OO",{a},{b}' for a, b, *name in links]
     for index, (target, name, channel, *values) in enumerate(keys):
         holder, curve = 100 + 2 * index, 101 + 2 * index
-        body = array("KeyTime", [start * SECOND, (start + 1) * SECOND]) + array("KeyValueFloat", values)
-        body += array("KeyAttrFlags", [4]) + array("KeyAttrDataFloat", [0] * 4) + array("KeyAttrRefCount", [2])
+        times = [start * SECOND, (start + 1) * SECOND] if len(values) == 2 else [0]
+        body = array("KeyTime", times) + array("KeyValueFloat", values)
+        body += (
+            array("KeyAttrFlags", [4]) + array("KeyAttrDataFloat", [0] * 4) + array("KeyAttrRefCount", [len(values)])
+        )
         objects += [node("AnimationCurveNode", holder, "", ""), node("AnimationCurve", curve, "", "", body)]
         lines += [
             f'C: "OO",{holder},31',
             f'C: "OP",{holder},{target}, "{name}"',
             f'C: "OP",{curve},{holder}, "d|{channel}"',
         ]
-    header = "; FBX 7.4.0 project file\nFBXHeaderExtension: {\nFBXVersion: 7400\n}\n"
+    header = "; FBX 7.4.0 project file\nFBXHeaderExtension: {\nFBXVersion: 7400\n"
+    application = f'P: "Original|ApplicationName", "KString", "", "", "{program}"\n'
+    header += 'SceneInfo: "", "" {\nProperties70: {\n' + application + "}\n}\n}\n"
     header += 'GlobalSettings: {\nProperties70: {\nP: "UnitScaleFactor", "double", "Number", "",1\n}\n}\n'
     return header + "Objects: {\n" + "".join(objects) + "}\nConnections: {\n" + "\n".join(lines) + "\n}\n"

@@ -90,6 +90,8 @@ def test_naming_one_action_leaves_the_other_objects_theirs(exports):
         ("swayer_x.fbx", "walker.glb"),
         ("swayer.glb", "walker_x.fbx"),
         ("swayer.glb", "bones.fbx"),
+        ("swayer.blend", "walker_x.fbx"),
+        ("swayer.glb", "walker.blend"),
     ],
 )
 def test_a_clip_from_the_same_rig_gives_the_true_pose_whatever_the_bone_axes(exports, character, donor):

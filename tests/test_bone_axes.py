@@ -65,6 +65,7 @@ def borrowed_poses(character, donor):
 def test_the_same_rig_with_other_axes_and_units_gives_the_true_pose(seed, donor_holds):
     rng = np.random.default_rng(seed)
     rest, *poses = figure(rng)
+    poses[1] = np.diag([1.2, 1.2, 1.2, 1]) @ poses[1]
     turns = Rotation.random(BONES, rng)
     if donor_holds == "one convention":
         turns = Rotation.create_group("O")[int(rng.integers(24))]

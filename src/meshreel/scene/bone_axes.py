@@ -1,7 +1,7 @@
 """Finds how the bones of two skeletons are turned against each other, since each exporter chooses its own axes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -50,7 +50,7 @@ class Skeleton:
 
 def skeleton_of(rig: Rig, bones: Sequence[int], parents: Ints) -> Skeleton:
     """Each mesh has a bind space of its own, so they are joined where they share a bone."""
-    stored = rig.world_matrices(0)
+    stored = _unstretched(rig, bones).world_matrices(0)
     wanted = set(bones)
     bound: dict[int, Floats] = {}
     skins = [mesh.skin for mesh in rig.meshes if mesh.skin]
@@ -67,6 +67,18 @@ def skeleton_of(rig: Rig, bones: Sequence[int], parents: Ints) -> Skeleton:
     as_stored = Skeleton(parents, stored[list(bones)], is_bound=False)
     # A file may leave out its inverse binds, which then put every bone at one point.
     return as_bound if as_bound.lengths.sum() > as_stored.lengths.sum() / 1000 else as_stored
+
+
+def _unstretched(rig: Rig, bones: Sequence[int]) -> Rig:
+    """Without the squash and stretch of the stored pose. A power of ten converts units, and stays."""
+    local = rig.local_matrices(0)
+    nodes = list(rig.nodes)
+    for bone in bones:
+        scales = np.linalg.norm(local[bone, :3, :3], axis=0)
+        stretch = scales / 10 ** np.log10(scales.clip(1e-30)).round()
+        if ((stretch > 0.5) & (stretch < 2)).all():
+            nodes[bone] = replace(nodes[bone], matrix=local[bone] / [*stretch, 1])
+    return replace(rig, nodes=nodes)
 
 
 def relative(to_world: Floats, parents: Ints) -> Floats:  # [B, N, N] each

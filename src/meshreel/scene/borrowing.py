@@ -56,11 +56,7 @@ def _in_our_bones(poses: Floats, ours: Skeleton, theirs: Skeleton) -> Floats:  #
     scales = [np.linalg.norm(skeleton.to_world[:, :3, :3], axis=(1, 2)) for skeleton in (ours, theirs)]
     units = np.median(scales[0]) / np.median(scales[1])
     changes[:-1, :3, :3] = units * axis_changes(ours, theirs)
-    limbs = ~is_top & ~is_top[ours.parents]  # the hips' offset from a root is a height, and part of the pose
-    limbs = limbs if ours.lengths[limbs].any() else ~is_top
-    lengths = ours.lengths[limbs]
-    donor_lengths = theirs.lengths[limbs]
-    size = lengths.sum() / donor_lengths.sum() if lengths.any() and donor_lengths.any() else 1.0
+    size, is_same_rig = _size(ours, theirs)
 
     def converted(matrices: Floats) -> Floats:
         result = np.linalg.inv(changes[ours.parents]) @ matrices @ changes[:-1]
@@ -68,9 +64,22 @@ def _in_our_bones(poses: Floats, ours: Skeleton, theirs: Skeleton) -> Floats:  #
         return result
 
     values = converted(poses)
-    if np.isclose(lengths, size * donor_lengths, rtol=0.01).sum() < 0.8 * limbs.sum():  # other proportions
+    if not is_same_rig:
         values[..., :3, 3] += np.where(is_top[:, None], 0, (ours.local - converted(theirs.local))[:, :3, 3])
     return values
+
+
+def _size(ours: Skeleton, theirs: Skeleton) -> tuple[float, bool]:
+    """How much larger our skeleton is, and whether that is all: a pose may stretch some bones, but not most."""
+    measured = (ours.lengths > 1e-4 * ours.lengths.max()) & (theirs.lengths > 1e-4 * theirs.lengths.max())
+    limbs = measured & (ours.parents[ours.parents] >= 0)  # the hips' offset from a root is part of the pose
+    limbs = limbs if limbs.any() else measured
+    if not limbs.any():
+        return 1.0, False
+    ratios = ours.lengths[limbs] / theirs.lengths[limbs]
+    if np.isclose(ratios, np.median(ratios), rtol=1e-3).mean() > 0.6:
+        return float(np.median(ratios)), True
+    return float(ours.lengths[limbs].sum() / theirs.lengths[limbs].sum()), False
 
 
 def _stays_at_origin(rig: Rig, node: int, times: Floats) -> bool:

@@ -1,6 +1,7 @@
 """FBX, binary or text, through ufbx: the node tree with its skins, blend shapes, cameras and takes."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ import ufbx
 from .fbx_blender import part_takes
 from .fbx_cameras import camera_tracks, record_cameras
 from .fbx_constraints import check_constraints
-from .fbx_handles import items, kept, lineage, matrix, vectors
+from .fbx_handles import items, kept, lineage, matrix
+from .fbx_meshes import Channels, clusters_of, read_mesh, shape_weights
 from .fbx_takes import TRANSFORM, Take, Tracks, read_takes
-from .recording import Json, Recording, RefusalError, Surface
+from .recording import Recording, RefusalError
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +23,7 @@ class _Instance:
     node: Any
     holder: int  # the recorded leaf that carries it
     bones: list[Any]
-    channels: dict[Any, list[Any]]  # of its blend shapes, with their in-betweens
+    channels: Channels
     switches: list[Any]  # the nodes whose visibility counts for it
     copies: dict[int, int] = field(default_factory=dict)  # recorded nodes of its own, by the bone that they repeat
 
@@ -45,6 +47,8 @@ def record(source: str, recording: Recording) -> None:
     for node in nodes:
         parent = kept(node.parent)
         _record_node(node, parent.typed_id if parent else -1, recording)
+    for file in items(scene.textures) + items(scene.cache_files):
+        recording.files([file.relative_filename, file.absolute_filename])
     takes = list(read_takes(scene, fps, recording))
     instances = _record_meshes(scene, takes, recording)
     cameras = record_cameras(scene, recording)
@@ -93,15 +97,23 @@ def _record_meshes(scene: Any, takes: list[Take], recording: Recording) -> list[
                 "Export the scene as Alembic or USD."
             )
         holder = recording.node("", node.typed_id, matrix=matrix(node.geometry_to_node), visible=visible)
-        bones = [kept(cluster.bone_node) for cluster in _clusters(mesh)]
+        bones = [kept(cluster.bone_node) for cluster in clusters_of(mesh)]
         channels = {c: items(c.keyframes) for deformer in items(mesh.blend_deformers) for c in items(deformer.channels)}
         copies = _carry_bones(node, holder, takes, recording) if from_maya and bones else {}
         joints = [copies.get(bone.typed_id, bone.typed_id) for bone in bones]
-        deformers = _skin(mesh, holder, joints, recording) | _morphs(channels, mesh.num_vertices, recording)
-        surface = _surface(mesh, items(node.materials), recording)
-        recording.mesh(node.name, holder, surface, **deformers)
+        surface, deformers = read_mesh(node, [*joints, holder], channels, recording)
+        recording.mesh(node.name, holder, surface, groups=_detail_levels(node), **deformers)
         instances.append(_Instance(node, holder, bones, channels, switches, copies))
     return instances
+
+
+def _detail_levels(node: Any) -> list[str]:
+    """Names the levels of an LOD group as game engines do, whatever its children are called."""
+    return [
+        f"{group.name}_LOD{[child.typed_id for child in items(group.children)].index(level.typed_id)}"
+        for level, group in pairwise(lineage(node).values())
+        if group.attrib_type == ufbx.ElementType.LOD_GROUP
+    ]
 
 
 def _visibility(node: Any) -> float:
@@ -121,15 +133,10 @@ def _mesh_tracks(instance: _Instance, take: Take) -> Tracks:
         tracks[instance.holder, "weights"] = []
         for time in take.times if any(map(take.changing, instance.channels)) else take.times[:1]:
             amounts = [channel.evaluate_blend_weight(take.anim, take.start + time) for channel in instance.channels]
-            tracks[instance.holder, "weights"].append((time, _shape_weights(instance.channels, amounts)))
+            tracks[instance.holder, "weights"].append((time, shape_weights(instance.channels, amounts)))
     for bone, copy in instance.copies.items():
         tracks |= {(copy, path): take.tracks[bone, path] for path in TRANSFORM if (bone, path) in take.tracks}
     return tracks
-
-
-def _clusters(mesh: Any) -> list[Any]:
-    skins = items(mesh.skin_deformers)[:1]
-    return [cluster for skin in skins for cluster in items(skin.clusters) if kept(cluster.bone_node)]
 
 
 def _carry_bones(node: Any, holder: int, takes: list[Take], recording: Recording) -> dict[int, int]:
@@ -138,7 +145,7 @@ def _carry_bones(node: Any, holder: int, takes: list[Take], recording: Recording
     What is above both the mesh and its bones moves it once: riggers turn off the second time, which FBX does not store.
     """
     mesh = kept(node.mesh)
-    clusters = _clusters(mesh)
+    clusters = clusters_of(mesh)
     above = lineage(node)
     chains = [lineage(kept(cluster.bone_node)) for cluster in clusters]
     common = next(link for number, link in above.items() if all(number in chain for chain in chains))
@@ -153,73 +160,3 @@ def _carry_bones(node: Any, holder: int, takes: list[Take], recording: Recording
     for number, link in sorted(skeleton.items()):
         copies[number] = _record_node(link, copies.get(kept(link.parent).typed_id, top), recording)
     return copies
-
-
-def _surface(mesh: Any, materials: list[Any], recording: Recording) -> Surface:
-    corners, uv = np.fromiter(kept(mesh.vertex_indices), np.uint32), kept(mesh.vertex_uv)
-    slots = np.fromiter(kept(mesh.face_material), np.uint32)
-    return Surface(
-        positions=vectors(mesh.vertices, 3),
-        counts=np.array([face.num_indices for face in items(mesh.faces)], np.uint32),
-        corners=corners,
-        uvs=vectors(uv.values, 2)[np.fromiter(kept(uv.indices), np.uint32)] if uv.exists else None,
-        materials=[_material(material, recording) for material in materials],
-        polygon_materials=slots if len(slots) else None,
-    )
-
-
-def _material(material: Any, recording: Recording) -> Json:
-    base = kept(kept(material.pbr).base_color)
-    result = {"name": material.name, "colour": [*base.value_vec4[:3], 1]}
-    if texture := kept(base.texture):
-        content = np.frombuffer(texture.content, np.uint8)
-        image = recording.array(content) if len(content) else texture.relative_filename or texture.absolute_filename
-        result |= {"colour": [1, 1, 1, 1], "texture": image}
-    return result
-
-
-def _skin(mesh: Any, holder: int, joints: list[int], recording: Recording) -> Json:
-    for skin in items(mesh.skin_deformers)[:1]:
-        clusters = _clusters(mesh)
-        entries = [
-            (vertex, joint, weight)
-            for joint, cluster in enumerate(clusters)
-            for vertex, weight in zip(kept(cluster.vertices), kept(cluster.weights), strict=True)
-            if weight > 0 and vertex < mesh.num_vertices
-        ]
-        # A vertex without weights stays with the mesh's own node.
-        entries += [(vertex, len(clusters), 1) for vertex in set(range(mesh.num_vertices)) - {e[0] for e in entries}]
-        arrays: Json = {
-            "joints": [*joints, holder],
-            "inverse_binds": [*(matrix(cluster.geometry_to_bone) for cluster in clusters), np.eye(4)],
-            "entries": np.array(entries, np.float64),
-            "dual": [vertex.dq_weight for vertex in items(skin.vertices)][: mesh.num_vertices],
-        }
-        return {"skin": {name: recording.array(values) for name, values in arrays.items()}}
-    return {}
-
-
-def _morphs(channels: dict[Any, list[Any]], vertices: int, recording: Recording) -> Json:
-    shapes = [kept(key.shape) for keys in channels.values() for key in keys]
-    if not shapes:
-        return {}
-    if len(shapes) * vertices > 1e8:
-        raise RefusalError(f"Its {len(shapes)} blend shapes of {vertices:,} vertices are too many. Remove some.")
-    offsets = np.zeros((len(shapes), vertices, 3), np.float32)
-    for rows, shape in zip(offsets, shapes, strict=True):
-        moved = np.fromiter(kept(shape.offset_vertices), np.uint32)
-        shares = np.fromiter(kept(shape.offset_weights), np.float64)[:, None]
-        shifts = vectors(shape.position_offsets, 3) * (shares if len(shares) else 1)
-        rows[moved[moved < vertices]] = shifts[moved < vertices]
-    return {"morphs": recording.array(offsets), "weights": _shape_weights(channels, [c.weight for c in channels])}
-
-
-def _shape_weights(channels: dict[Any, list[Any]], amounts: list[float]) -> list[float]:
-    """A channel passes through its in-between shapes in turn, and goes on in a line past either end."""
-    weights = []
-    for keys, amount in zip(channels.values(), amounts, strict=True):
-        stops = sorted({0.0, *(key.target_weight for key in keys)})
-        upper = int(np.clip(np.searchsorted(stops, amount), 1, len(stops) - 1))
-        share = (amount - stops[upper - 1]) / ((stops[upper] - stops[upper - 1]) or 1)
-        weights += [{stops[upper - 1]: 1 - share, stops[upper]: share}.get(key.target_weight, 0.0) for key in keys]
-    return weights

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import ufbx
 from numpy.typing import ArrayLike, NDArray
+from scipy.spatial.transform import Rotation
 
 from .fbx_handles import items, kept, lineage, matrix
 from .recording import Recording
@@ -46,7 +47,9 @@ class Take:
         result = np.eye(4)
         for link in lineage(node).values():
             local = kept(ufbx.evaluate_transform(self.anim, link, self.start + time))
-            result = matrix(ufbx.transform_to_matrix(local)) @ result
+            # The binding's transform_to_matrix crashes.
+            axes = Rotation.from_quat(local.rotation).as_matrix() * local.scale
+            result = matrix([*axes.T, local.translation]) @ result
         return result
 
 
