@@ -246,6 +246,9 @@ def export_walker():
     bpy.ops.export_scene.fbx(filepath="swayer_x.fbx", primary_bone_axis="X", secondary_bone_axis="-Y")
     bpy.ops.export_scene.gltf(filepath="swayer.glb")
     bpy.ops.wm.save_as_mainfile(filepath=str(Path.cwd() / "swayer.blend"))
+    solid("cube", (3, 0, 0))
+    camera()
+    bpy.ops.wm.save_as_mainfile(filepath=str(Path.cwd() / "stage.blend"))
 
 
 if __name__ == "__main__":

@@ -100,3 +100,13 @@ def test_a_clip_from_the_same_rig_gives_the_true_pose_whatever_the_bone_axes(exp
     )  # with those axes, Blender misplaces what a bone holds
     scene = load_scene(exports / character, clip=exports / donor, hide=hidden)
     assert_as_in_blender(scene, exports, "walker", 1 if donor.endswith(".glb") else 0, hidden)
+
+
+def test_the_rest_of_a_blend_keeps_its_timeline_around_a_borrowed_clip(exports):
+    scene = load_scene(exports / "stage.blend", clip=exports / "bones.fbx")
+    last = dict(zip((o.name for o in scene.objects), scene.pose(scene.duration).object_vertices, strict=True))
+    walker = json.loads((exports / "truths.json").read_bytes())["walker"][-1]
+    assert_allclose(last["Body"], walker["Body"], atol=5e-3)
+    assert_allclose(
+        [last["Cube"].mean(0), scene.camera("Camera", scene.duration).position], [[3, 0, 0], [2, 3, 7]], atol=1e-4
+    )
