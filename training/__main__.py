@@ -5,81 +5,107 @@ Run the same command again to go on after a stop. See docs/pocket-model.md.
 
 import argparse
 import json
+import math
+import os
+import time
 from collections.abc import Sequence
-from dataclasses import asdict
+from concurrent.futures import Future
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
 import torch
 from diffusers import AutoencoderKL, ControlNetModel, UNet2DConditionModel
-from safetensors.torch import load_file, save_file
-from torch import Tensor
-from tqdm import tqdm
 from transformers import CLIPTextModel, CLIPTokenizer
 
 from training import networks
-from training.dataset import load_pictures
-from training.loop import Effort, fit
+from training.dataset import SIZES, Dataset, rendering, square_pictures
+from training.loop import Budget, Effort, fit
 from training.losses import Denoiser, denoiser_loss, text_loss, vae_loss
 from training.prompts import WORDS, new_tokenizer
 
 GUIDANCE = 2.0
+VAE_BATCH = 16
+
+
+@dataclass(frozen=True)
+class Parts:
+    tokenizer: CLIPTokenizer
+    text_encoder: CLIPTextModel
+    vae: AutoencoderKL
+    denoiser: Denoiser
+    runs: list[dict[str, object]]  # what their training has cost
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     options = _parser().parse_args(argv)
+    budget = Budget(options.steps, time.monotonic() + 60 * options.minutes)
     torch.set_flush_denormal(True)  # denormal numbers in small gradients slow a CPU badly
-    work, base, device = options.work, options.base, torch.device(options.device)
-    data = load_pictures(work / "pictures", options.pictures, options.seed)
     torch.manual_seed(options.seed)
-    runs: list[dict[str, object]] = []
+    device = torch.device(options.device)
+    with rendering(options.work / "pictures", options.pictures, options.seed, options.workers) as shards:
+        parts = _loaded(options.base, device) if options.base else _new(options, shards, device)
+        dataset = Dataset(shards, parts.vae)
+        # Against the clock, training starts on the first pictures. Otherwise it waits for all, and is repeatable.
+        dataset.take_in(at_least=len(SIZES) if math.isfinite(options.minutes) else len(shards))
+        effort = fit(
+            parts.denoiser,
+            lambda step: denoiser_loss(parts.denoiser, dataset.draw(step, options.batch)),
+            budget,
+            options.work / "denoiser.pt",
+            graphs=len(SIZES) if device.type == "cuda" and not options.eager else 0,
+            between_steps=dataset.take_in,
+        )
+    parts.runs.append(_run("denoiser", device, effort) | {"batch": options.batch, "pictures": len(dataset)})
+    _save(parts, options.work / "model")
 
-    def record(network: str, effort: Effort) -> None:
-        runs.append({"network": network, "device": device.type, **{k: round(v) for k, v in asdict(effort).items()}})
 
-    if base:
-        runs += json.loads((base / "meshreel.json").read_text())["training"]
-        tokenizer = CLIPTokenizer.from_pretrained(base / "tokenizer")
-        encoder = CLIPTextModel.from_pretrained(base / "text_encoder")
-        vae = AutoencoderKL.from_pretrained(base / "vae").to(device)
-        unet = UNet2DConditionModel.from_pretrained(base / "unet")
-        denoiser = Denoiser(unet, ControlNetModel.from_pretrained(base / "controlnet")).to(device)
-    else:
-        denoiser = Denoiser(networks.new_unet(), networks.new_controlnet()).to(device)
-        if not (work / "tokenizer").exists():  # its merges are not repeatable, so a resumed run needs the first ones
-            new_tokenizer().save_pretrained(work / "tokenizer")
-        tokenizer = CLIPTokenizer.from_pretrained(work / "tokenizer")
-        encoder, vae = networks.new_text_encoder(tokenizer).to(device), networks.new_vae().to(device)
-        record("text", fit(encoder, partial(text_loss, encoder, tokenizer), options.text_steps, work / "text.pt"))
-        record("vae", fit(vae, partial(vae_loss, vae, data, options.batch // 2), options.vae_steps, work / "vae.pt"))
+def _loaded(base: Path, device: torch.device) -> Parts:
+    unet = UNet2DConditionModel.from_pretrained(base / "unet")
+    return Parts(
+        CLIPTokenizer.from_pretrained(base / "tokenizer"),
+        CLIPTextModel.from_pretrained(base / "text_encoder"),
+        AutoencoderKL.from_pretrained(base / "vae").to(device),
+        Denoiser(unet, ControlNetModel.from_pretrained(base / "controlnet")).to(device),
+        json.loads((base / "meshreel.json").read_text())["training"],
+    )
 
-    latents = _encode(vae, data.colour, work / f"latents-{options.seed}-{options.pictures}-{options.vae_steps}")
-    loss_at = partial(denoiser_loss, denoiser, data, latents, options.batch, device)
-    record("denoiser", fit(denoiser, loss_at, options.steps, work / "denoiser.pt"))
 
-    output = work / "model"
-    parts = {"unet": denoiser.unet, "controlnet": denoiser.controlnet, "vae": vae, "text_encoder": encoder}
-    for name, part in parts.items():
-        torch.nn.Module.half(part).save_pretrained(output / name)
+def _new(options: argparse.Namespace, shards: Sequence[Future[Path]], device: torch.device) -> Parts:
+    """With a trained text encoder and VAE."""
+    work = options.work
+    denoiser = Denoiser(networks.new_unet(), networks.new_controlnet()).to(device)
+    if not (work / "tokenizer").exists():  # its merges are not repeatable, so a resumed run needs the first ones
+        new_tokenizer().save_pretrained(work / "tokenizer")
+    tokenizer = CLIPTokenizer.from_pretrained(work / "tokenizer")
+    encoder = networks.new_text_encoder(tokenizer).to(device)
+    vae = networks.new_vae().to(device)
+    text_effort = fit(encoder, partial(text_loss, encoder, tokenizer), Budget(options.text_steps), work / "text.pt")
+    loss_at = partial(vae_loss, vae, square_pictures(shards), VAE_BATCH)
+    vae_effort = fit(vae, loss_at, Budget(options.vae_steps), work / "vae.pt")
+    return Parts(
+        tokenizer, encoder, vae, denoiser, [_run("text", device, text_effort), _run("vae", device, vae_effort)]
+    )
+
+
+def _run(network: str, device: torch.device, effort: Effort) -> dict[str, object]:
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+    return {"network": network, "device": name, **{key: round(value) for key, value in asdict(effort).items()}}
+
+
+def _save(parts: Parts, output: Path) -> None:
+    modules = {"vae": parts.vae, "text_encoder": parts.text_encoder, **dict(parts.denoiser.named_children())}
+    for name, module in modules.items():
+        torch.nn.Module.half(module).save_pretrained(output / name)
         # diffusers notes the folder that a network was loaded from, which is this machine's business.
         config = json.loads((output / name / "config.json").read_bytes())
         config.pop("_name_or_path", None)
         (output / name / "config.json").write_text(json.dumps(config, indent=2, sort_keys=True) + "\n")
-    tokenizer.save_pretrained(output / "tokenizer")
+    parts.tokenizer.save_pretrained(output / "tokenizer")
     networks.new_scheduler().save_pretrained(output / "scheduler")
     words = {part: [word for words in values for word in words] for part, values in WORDS.items()}
-    card = {"guidance": GUIDANCE, "words": words, "training": runs}
+    card = {"guidance": GUIDANCE, "words": words, "training": parts.runs}
     (output / "meshreel.json").write_text(json.dumps(card, indent=1) + "\n")
-
-
-@torch.no_grad()
-def _encode(vae: AutoencoderKL, colours: Tensor, cache: Path) -> Tensor:
-    if not cache.exists():
-        batches = tqdm(colours.split(8), "latents", mininterval=10)
-        latents = [vae.encode(batch.to(vae.device) / 127.5 - 1).latent_dist.mean.half().cpu() for batch in batches]
-        save_file({"latents": torch.cat(latents).contiguous()}, cache.with_suffix(".partial"))
-        cache.with_suffix(".partial").replace(cache)
-    return load_file(cache)["latents"]
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -93,7 +119,10 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--text-steps", type=int, default=1500, help="for the text encoder")
     parser.add_argument("--vae-steps", type=int, default=4500, help="for the VAE")
     parser.add_argument("--steps", type=int, default=10400, help="for the U-Net and its ControlNet")
-    parser.add_argument("--batch", type=int, default=32, help="crops per step")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="fit fewer steps into this time, if need be")
+    parser.add_argument("--batch", type=int, default=8, help="pictures per step")
+    parser.add_argument("--workers", type=int, default=os.cpu_count(), help="processes that render pictures")
+    parser.add_argument("--eager", action="store_true", help="on CUDA, do not replay steps from graphs")
     return parser
 
 

@@ -109,7 +109,7 @@ def _tiger(p: Tensor, tint: Tensor) -> Surface:
 
 
 def _zebra(p: Tensor, tint: Tensor) -> Surface:
-    stripe = torch.sin(4.2 * (p[:, :1] + p[:, 1:2]) + 3.5 * noise(p * 0.45))
+    stripe = torch.sin(7 * p[:, 1:2] + 4.5 * noise(p * 0.33))
     return Surface(mix(tint, _ink(tint), ramp(stripe, -0.15, 0.15)))
 
 
@@ -156,6 +156,11 @@ def _fur(p: Tensor, tint: Tensor) -> Surface:
     return Surface(tint * (1 + 0.15 * noise(p * 0.6)), gloss=0, furry=True)
 
 
+def plain(p: Tensor, tint: Tensor) -> Surface:
+    """What a colour alone gives."""
+    return Surface(tint * (0.97 + 0.07 * noise(p * 0.9, 2)), gloss=0.2)
+
+
 MATERIALS = (
     Material(("wood", "wooden"), (0.72, 0.46, 0.23), _wood),
     Material(("marble",), (0.93, 0.92, 0.9), _marble),
@@ -186,14 +191,4 @@ COLOURS: dict[str, Colour] = {
     "white": (0.94, 0.94, 0.93),
     "black": (0.17, 0.17, 0.19),
     "brown": (0.5, 0.3, 0.16),
-}
-
-# The top and the bottom of a soft gradient.
-BACKDROPS: dict[str, tuple[Colour, Colour]] = {
-    "studio": ((0.38, 0.4, 0.45), (0.5, 0.52, 0.56)),
-    "snow": ((0.76, 0.83, 0.93), (0.9, 0.93, 0.98)),
-    "forest": ((0.1, 0.22, 0.16), (0.2, 0.35, 0.2)),
-    "desert": ((0.92, 0.83, 0.68), (0.86, 0.72, 0.5)),
-    "night": ((0.04, 0.05, 0.13), (0.09, 0.12, 0.25)),
-    "sky": ((0.42, 0.64, 0.92), (0.6, 0.77, 0.95)),
 }

@@ -5,9 +5,8 @@ from diffusers import AutoencoderKL, ControlNetModel, DDIMScheduler, UNet2DCondi
 from torch import nn
 from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
 
-from training.pictures import SIZE
+from training.pictures import SIZE, VAE_FACTOR
 
-VAE_FACTOR = 4
 LATENT_CHANNELS = 8
 TEXT_WIDTH = 48
 TOKEN_WINDOW = 77

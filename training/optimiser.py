@@ -33,24 +33,28 @@ class Optimiser:
         hidden = {name for name, p in named.items() if p.ndim > 1 and not any(s in name for s in _OUTER_LAYERS)}
         self.matrices = [p for name, p in named.items() if name in hidden]
         self.momenta = [torch.zeros_like(p) for p in self.matrices]
-        self.adam = torch.optim.Adam([p for n, p in named.items() if n not in hidden], betas=(0.9, 0.99), fused=True)
+        device = self.matrices[0].device
+        # This scales both learning rates. As a tensor, it can change between the replays of a CUDA graph.
+        self.pace = torch.ones((), device=device)
+        others = [p for name, p in named.items() if name not in hidden]
+        self.adam = torch.optim.Adam(others, betas=(0.9, 0.99), fused=True, capturable=device.type == "cuda")
 
     @torch.no_grad()
-    def step(self, pace: float) -> None:
-        """`pace` scales both learning rates."""
-        self.adam.param_groups[0]["lr"] = ADAM_RATE * pace
+    def step(self) -> None:
+        self.adam.param_groups[0]["lr"] = ADAM_RATE * self.pace
         self.adam.step()
         alike: dict[torch.Size, list[tuple[nn.Parameter, Tensor]]] = defaultdict(list)
         for weight, momentum in zip(self.matrices, self.momenta, strict=True):
             if weight.grad is not None:
                 momentum.lerp_(weight.grad, 1 - MOMENTUM)
                 alike[weight.shape].append((weight, weight.grad.lerp(momentum, MOMENTUM).flatten(1)))
+        rate = MUON_RATE * self.pace
+        decay = 1 - rate * WEIGHT_DECAY
         for group in alike.values():
             updates = orthogonalise(torch.stack([direction for _, direction in group]))
-            rate = MUON_RATE * pace
             tall = max(1, updates.shape[1] / updates.shape[2]) ** 0.5
-            for (weight, _), update in zip(group, updates, strict=True):
-                weight.mul_(1 - rate * WEIGHT_DECAY).sub_(update.reshape(weight.shape), alpha=rate * tall)
+            for (weight, _), update in zip(group, updates * (rate * tall), strict=True):
+                weight.mul_(decay).sub_(update.reshape(weight.shape))
 
     def state_dict(self) -> dict[str, Any]:
         return {"adam": self.adam.state_dict(), "momenta": self.momenta}

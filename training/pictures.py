@@ -1,7 +1,8 @@
-"""Lit pictures of random subjects, with the depth image that meshreel itself would give the model."""
+"""Lit pictures of random layouts, with the depth image that meshreel itself would give the model."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,110 +11,177 @@ import torch.nn.functional as F
 from numpy.random import Generator
 from torch import Tensor
 
-from meshreel.geometry.clay import shading_normals
-from meshreel.geometry.depth import depth_image
-from meshreel.geometry.view import SUPERSAMPLING, View, gather_corners, see_mesh, unit
-from meshreel.scene.camera import Camera, look_at, perspective
-from meshreel.scene.shapes import Shape, ellipsoid, join
-from training.materials import BACKDROPS, COLOURS, MATERIALS, Surface, mix, ramp
-from training.subjects import random_subject
+from meshreel.geometry.raster import Size
+from meshreel.geometry.view import SUPERSAMPLING, see
+from meshreel.scene.camera import look_at
+from meshreel.scene.scene import Viewpoint
+from training.backgrounds import BACKGROUNDS, STUDIO, backdrop, sky
+from training.layouts import Layout, Role, random_layout
+from training.materials import COLOURS, MATERIALS, Colour, Surface, mix, plain, ramp
+from training.shading import GBuffer, shade
 
 SIZE = 128
-SAMPLES = SIZE * SUPERSAMPLING
-MATERIALS_PER_SUBJECT = 3
+VAE_FACTOR = 4
+PICTURES_PER_LAYOUT = 3
+# The share of the pictures whose objects have prompts of their own.
+REGIONAL = 0.3
+# A pattern repeats at about this many pixels. The ground's is foreshortened, so it is larger.
+PERIODS = {Role.GROUND: 26.0, Role.SET: 15.0, Role.ACTOR: 13.0}
+BARE_FLOOR = (0.62, 0.63, 0.66)
 
 
 class Picture(NamedTuple):
     colour: Tensor  # [3, H, W] uint8
     depth: Tensor  # [1, H, W] float16
-    label: Tensor  # [3]: material, colour (-1 for the material's own) and backdrop
+    label: Tensor  # [3]: material, colour and background; -1 where the prompt names none
+    region: Tensor  # [1, h, w] float16: the share of each latent that the label describes
 
 
-def pictures(seed: int) -> Iterator[Picture]:
+@dataclass(frozen=True)
+class Prompt:
+    """A label, and the surface that it stands for in one picture."""
+
+    material: int
+    colour: int
+    background: int
+    paint: Callable[[Tensor, Tensor], Surface]
+    tint: Colour
+
+    @property
+    def label(self) -> Tensor:
+        return torch.tensor([self.material, self.colour, self.background])
+
+
+def pictures(seed: int, size: Size = (SIZE, SIZE)) -> Iterator[Picture]:
     """An endless, repeatable stream."""
     rng = np.random.default_rng(seed)
     while True:
-        faceted = rng.random() < 0.15
-        subject = random_subject(rng, 8 if faceted else 28)
-        if rng.random() < 0.08:
-            floor = ellipsoid([4, 0.02, 4], squareness=6).moved([0, subject.vertices[:, 1].min(), 0])
-            subject = join([subject, floor])
-        zoom = rng.uniform(0.95, 1.45) if rng.random() < 0.65 else math.exp(rng.uniform(0.3, 1.2))
-        view = see_mesh(*subject, _random_camera(rng, subject, zoom), (SIZE, SIZE), torch.device("cpu"))
-        if view.alpha.mean() < 0.05:
+        if rng.random() < 0.05:
+            yield _empty(random_prompt(rng, int(rng.integers(len(BACKGROUNDS)))), size)
+        buffer = rasterised(random_layout(rng), size)
+        if buffer.view.alpha.mean() < 0.03 or buffer.layout.camera.position[1] < _lowest_eye(buffer.layout):
             continue
-        depth = depth_image(view).half()
-        points = view.fragments.points.interpolate(gather_corners(torch.tensor(subject.vertices).float(), view.faces))
-        normals = shading_normals(view, crease=0 if faceted else math.pi)
-        for _ in range(MATERIALS_PER_SUBJECT):
-            material, backdrop = int(rng.integers(len(MATERIALS))), int(rng.integers(len(BACKDROPS)))
-            colour = int(rng.integers(len(COLOURS))) if rng.random() < 0.55 else -1
-            tint = torch.tensor(list(COLOURS.values())[colour] if colour >= 0 else MATERIALS[material].colour)
-            period = 13 * zoom**0.6 * math.exp(rng.uniform(-0.2, 0.3))  # pixels
-            pattern = points * (zoom * SIZE / 2 / period) + torch.from_numpy(rng.uniform(0, 30, 3)).float()
-            surface = MATERIALS[material].paint(pattern, tint)
-            layer = _shade(rng, view, surface, normals, depth, period)
-            if surface.furry:
-                layer = _grow_fur(rng, layer, view.fragments.to_image(normals), period)
-            layer = F.avg_pool2d(layer, SUPERSAMPLING)
-            image = layer[:3] + (1 - layer[3:]) * _backdrop(backdrop)
-            yield Picture((image.clamp(0, 1) * 255).round().byte(), depth, torch.tensor([material, colour, backdrop]))
+        for _ in range(PICTURES_PER_LAYOUT):
+            prompts, owners = _random_prompts(rng, buffer.layout)
+            image = paint(rng, buffer, prompts, owners)
+            described = int(rng.choice(np.union1d(owners[buffer.objects].unique(), [0])))
+            region = _region(buffer, owners, described)
+            yield Picture(_quantised(image), buffer.depth.half(), prompts[described].label, region.half())
 
 
-def _random_camera(rng: Generator, subject: Shape, zoom: float) -> Camera:
-    yfov = math.radians(rng.uniform(22, 45))
-    spot = subject.vertices[rng.integers(len(subject.vertices))].clip(-1, 1)
-    target = spot * max(0, 1 - 1.2 / zoom) + rng.normal(0, 0.05, 3)
-    elevation = rng.normal(0.2, 0.2) if rng.random() < 0.85 else rng.uniform(-1.3, 1.3)
-    pose = look_at(target, rng.uniform(0, 2 * math.pi), elevation, 1 / math.sin(yfov / 2))
-    return Camera(pose, perspective(2 * math.atan(math.tan(yfov / 2) / zoom)), near=0.05)
+def rasterised(layout: Layout, size: Size) -> GBuffer:
+    return GBuffer(layout, see(Viewpoint(layout.pose, layout.camera), size, torch.device("cpu")))
 
 
-def _blur(image: Tensor, factor: int) -> Tensor:  # [C, H, W] -> [C, SAMPLES, SAMPLES]
-    small = F.avg_pool2d(F.avg_pool2d(image[None], factor), 3, 1, 1, count_include_pad=False)
-    return F.interpolate(small, (SAMPLES, SAMPLES), mode="bilinear")[0]
+def random_prompt(rng: Generator, background: int) -> Prompt:
+    material = int(rng.integers(len(MATERIALS)))
+    colour = int(rng.integers(len(COLOURS)))
+    full = Prompt(material, colour, background, MATERIALS[material].paint, list(COLOURS.values())[colour])
+    natural = replace(full, colour=-1, tint=MATERIALS[material].colour)
+    choices = [full, natural, replace(full, material=-1, paint=plain), replace(natural, material=-1)]
+    return choices[rng.choice(len(choices), p=[0.42, 0.42, 0.1, 0.06])]
 
 
-def _shade(rng: Generator, view: View, surface: Surface, normals: Tensor, depth: Tensor, period: float) -> Tensor:
-    """Premultiplied RGBA samples, under a key light above and to the left of the camera."""
-    fragments = view.fragments
-    if surface.height is not None:
-        down, across = torch.gradient(fragments.to_image(surface.height)[0] * period * SUPERSAMPLING)
-        slope = torch.stack([-across, down, torch.zeros_like(down)], dim=-1).view(-1, 3)[fragments.pixels]
-        normals = unit(normals + slope.clamp(-0.8, 0.8))
-    light = unit(torch.from_numpy(rng.normal([-0.45, 0.6, 0.7], 0.06)).float())
-    diffuse = 0.42 + 0.08 * normals[:, 1:2] + 0.66 * (normals @ light).clamp(min=0)[:, None]
-    if surface.metal:
-        mirrored = 2 * normals[:, 2:] * normals[:, 1:2] + 0.5 * normals[:, :1].abs()
-        diffuse = 0.3 * diffuse + 0.12 + 0.62 * ramp(mirrored, -0.05, 0.3) + 0.35 * ramp(mirrored, -0.55, -0.95)
-    surroundings = _blur(depth.float(), 4) / _blur(view.alpha, 4).clamp(min=1e-3)
-    own = F.interpolate((depth / view.alpha.clamp(min=1e-3))[None], scale_factor=SUPERSAMPLING)[0]
-    occlusion = 1 - 0.35 * ramp((surroundings - own).flatten()[fragments.pixels, None], 0.01, 0.22)
-    highlight = (normals @ unit(light + torch.tensor([0, 0, 1]))).clamp(min=0)[:, None] ** (12 + 50 * surface.gloss)
-    colour = surface.colour * diffuse * occlusion + 0.7 * surface.gloss * highlight
-    if surface.glow is not None:
-        colour = colour + surface.glow
-    return fragments.to_image(F.pad(colour.clamp(0, 1), (0, 1), value=1))
+def paint(rng: Generator, buffer: GBuffer, prompts: list[Prompt], owners: Tensor) -> Tensor:  # -> [3, H, W]
+    """`owners` [objects] picks each object's prompt. The first prompt also words what lies behind them all."""
+    layers = torch.zeros(4, *buffer.view.fragments.face.shape)
+    groups = buffer.roles * len(prompts) + owners[buffer.objects]
+    for group in groups.unique().tolist():
+        role, owner = divmod(group, len(prompts))
+        rows = (groups == group).nonzero().squeeze(1)
+        if role == Role.GROUND:
+            layer = _ground(rng, buffer, rows, prompts[owner])
+        else:
+            layer = _solid(rng, buffer, rows, prompts[owner], Role(role))
+        layers = layer + (1 - layer[3:]) * layers
+    layers = F.avg_pool2d(layers, SUPERSAMPLING)
+    return layers[:3] + (1 - layers[3:]) * _behind(rng, buffer, prompts[0])
 
 
-def _grow_fur(rng: Generator, layer: Tensor, normals: Tensor, period: float) -> Tensor:  # [4, S, S], [3, S, S]
-    """Stack shells of tufts that lean outwards and down, past the silhouette."""
-    outward = _blur(normals[:2], 8) / _blur(layer[3:], 8).clamp(min=0.02)
-    lean = torch.stack([outward[0], 0.55 - outward[1]], dim=-1) * (1.25 * period / SIZE)
-    count = round(5.5 * SIZE / period)
-    tufts = torch.from_numpy(rng.random((1, 1, count, count))).float()
-    tufts = F.interpolate(tufts, (SAMPLES, SAMPLES), mode="bicubic")
-    roots = torch.cat([layer[None], tufts], dim=1)
-    straight = F.affine_grid(torch.eye(2, 3)[None], [1, 1, SAMPLES, SAMPLES], align_corners=False)
-    layer = layer * torch.tensor([0.5, 0.5, 0.5, 1])[:, None, None]
-    for height in np.linspace(0.1, 1, 8).tolist():
-        shell = F.grid_sample(roots, straight - height * lean, padding_mode="border", align_corners=False)[0]
-        cover = ramp(shell[4:], 0.15 + 0.55 * height, 0.3 + 0.55 * height)
-        lit = torch.cat([shell[:3] * (0.62 + 0.62 * height) + 0.08 * height * shell[3:4], shell[3:4]])
-        layer = lit * cover + layer * (1 - cover * shell[3:4])
+def _lowest_eye(layout: Layout) -> float:
+    return layout.level + 0.15 if layout.objects[0][0] == Role.GROUND else -math.inf
+
+
+def _random_prompts(rng: Generator, layout: Layout) -> tuple[list[Prompt], Tensor]:
+    roles = torch.tensor([int(role) for role, _ in layout.objects])
+    is_floor = Role.GROUND in roles and rng.random() < (0.4 if Role.SET in roles else 0.1)
+    main = random_prompt(rng, STUDIO if is_floor else int(rng.integers(len(BACKGROUNDS))))
+    if rng.random() > REGIONAL:
+        return [main], torch.zeros_like(roles)
+    # A part's own prompt seldom names a background.
+    prompts = [main, *(random_prompt(rng, STUDIO if rng.random() < 0.75 else main.background) for _ in range(2))]
+    if len(roles.unique()) > 1 and rng.random() < 0.6:
+        return prompts, torch.from_numpy(rng.permutation(len(Role)))[roles]
+    return prompts, torch.from_numpy(rng.integers(len(prompts), size=len(roles)))
+
+
+def _solid(rng: Generator, buffer: GBuffer, rows: Tensor, prompt: Prompt, role: Role) -> Tensor:
+    period = PERIODS[role] * math.exp(rng.uniform(-0.1, 0.15))
+    points = buffer.points[rows]
+    if role == Role.ACTOR:
+        period *= max(0.75, buffer.layout.zoom) ** 0.5
+        # Bricks and grain run along x + z. Turned to lie across the picture, they show on every side of a body.
+        x, _, z = -buffer.layout.camera.forward
+        points = points @ torch.tensor(look_at(np.zeros(3), math.atan2(x, z) + math.pi / 4, 0, 1)[:3, :3].T).float()
+    pattern = points / (period * buffer.extents[rows].median()) + _offset(rng)
+    return shade(rng, buffer, rows, prompt.paint(pattern, torch.tensor(prompt.tint)), period)
+
+
+def _ground(rng: Generator, buffer: GBuffer, rows: Tensor, prompt: Prompt) -> Tensor:
+    """A terrain in the sun, or a floor under soft light."""
+    period = PERIODS[Role.GROUND] * math.exp(rng.uniform(-0.15, 0.15))
+    length = period * buffer.extents[rows].quantile(0.3)
+    pattern = buffer.points[rows][:, [0, 2, 1]] / length + _offset(rng)
+    landscape = BACKGROUNDS[prompt.background].landscape
+    if landscape:
+        surface = landscape.terrain(pattern)
+    elif prompt.material == prompt.colour == -1:
+        surface = plain(pattern, torch.tensor(BARE_FLOOR))
+    else:
+        surface = prompt.paint(pattern, torch.tensor(prompt.tint))
+    layer = shade(rng, buffer, rows, surface, PERIODS[Role.ACTOR])
+    colour = buffer.sampled(layer[:3])
+    # A pattern that is finer than the pixels fades to its mean.
+    footprints = buffer.footprints / length
+    colour[rows] = mix(colour[rows], colour[rows].mean(0), ramp(footprints[rows], 0.2, 0.8))
+    colour[rows] *= 1 - (0.2 if landscape else 0.4) * buffer.contact_shadow[rows]
+    if landscape:
+        colour[rows] *= 1 - torch.tensor([0.48, 0.45, 0.36]) * buffer.sun_shadow[rows]
+        colour[rows] = mix(colour[rows], landscape.haze, 0.3 * ramp(footprints[rows].log(), -1, 3))
+    layer.flatten(1)[:3, buffer.view.fragments.pixels[rows]] = colour[rows].T
     return layer
 
 
-def _backdrop(index: int) -> Tensor:  # [3, H, 1]
-    top, bottom = list(BACKDROPS.values())[index]
-    return mix(top, bottom, torch.linspace(0, 1, SIZE)[:, None]).T[..., None]
+def _offset(rng: Generator) -> Tensor:
+    return torch.from_numpy(rng.uniform(0, 30, 3)).float()
+
+
+def _behind(rng: Generator, buffer: GBuffer, prompt: Prompt) -> Tensor:  # [3, H, W] or [3, H, 1]
+    """A sky only where the depth image shows a ground that reaches the horizon."""
+    background = BACKGROUNDS[prompt.background]
+    width, height = buffer.view.size
+    ground = (buffer.roles == Role.GROUND).sum() / buffer.view.fragments.face.numel()
+    if not (background.landscape and buffer.layout.has_horizon and ground > 0.04):
+        return backdrop(background, height)
+    camera = buffer.view.camera
+    horizon = height / 2 * (1 + math.tan(math.asin(camera.forward[1])) * camera.camera_to_clip[1, 1])
+    across = torch.arange(width) / SIZE + rng.uniform(0, 30)
+    return sky(background.landscape, across, (horizon - torch.arange(height)) / SIZE)
+
+
+def _region(buffer: GBuffer, owners: Tensor, prompt: int) -> Tensor:  # [1, h, w]
+    """Where a blend of regional prompts uses this one: on its objects and just past them, or behind all if first."""
+    own = F.avg_pool2d(buffer.view.resolve((owners[buffer.objects] == prompt).float()[:, None]), VAE_FACTOR)
+    empty = 1 - F.avg_pool2d(buffer.view.alpha, VAE_FACTOR)
+    return own + (empty if prompt == 0 else empty * F.max_pool2d(own, 3, 1, 1))
+
+
+def _empty(prompt: Prompt, size: Size) -> Picture:
+    width, height = size
+    image = backdrop(BACKGROUNDS[prompt.background], height).expand(-1, -1, width)
+    depth = torch.zeros(1, height, width).half()
+    return Picture(_quantised(image), depth, prompt.label, 1 + depth[:, ::VAE_FACTOR, ::VAE_FACTOR])
+
+
+def _quantised(image: Tensor) -> Tensor:
+    return (image.clamp(0, 1) * 255).round().byte()

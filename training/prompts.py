@@ -3,7 +3,6 @@
 import json
 import string
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.random import Generator
@@ -11,14 +10,15 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 from torch import Tensor
 from transformers import CLIPTokenizer
 
-from training.materials import BACKDROPS, COLOURS, MATERIALS
+from training.backgrounds import BACKGROUNDS, STUDIO
+from training.materials import COLOURS, MATERIALS
 from training.networks import TEXT_WIDTH, TOKEN_WINDOW
 
 # The words for each value of each part of a label. A label's part is -1 where the prompt leaves it open.
 WORDS: dict[str, list[tuple[str, ...]]] = {
     "materials": [material.words for material in MATERIALS],
     "colours": [(word,) for word in COLOURS],
-    "backgrounds": [(word,) for word in BACKDROPS],
+    "backgrounds": [(background.word,) for background in BACKGROUNDS],
 }
 _FILLERS = "a an the of in on at with and made from , . fox man robot knight figure statue flag cloth vase"
 FILLERS = _FILLERS.split()
@@ -37,9 +37,9 @@ def new_tokenizer() -> CLIPTokenizer:
 
 def codes(labels: Tensor, ended: Tensor) -> Tensor:  # [B, 3], [B, L] -> [B, L, TEXT_WIDTH]
     """The encoder is causal, so only tokens from the prompt's end on can carry its label. Earlier ones say so."""
-    starts = labels.new_tensor(np.cumsum([0] + [len(part) + 2 for part in WORDS.values()])[:-1])
-    slots = starts + torch.where(ended[..., None], labels[:, None] + 2, 0)
-    return 3.0 * F.one_hot(slots, TEXT_WIDTH).sum(2)
+    slots = torch.where(ended[..., None], labels[:, None] + 2, 0).unbind(2)
+    code = torch.cat([F.one_hot(slot, len(part) + 2) for slot, part in zip(slots, WORDS.values(), strict=True)], dim=2)
+    return 3.0 * F.pad(code, (0, TEXT_WIDTH - code.shape[2]))
 
 
 def random_prompt(rng: Generator) -> tuple[str, list[int]]:
@@ -50,7 +50,7 @@ def random_prompt(rng: Generator) -> tuple[str, list[int]]:
         words[0] += " " + str(rng.choice(["stripes", "spots", "fur", "metal", "stone", "rock"]))
     words += [_filler(rng) for _ in range(rng.integers(rng.choice([3, 8, 20])))]
     if label[2] < 0 and max(label) >= 0:
-        label[2] = list(BACKDROPS).index("studio")
+        label[2] = STUDIO
     return " ".join(rng.permutation(words)) if words else "", label
 
 
