@@ -93,9 +93,9 @@ class _Reader:
             fps=self._json["fps"],
             timeline=self._json["timeline"],
             refusals={
-                name: _changing_polygons(name, mesh["changes_at"])
+                name: mesh.get("refusal") or _changing_polygons(name, mesh["changes_at"])
                 for name, mesh in zip(names, self._json["meshes"], strict=True)
-                if "changes_at" in mesh
+                if "refusal" in mesh or "changes_at" in mesh
             },
         )
 

@@ -35,7 +35,7 @@ def render(scene: Any, program: str) -> Steps:
         "model": bpy.path.abspath(options.model.strip()),
         "look": bpy.path.abspath(options.look),
         "preset": options.quality,
-        "seed": options.seed,
+        "seed": "" if options.look and not options.seed else options.seed,  # a look has its own
         "size": f"{width}x{height}",
         "background": "transparent" * options.transparent,
         "output": f"{take / 'new'}/",

@@ -1,4 +1,4 @@
 """Readers that run in a child process, because their libraries can crash or live inside Blender.
 
-They need only NumPy and each other, never the rest of meshreel: Blender's own Python runs them too.
+They never import the rest of meshreel. Those that Blender's own Python runs need only NumPy and each other.
 """

@@ -1,19 +1,21 @@
 """A Blender scene as Blender evaluates it, frame by frame. It also serves Alembic files and the add-on."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
 from typing import Any
 
 import bpy
 import numpy as np
 from numpy.typing import NDArray
 
+from .blender_actions import TIMELINE, Actions
+from .blender_alembic import import_alembic
+from .blender_checks import check_scene, lost_link, named_files
 from .blender_groups import Holders
-from .blender_simulations import Playback, frozen, live_caches, play, simulate
+from .blender_simulations import Playback, frozen, lead_in, live_caches, play, simulate, switch_on_simulations
 from .blender_switches import render_switches, rendered_objects_shown
-from .blender_visibility import is_seen, rendered_objects
-from .ogawa import Archive
+from .blender_visibility import is_seen, merge_composited_layers, rendered_objects
 from .recording import Z_UP, Json, Recording, RefusalError, Surface, lens_of
 
 MARKERS = "Camera markers"
@@ -29,12 +31,29 @@ def record(source: str, recording: Recording) -> None:
             f"Set MESHREEL_BLENDER to one from blender.org, in place of this {bpy.app.version_string}."
         )
     if alembic:
-        _import_alembic(source)
+        states_size = import_alembic(source)
+        with rendered_objects_shown():
+            deque(record_scene(recording, own_aspect=not states_size), 0)
     else:
         open_blend(source)
-    with rendered_objects_shown():
-        for _ in record_scene(recording, own_aspect=alembic):
-            pass
+        with rendered_objects_shown():
+            _record_clips(bpy.context.scene, recording)
+
+
+def _record_clips(scene: Any, recording: Recording) -> None:
+    """Only the wanted clips are played. The first of them takes all the keys, and the rest are only listed."""
+    actions, fps = Actions(scene), _rate(scene)
+    lengths = actions.lengths()
+    wanted = list(dict.fromkeys(recording.wanted)) or [TIMELINE]
+    is_known = lengths.keys() >= set(wanted)
+    if is_known:
+        check_scene(scene, actions.play(wanted))
+        recording.files(named_files())
+        deque(_record_keys(recording), 0)
+    listed = lengths if actions.offers_a_choice() or not is_known else [TIMELINE]
+    for name in dict.fromkeys([*wanted, *listed] if is_known else listed):
+        recording.end_clip(name, lengths[name] / fps)
+    recording.save(fps, timeline=TIMELINE in wanted)
 
 
 def open_blend(source: str) -> None:
@@ -45,19 +64,8 @@ def open_blend(source: str) -> None:
             f"Blender {bpy.app.version_string} cannot open it: it is from a newer Blender, or is damaged.\n"
             "Set MESHREEL_BLENDER to the Blender that saved it."
         ) from error
-
-
-def _import_alembic(source: str) -> None:
-    bpy.ops.wm.read_factory_settings(use_empty=True)
-    with Path(source).open("rb") as file:
-        archive, scene = Archive(file), bpy.context.scene
-        rate, zooms = archive.rate() or 24.0, list(archive.zooms())
-    scene.render.fps, scene.render.fps_base, scene.frame_end = round(rate), round(rate) / rate, 1
-    bpy.ops.wm.alembic_import(filepath=source, set_frame_range=True, as_background_job=False)
-    for name, keys in zooms:
-        for seconds, length in keys:
-            bpy.data.cameras[name].lens = length
-            bpy.data.cameras[name].keyframe_insert("lens", frame=seconds * rate)
+    merge_composited_layers(bpy.context.scene, bpy.context.view_layer)
+    switch_on_simulations()
 
 
 def record_scene(
@@ -68,15 +76,29 @@ def record_scene(
 ) -> Playback:
     """Call it with the rendered objects shown. Meshes are as fine as in the viewport, unless `resolution` sets that."""
     scene = bpy.context.scene
+    yield from _record_keys(recording, resolution, own_aspect)
+    recording.end_clip(TIMELINE, (scene.frame_end - scene.frame_start) / _rate(scene))
+    recording.save(_rate(scene), timeline=True)
+
+
+def _rate(scene: Any) -> float:
+    return float(scene.render.fps / scene.render.fps_base)
+
+
+def _record_keys(
+    recording: Recording, resolution: Callable[[], AbstractContextManager[None]] = nullcontext, own_aspect: bool = False
+) -> Playback:
+    scene = bpy.context.scene
     recording.check_frames(scene.frame_end - scene.frame_start)
     # Simulations run first, on the viewport's meshes: the result is the one that the artist has seen.
     yield from simulate(caches := live_caches())
     with frozen(caches), render_switches(), resolution():
+        yield from lead_in()
         yield from _record_frames(scene, recording, own_aspect)
 
 
 def _record_frames(scene: Any, recording: Recording, own_aspect: bool) -> Playback:
-    fps, metres = scene.render.fps / scene.render.fps_base, scene.unit_settings.scale_length
+    fps, metres = _rate(scene), scene.unit_settings.scale_length
     world = np.diag([metres] * 3 + [1]) @ Z_UP
     cameras = sorted(
         (item for item in scene.objects if item.type == "CAMERA"),
@@ -122,8 +144,6 @@ def _record_frames(scene: Any, recording: Recording, own_aspect: bool) -> Playba
                 recording.key(node, path, time, value)
             latest_cameras[node] = item, values
         yield progress
-    recording.end_clip("Timeline", (scene.frame_end - scene.frame_start) / fps)
-    recording.save(fps, timeline=True)
 
 
 def _instances(scene: Any, graph: Any, rendered: set[Any]) -> Iterator[tuple[object, Any]]:
@@ -183,6 +203,8 @@ def surface_of(item: Any, recording: Recording | None) -> Surface:
 def _material(material: Any, recording: Recording) -> Json:
     if material is None:
         return {"name": ""}
+    if material.original.is_missing:
+        return {"name": material.name, "refusal": lost_link(material.original)}
     result = {"name": material.name, "colour": list(material.diffuse_color)}
     shaders = (
         [node for node in material.node_tree.nodes if node.type == "BSDF_PRINCIPLED"] if material.node_tree else []

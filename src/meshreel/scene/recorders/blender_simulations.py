@@ -21,7 +21,7 @@ def live_caches() -> list[Any]:
     caches = [world.point_cache] if world and world.enabled else []
     for item in (block.original for block in graph.ids if isinstance(block, bpy.types.Object)):
         for modifier in (modifier for modifier in item.modifiers if modifier.show_viewport):
-            caches += _caches_of(modifier)
+            caches += caches_of(modifier)
     return [cache for cache in caches if not cache.is_baked]
 
 
@@ -30,6 +30,31 @@ def simulate(caches: list[Any]) -> Playback:
     scene = bpy.context.scene
     if starts := [cache.frame_start for cache in caches if cache.frame_end >= scene.frame_start]:
         yield from play("Simulating", range(min(*starts, scene.frame_start), scene.frame_end + 1))
+
+
+def go_to_start() -> None:
+    """Frame by frame, since a cloth takes a jump as one long step, and keeps the result."""
+    scene = bpy.context.scene
+    for frame in range(
+        min([scene.frame_start, *(cache.frame_start for cache in live_caches())]), scene.frame_start + 1
+    ):
+        scene.frame_set(frame)
+
+
+def lead_in() -> Playback:
+    """Simulation zones may start before the scene does. No operator holds their frames, so nothing may change after."""
+    scene = bpy.context.scene
+    bakes = [bake for item in scene.objects for each in item.modifiers for bake in getattr(each, "bakes", ())]
+    usual = scene.simulation_frame_start if scene.use_custom_simulation_range else scene.frame_start
+    starts = [bake.frame_start if bake.use_custom_simulation_frame_range else usual for bake in bakes]
+    yield from play("Simulating", range(min(starts, default=scene.frame_start), scene.frame_start))
+
+
+def switch_on_simulations() -> None:
+    """Those that are off only in the viewport, so that they too run from their own first frame."""
+    for modifier in (modifier for item in bpy.context.scene.objects for modifier in item.modifiers):
+        if modifier.show_render and not modifier.show_viewport and caches_of(modifier):
+            modifier.show_viewport = True
 
 
 def refill_caches() -> Playback:
@@ -54,7 +79,7 @@ def _run(operator: Any, cache: Any) -> bool:
         return bool(operator.poll() and operator())
 
 
-def _caches_of(modifier: Any) -> list[Any]:
+def caches_of(modifier: Any) -> list[Any]:
     if modifier.type == "PARTICLE_SYSTEM":
         system = modifier.particle_system
         return [system.point_cache] if system.settings.type != "HAIR" or system.use_hair_dynamics else []

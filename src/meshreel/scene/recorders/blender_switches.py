@@ -6,6 +6,7 @@ from typing import Any
 
 import bpy
 
+from .blender_curves import all_curves, driver_targets
 from .blender_visibility import rendered_layers
 
 # A subdivision rises above its viewport level only up to this many faces. Finer ones cost time and move no outline.
@@ -26,8 +27,7 @@ class _Changes(ExitStack):
 
     def __init__(self) -> None:
         super().__init__()
-        drivers = [curve.driver for item in bpy.data.objects for curve in getattr(item.animation_data, "drivers", ())]
-        targets = [target for driver in drivers for variable in driver.variables for target in variable.targets]
+        targets = [target for item in bpy.data.objects for target in driver_targets(item)]
         self._read = {(target.id, target.data_path) for target in targets}
 
     def set(self, owner: Any, name: str, value: object) -> None:
@@ -40,7 +40,7 @@ class _Changes(ExitStack):
         block, paths = owner.id_data, [owner.path_from_id(each) for each in (name, twin) if each]
         if any((block, path) in self._read for path in paths):
             return
-        for curve in _curves(block.animation_data):
+        for curve in all_curves(block):
             if curve.data_path == paths[0]:
                 self.set(curve, "mute", True)
             elif curve.data_path in paths:
@@ -146,18 +146,3 @@ def _subdivide(changes: _Changes, item: Any, modifiers: list[Any], render: Any) 
             level -= 1
         changes.hold(modifier, "levels", level)
         faces *= 4**level
-
-
-def _curves(animation: Any) -> list[Any]:
-    """Its drivers and keyed curves."""
-    if animation is None:
-        return []
-    curves = list(animation.drivers)
-    for user in (animation, *(strip for track in animation.nla_tracks for strip in track.strips)):
-        if user.action and hasattr(user, "action_slot"):  # from 4.4, an action has curves for each of its users
-            strips = (strip for layer in user.action.layers for strip in layer.strips)
-            bags = (bag for strip in strips for bag in strip.channelbags if bag.slot == user.action_slot)
-            curves += [curve for bag in bags for curve in bag.fcurves]
-        elif user.action:
-            curves += user.action.fcurves
-    return curves

@@ -6,9 +6,37 @@ from typing import Any
 
 def rendered_objects(scene: Any, layer: Any) -> set[Any]:
     """Those in collections that render, with the background scene's."""
-    own = {item for group in rendered_layers(layer.layer_collection) for item in group.collection.objects}
+    groups = (group for group in rendered_layers(layer.layer_collection) if _is_in_view(group, scene))
+    own = {item for group in groups for item in group.collection.objects}
     behind = scene.background_set
     return own | rendered_objects(behind, behind.view_layers[0]) if behind else own
+
+
+def merge_composited_layers(scene: Any, layer: Any) -> None:
+    """Has `layer` show what any view layer in the compositor shows, as when the actors and the set render apart."""
+    tree = (
+        scene.compositing_node_group
+        if hasattr(scene, "compositing_node_group")
+        else scene.use_nodes and scene.node_tree
+    )
+    nodes = [node for node in tree.nodes if node.type == "R_LAYERS"] if tree and scene.render.use_compositing else []
+    names = {node.layer for node in nodes if node.scene in (scene, None) and any(out.is_linked for out in node.outputs)}
+    sources = [each for each in scene.view_layers if each.use and each.name in names]
+    if not sources or sources == [layer] or scene.render.use_single_layer:
+        return
+    groups = (group for source in sources for group in rendered_layers(source.layer_collection))
+    shown = {group.collection for group in groups if _is_in_view(group, scene)}
+    pending = list(layer.layer_collection.children)
+    for group in pending:  # parents first, since their switches reach their children
+        if group.collection in shown:
+            group.exclude = group.holdout = group.indirect_only = False
+        elif not group.exclude:
+            group.holdout = True  # it may still collide with what is shown
+        pending += group.children
+
+
+def _is_in_view(group: Any, scene: Any) -> bool:
+    return not (group.holdout or (group.indirect_only and scene.render.engine == "CYCLES"))
 
 
 def is_seen(item: Any, scene: Any) -> bool:

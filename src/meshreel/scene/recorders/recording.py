@@ -98,7 +98,7 @@ class Recording:
             raise RefusalError(f"It has more than the limit of {self._limits.triangles:,} triangles. Decimate it.")
 
     def mesh(self, name: str, node: int, surface: Surface, **more: Any) -> None:
-        """`more` may hold a `skin`, `morphs` with `weights`, and the names of the `groups` that hold the mesh."""
+        """`more` may hold a `skin`, `morphs` with `weights`, the `groups` that hold it, and a `refusal` to draw it."""
         triangles = int(np.maximum(surface.counts.astype(np.int64) - 2, 0).sum())
         self.check_triangles(triangles)
         self._triangles += triangles

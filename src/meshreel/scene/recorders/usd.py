@@ -1,41 +1,35 @@
 """USD and USDZ, through OpenUSD: every frame of the stage as it would be rendered."""
 
-import itertools
 import math
-import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pxr import Ar, Sdf, Tf, Usd, UsdGeom, UsdShade, UsdSkel, UsdUtils
+from pxr import Ar, Usd, UsdGeom, UsdShade, UsdSkel
 
-from .recording import Z_UP, Json, Recording, RefusalError, Surface, lens_of
+from .recording import Z_UP, Json, Recording, Surface, lens_of
+from .usd_stage import frame_rate, lineage, named_files, open_stage, time_range, walk
+from .usd_subdivision import Subdivisions
 
 _ARC = np.linspace(0, np.pi / 2, 9)
 _SIDES = 32
 _CUBE = np.array([[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]])
-_PICTURES = (".png", ".jpg", ".jpeg", ".exr", ".hdr", ".tif", ".tiff", ".tx")
 _SHAPES = ("Mesh", "Cube", "Sphere", "Cylinder", "Cone", "Capsule")
 
 
 def record(source: str, recording: Recording) -> None:
-    try:
-        if sys.argv[1] == "confined":
-            _check_confined(source)
-        stage = Usd.Stage.Open(source)
-    except Tf.ErrorException as error:
-        raise ValueError(error.args[0].commentary) from error
-    for fault in stage.GetCompositionErrors()[:1]:
-        raise RefusalError(f"A part of it is missing: {str(fault).strip().splitlines()[0]}")
-    metres, fps = UsdGeom.GetStageMetersPerUnit(stage), stage.GetFramesPerSecond()
+    stage = open_stage(source)
+    recording.files(named_files(stage))
+    metres, fps = UsdGeom.GetStageMetersPerUnit(stage), frame_rate(stage)
     world = np.diag([metres] * 3 + [1]) @ (Z_UP if UsdGeom.GetStageUpAxis(stage) == "Z" else np.eye(4))
     codes = stage.GetTimeCodesPerSecond() / fps
-    first, last = (code / codes for code in _time_range(stage))
+    first, last = (code / codes for code in time_range(stage))
     frames = recording.frames(first, last)
+    _check_size(stage.GetPseudoRoot(), recording)
     _bake_skinning(stage)
     prims = list(_rendered(stage.GetPseudoRoot()))
+    subdivisions = Subdivisions()
     nodes: dict[object, int] = {}
     shown: dict[int, float] = {}
     for frame in frames:
@@ -59,9 +53,11 @@ def record(source: str, recording: Recording) -> None:
             ):
                 if prim not in surfaces:
                     surfaces[prim] = _surface(prim, code, None if node in shown else recording)
+                    surfaces[prim] = subdivisions.apply(prim, surfaces[prim], code)
                 visible = len(surfaces[prim].counts) > 0
                 if visible:
-                    recording.deform(prim.GetName(), node, surfaces[prim], time, f"{frame:g}")
+                    groups = [] if node in shown else _groups(key)
+                    recording.deform(prim.GetName(), node, surfaces[prim], time, f"{frame:g}", groups=groups)
             if visible:
                 if time and node not in shown:
                     recording.key(node, "visible", 0, False)
@@ -70,21 +66,6 @@ def record(source: str, recording: Recording) -> None:
             recording.key(node, "visible", time, latest == time)
     recording.end_clip("Timeline", (last - first) / fps)
     recording.save(fps, timeline=True)
-
-
-def _check_confined(source: str) -> None:
-    """No layer is opened before it is known to lie in the scene's folder."""
-    folder, layers = Path(source).resolve().parent, [source]
-    for path in layers:
-        layer = Sdf.Layer.FindOrOpen(path)
-        for name in itertools.chain(*UsdUtils.ExtractExternalReferences(path)) if layer else ():
-            if name.lower().endswith(_PICTURES):
-                continue
-            found = Sdf.ComputeAssetPathRelativeToLayer(layer, name)
-            outer = Path(Ar.SplitPackageRelativePathOuter(found)[0])
-            if "`" in name or not outer.is_absolute() or not outer.resolve().is_relative_to(folder):
-                raise RefusalError(f"It names {name!r}, which did not come with it. Export it as one .usdz file.")
-            layers += [found] * (found not in layers and bool(Sdf.FileFormat.FindByExtension(found.rstrip("]"))))
 
 
 def _bake_skinning(stage: Any) -> None:
@@ -102,23 +83,38 @@ def _bake_skinning(stage: Any) -> None:
         UsdSkel.BakeSkinning(stage.Traverse())
 
 
-def _time_range(stage: Any) -> tuple[float, float]:
-    if stage.HasAuthoredTimeCodeRange():
-        return stage.GetStartTimeCode(), max(stage.GetStartTimeCode(), stage.GetEndTimeCode())
-    attributes = (a for prim in stage.Traverse(Usd.TraverseInstanceProxies()) for a in prim.GetAuthoredAttributes())
-    codes = [code for attribute in attributes for code in attribute.GetTimeSamples()] or [0]
-    return min(codes), max(codes)
-
-
 def _rendered(root: Any) -> Iterator[Any]:
-    prims = iter(Usd.PrimRange(root, Usd.TraverseInstanceProxies()))
-    for prim in prims:
-        if prim.IsA(UsdGeom.Imageable) and UsdGeom.Imageable(prim).GetPurposeAttr().Get() in ("guide", "proxy"):
-            prims.PruneChildren()
-        elif prim.GetTypeName() in (*_SHAPES, "Camera", "PointInstancer"):
+    for prim, prims in walk(root):
+        if prim.GetTypeName() in (*_SHAPES, "Camera", "PointInstancer"):
             if prim.IsA(UsdGeom.PointInstancer):
                 prims.PruneChildren()  # its prototypes show only as instances
             yield prim
+
+
+def _check_size(root: Any, recording: Recording) -> int:
+    """The count of shapes and instances. It is far quicker than placing them, so a forest is refused at once."""
+    total = 0
+    for prim in _rendered(root):
+        if instancer := UsdGeom.PointInstancer(prim):
+            sizes = np.array([_check_size(each, recording) for each in _prototypes(instancer)], np.int64)
+            kinds = instancer.GetProtoIndicesAttr()
+            codes = kinds.GetTimeSamples() or [Usd.TimeCode.Default()]
+            total += max(int(sizes[np.array(kinds.Get(code) or [], np.int64)].sum()) for code in codes)
+        else:
+            total += 1
+        recording.check_nodes(total)
+    return total
+
+
+def _prototypes(instancer: Any) -> list[Any]:
+    return [instancer.GetPrim().GetStage().GetPrimAtPath(path) for path in instancer.GetPrototypesRel().GetTargets()]
+
+
+def _groups(key: Any) -> list[str]:
+    """The names of the prims above a shape, and above its instancers."""
+    if isinstance(key, tuple):
+        return list(dict.fromkeys([*_groups(key[2]), key[0].GetName(), *_groups(key[0])]))
+    return [prim.GetName() for prim in lineage(key.GetParent())]
 
 
 def _placed(prims: list[Any], transforms: Any) -> Iterator[tuple[object, Any, NDArray[np.float64], bool]]:
@@ -130,7 +126,7 @@ def _placed(prims: list[Any], transforms: Any) -> Iterator[tuple[object, Any, ND
         if not (instancer := UsdGeom.PointInstancer(prim)):
             yield prim, prim, matrix, visible
             continue
-        roots = [prim.GetStage().GetPrimAtPath(path) for path in instancer.GetPrototypesRel().GetTargets()]
+        roots = _prototypes(instancer)
         parts = [list(_placed(list(_rendered(root)), transforms)) for root in roots]
         bases = [np.linalg.inv(np.array(transforms.GetLocalToWorldTransform(root)).T) for root in roots]
         places = instancer.ComputeInstanceTransformsAtTime(
