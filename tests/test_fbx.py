@@ -107,6 +107,16 @@ def test_a_vertex_cache_is_refused(load):
         load(text_fbx(more=[node("Deformer", 60, "", "VertexCacheDeformer"), (60, 4)]))
 
 
+def test_a_nurbs_surface_is_refused_unless_it_is_left_out(load):
+    knots = array("KnotVectorU", [0, 0, 1, 1]) + array("KnotVectorV", [0, 0, 1, 1])
+    patch = 'NurbsSurfaceOrder: 2,2\nDimensions: 2,2\nStep: 4,4\nForm: "Open","Open"\n' + array("Points", [1] * 16)
+    more = [node("Model", 50, "Sail", "NurbsSurface"), node("Geometry", 51, "", "NurbsSurface", patch + knots)]
+    text = text_fbx(more=[*more, (51, 50), (50, 0)])
+    with pytest.raises(MeshreelError, match=r"'Sail' is a NURBS surface.*\nConvert it to polygons"):
+        load(text)
+    assert [o.name for o in load(text, hide="Sail").objects] == ["Body"]
+
+
 def test_a_smoothed_mesh_keeps_its_skin_and_its_blend_shape(load):
     text = text_fbx(keys=[(1, "Lcl Translation", "X", 0, 100), (11, "DeformPercent", "DeformPercent", 0, 100)])
     smooth = "Smoothness: 3\nPreviewDivisionLevels: 1\nPolygonVertexIndex"

@@ -13,7 +13,10 @@ from .fbx_constraints import check_constraints
 from .fbx_handles import items, kept, lineage, matrix
 from .fbx_meshes import Channels, clusters_of, read_mesh, shape_weights
 from .fbx_takes import TRANSFORM, Take, Tracks, read_takes
-from .recording import Recording, RefusalError
+from .recording import Recording, Surface
+
+# For an object that can only be refused or left out.
+_STAND_IN = Surface(np.eye(3), np.array([3]), np.arange(3))
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,28 +86,38 @@ def _record_meshes(scene: Any, takes: list[Take], recording: Recording) -> list[
     instances = []
     for node in items(scene.nodes):
         mesh = kept(node.mesh)
-        if not mesh or not mesh.num_triangles:
+        is_nurbs = node.attrib_type in (ufbx.ElementType.NURBS_SURFACE, ufbx.ElementType.NURBS_TRIM_SURFACE)
+        if not is_nurbs and not (mesh and mesh.num_triangles):
             continue
-        recording.check_triangles(mesh.num_triangles)
         # In Maya a hidden group hides all that is in it. In Blender and Max a hidden parent leaves its children shown.
         switches = list(lineage(node).values()) if from_maya else [node]
         if any(switch.typed_id in on_hidden_layer for switch in switches):
             switches = []
         visible = bool(switches) and all(map(_visibility, switches))
-        if visible and len(kept(mesh.cache_deformers)):
-            raise RefusalError(
-                f"{node.name!r} moves by a vertex cache, which meshreel does not read from FBX.\n"
-                "Export the scene as Alembic or USD."
-            )
+        if is_nurbs:
+            if visible:
+                refusal = _refusal(node, "is a NURBS surface", "Convert it to polygons")
+                recording.mesh(node.name, node.typed_id, _STAND_IN, refusal=refusal)
+            continue
+        recording.check_triangles(mesh.num_triangles)
         holder = recording.node("", node.typed_id, matrix=matrix(node.geometry_to_node), visible=visible)
         bones = [kept(cluster.bone_node) for cluster in clusters_of(mesh)]
         channels = {c: items(c.keyframes) for deformer in items(mesh.blend_deformers) for c in items(deformer.channels)}
         copies = _carry_bones(node, holder, takes, recording) if from_maya and bones else {}
         joints = [copies.get(bone.typed_id, bone.typed_id) for bone in bones]
         surface, deformers = read_mesh(node, [*joints, holder], channels, recording)
+        if visible and len(kept(mesh.cache_deformers)):
+            deformers["refusal"] = _refusal(node, "moves by a vertex cache", "Export the scene as Alembic or USD")
         recording.mesh(node.name, holder, surface, groups=_detail_levels(node), **deformers)
         instances.append(_Instance(node, holder, bones, channels, switches, copies))
     return instances
+
+
+def _refusal(node: Any, cause: str, remedy: str) -> str:
+    return (
+        f"{node.name!r} {cause}, which meshreel does not read from FBX.\n"
+        f"{remedy}, or leave that object out (--hide {node.name!r})."
+    )
 
 
 def _detail_levels(node: Any) -> list[str]:
