@@ -45,7 +45,7 @@ def paint_surroundings(
     side = model.native_size
     cells = side // model.vae_factor
     width = PICTURES * cells
-    backdrop = resize(from_bytes(appearance.backdrop, model.device), (side, side))
+    backdrop = resize(from_bytes(appearance.backdrop, model.geometry_device), (side, side)).to(model.device)
     mirrored = torch.cat(model.encode(torch.stack([backdrop, backdrop.flip(2)])).unbind(), dim=2)
     start = F.interpolate(mirrored[None], (cells, width), mode="bilinear")
     prompter = Prompter(model, replace(guide, parts=(), reference=None), sides=[DISTANCE])
