@@ -48,7 +48,6 @@ class StandInGpu(TorchFunctionMode):
         self.peak = 0
         self.refusals = 0
         self.attention = []  # each call's type and number of scores
-        self.functions = set()
         self._storages = {}
 
     def holds(self, tensor):
@@ -70,7 +69,8 @@ class StandInGpu(TorchFunctionMode):
             raise TypeError(f"can't convert {self.device} device type tensor to numpy")
         if not all(here):
             self._check_mix(func, args, tensors)
-        self.functions.add(func)
+        if self.device.type == "mps" and (func is F.embedding_bag or kwargs.get("antialias")):
+            raise NotImplementedError(f"torch 2.6 has no kernel on MPS for this {func.__name__}")
         if func is F.scaled_dot_product_attention:
             self.attention.append((args[0].dtype, args[0].shape[:-1].numel() * args[1].shape[-2]))
         return self._adopt(func(*args, **kwargs))

@@ -79,7 +79,6 @@ def test_a_gpu_gives_what_the_cpu_gives(film, way, kind):
     assert np.abs(np.subtract(frames, film(way, "cpu"), dtype=int)).mean() < 1
     assert gpu.peak > 0
     assert {dtype for dtype, _ in gpu.attention} <= {torch.float32 if kind == "mps" else torch.float16}
-    assert kind == "cuda" or F.embedding_bag not in gpu.functions
 
 
 def test_the_stand_in_catches_a_tensor_that_is_left_on_the_host(shallow, monkeypatch):
