@@ -75,10 +75,11 @@ def _lost_files(block: Any) -> Iterator[str]:
         if name and not _path(name, block).exists():
             yield f"Its {kind} {name!r} is missing, and the scene's shapes or motion depend on it.\n{_RELINK}"
     for part in working_parts(block):
-        cache = getattr(part, "cache_file", None)
-        held = [each.path for each in cache.object_paths] if cache else []
+        if not (cache := getattr(part, "cache_file", None)):
+            continue
+        held = [each.path for each in cache.object_paths]
         if held and part.object_path and part.object_path not in held:
-            yield f"Its cache {part.cache_file.filepath!r} no longer holds {part.object_path!r}.\nImport it again, and save."
+            yield f"Its cache {cache.filepath!r} no longer holds {part.object_path!r}.\nImport it again, and save."
 
 
 def _files(block: Any) -> Iterator[tuple[str, str]]:
