@@ -47,10 +47,10 @@ def check_types(value: Any, shape: Any = _GLTF, place: str = "") -> None:
     kind = type(shape) if isinstance(shape, dict | list) else shape
     if not isinstance(value, kind):
         raise ValueError(f"{place or 'its JSON'} cannot be {value!r:.40}")
-    if kind is list:
+    if isinstance(value, list):
         for index, item in enumerate(value):
             check_types(item, shape[0], f"{place}/{index}")
-    elif kind is dict:
+    elif isinstance(value, dict):
         for key, item in list(value.items()):
             if item is None:
                 del value[key]
