@@ -7,8 +7,8 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from meshreel.presets import PRESETS
-from meshreel.settings import DEFAULT_EMBEDDER
+from meshreel.config.options import DEFAULT_EMBEDDER
+from meshreel.config.presets import PRESETS
 
 RUNS = Path("runs")
 PAPERS = ("suite", "ablations", "insides")
@@ -21,6 +21,7 @@ def main() -> int:
         "operations",
         "length",
         "meshes",
+        "frames",
         "fronts",
         "presets",
         "quality",
@@ -35,7 +36,7 @@ def main() -> int:
     )
     parser.add_argument("--device")
     parser.add_argument(
-        "--frames", type=int, help="speed: how many of diffusers' to time (default 8); quality (default 12)"
+        "--frames", type=int, help="speed: how many of diffusers' to time (default 8); quality (12); frames (24)"
     )
     parser.add_argument(
         "--preset", action="append", choices=PRESETS, help="speed: may repeat (default: standard, draft)"
@@ -43,6 +44,7 @@ def main() -> int:
     parser.add_argument("--side", type=int, help="speed and parity: in place of the model's native size, for a CPU")
     parser.add_argument("--steps", type=int, default=15, help="parity")
     parser.add_argument("--prompt", action="append", help="quality: in place of the usual six; may repeat")
+    parser.add_argument("--peer", type=Path, help="frames: another checkout of meshreel, to measure beside this one")
     parser.add_argument("--quick", action="store_true", help="suite: six scenes and one seed")
     parser.add_argument("--seeds", type=int, default=3, help="suite: 0 only reports what has been run")
     parser.add_argument("--embedder", default=DEFAULT_EMBEDDER, help="suite: for frame consistency")
@@ -55,6 +57,8 @@ def main() -> int:
     match options.what:
         case "meshes":
             module.run()
+        case "frames":
+            module.run(_model(options.model), device, options.frames or 24, options.peer)
         case "fronts":
             module.run(_model(options.model))
         case "operations":
@@ -91,7 +95,7 @@ def main() -> int:
 def _papers(name: str, options: argparse.Namespace) -> None:
     import meshreel
     from benchmarks import ablations, cases, insides, suite
-    from meshreel.jobs.evaluation.likeness import Judge
+    from meshreel.evaluation.likeness import Judge
 
     model, judge = meshreel.load_model(name, device=options.device), Judge(options.embedder, options.device)
     folder = RUNS / "papers" / re.sub(r"\W+", "-", f"{options.model} {options.embedder}")

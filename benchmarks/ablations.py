@@ -1,15 +1,9 @@
-"""The four ablations of section 6.2 of the thesis, and the one of Generative Rendering's paper.
+"""The four ablations of section 6.2 of the thesis, and the one of Generative Rendering's paper."""
 
-Parts that users cannot turn off are patched out here, so that the product needs no switch for them.
-"""
-
-import itertools
 from collections import defaultdict
-from contextlib import nullcontext
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import torch
@@ -17,19 +11,26 @@ import torch
 from benchmarks.cases import CASES
 from benchmarks.report import labelled, mean, print_table, save_sheet
 from benchmarks.suite import start_trial
+from meshreel.config.presets import PRESETS, TexGenConfig
 from meshreel.diffusion.model import Model
-from meshreel.geometry.images import dilate, to_bytes
-from meshreel.geometry.noise import screen_noise
-from meshreel.geometry.view import see
-from meshreel.jobs.evaluation.likeness import Judge
-from meshreel.jobs.passes import CPU
-from meshreel.methods import canvas, sources
-from meshreel.methods.appearance import Appearance
-from meshreel.methods.dressing import Wardrobe
-from meshreel.methods.plan import Plan
+from meshreel.evaluation.likeness import Judge
+from meshreel.geometry.fragments import render_texture
+from meshreel.geometry.gbuffer import rasterise
+from meshreel.geometry.kernels import CPU
+from meshreel.geometry.tensors import alpha_of, dilate, to_bytes
+from meshreel.geometry.texture import bind_pixels
+from meshreel.texturing.look import Look
+from meshreel.texturing.texgen_texture import TexGenTexture
 
 NAMES, FRAMES = ("bear-sway-fur", "teapot-orbit-giraffe", "pillar-spiral-marble"), range(6)
 GR = {"method": "generative-rendering"}
+THESIS = PRESETS["thesis"]
+WITHOUT = {
+    None: THESIS,
+    "sources": replace(THESIS, injection=replace(THESIS.injection, most_sources=0)),
+    "surface noise": replace(THESIS, noise="independent"),
+}
+WRITES = {"quality-based writes": TexGenConfig(), "the first view wins": TexGenConfig(better=1e9)}
 TABLES: dict[str, dict[str, dict[str, Any]]] = {
     "components": {
         "per-frame": {"method": "per-frame"},
@@ -54,16 +55,15 @@ def run(model: Model, judge: Judge, folder: Path) -> None:
     for case in (case for case in CASES if case.name in NAMES):
         trial = start_trial(case, model, judge, frames=FRAMES)
         for key, changes in variants.items():
-            with _without(changes.get("without"), model):
-                take = trial.take({name: value for name, value in changes.items() if name != "without"})
+            options = {name: value for name, value in changes.items() if name != "without"}
+            take = trial.take(options, WITHOUT[changes.get("without")])
             figures[key].append(take.figures())
             strips[key] += [take.frames[0], take.frames[1], take.frames[-1]]
-        for name, better in (("quality-based writes", canvas.BETTER), ("the first view wins", 1e9)):
-            with mock.patch.object(canvas, "BETTER", better):
-                job = (trial if better < 2 else start_trial(case, model, judge)).job
-                seams[name].append(seam_strength(job.look.appearance, model))
+        for name, texturing in WRITES.items():
+            look = trial.render({}, replace(THESIS, texturing=texturing)).make_look()
+            seams[name].append(seam_strength(look, texturing))
             side = model.native_size
-            looks[name].append(job.look.picture()[:side, side : 4 * side])
+            looks[name].append(look.picture()[:side, side : 4 * side])
     for title, table in TABLES.items():
         print(f"\n{title}")
         print_table(
@@ -78,26 +78,17 @@ def run(model: Model, judge: Judge, folder: Path) -> None:
     save_sheet([labelled(np.hstack(tiles), name) for name, tiles in looks.items()], folder / "writes.png")
 
 
-def _without(part: str | None, model: Model) -> Any:
-    if part == "sources":
-        return mock.patch.object(sources, "pick_sources", return_value=())
-    if part == "surface noise":
-        fresh, count = partial(screen_noise, channels=model.latent_channels, device=model.device), itertools.count()
-        return mock.patch.object(Plan, "noise", lambda plan, *_: fresh(str(next(count)), plan.levels[0]))
-    return nullcontext()
-
-
-def seam_strength(appearance: Appearance, model: Model) -> float:
+def seam_strength(look: Look, config: TexGenConfig) -> float:
     """The texture's gradient where two views' writes meet, over its gradient elsewhere. 1 means no seam."""
-    views = [see(source, appearance.source_size, CPU) for source in appearance.sources]
-    owners = canvas.Canvas(appearance.sources, views, appearance.atlas, model.level_sizes(appearance.source_size)[0])
-    for index, view in enumerate(views):
+    gbuffers = [rasterise(source, look.source_size) for source in look.sources]
+    owners = TexGenTexture(gbuffers, look.atlas, config.better)
+    for index, gbuffer in enumerate(gbuffers):
         colour = torch.rand(3, 1, 1, generator=torch.Generator().manual_seed(index))
-        owners.write(index, colour.expand(3, *view.alpha.shape[1:]))
-    dressing, on, off = Wardrobe(appearance.objects, [appearance], CPU), [], []
-    for index, view in enumerate(views):
-        inside = dilate(1 - view.alpha, 2)[0, :-1, :-1].numpy() == 0
-        border, slope = (_slope(to_bytes(image)) for image in (owners.render(index), dressing.paint(view)))
+        owners.write(index, colour.expand(3, *gbuffer.shape))
+    textures, on, off = bind_pixels([look.texture], look.atlas.uvs, CPU), [], []
+    for index, gbuffer in enumerate(gbuffers):
+        inside = dilate(1 - alpha_of(gbuffer), 2)[0, :-1, :-1].numpy() == 0
+        border, slope = (_slope(to_bytes(image)) for image in (owners.render(index), render_texture(gbuffer, textures)))
         on.append(slope[inside & (border > 20)])
         off.append(slope[inside & (border < 2)])
     return float(np.concatenate(on).mean() / np.concatenate(off).mean())

@@ -7,13 +7,13 @@ import numpy as np
 import meshreel
 from benchmarks.peer import frame_by_frame, load_pipeline
 from benchmarks.report import labelled, save_sheet
+from meshreel.config.prompt import Prompt
 from meshreel.diffusion.families import THESIS_STEPS
-from meshreel.jobs.pictures import contact_sheet
-from meshreel.methods.appearance import Guide
 from meshreel.scene.camera import Camera, look_at, perspective
 from meshreel.scene.scene import Scene, SceneObject
 from meshreel.scene.shapes import Shape, capsule, grid, join
 from meshreel.scene.shot import make_shot
+from meshreel.texturing.sheets import contact_sheet
 
 PROMPTS = (
     *("wood", "blue marble", "lava at night", "gold", "chrome in the sky", "brick in the sky", "tiger in snow"),
@@ -34,7 +34,7 @@ def run(name: str, device: str | None, sheet: Path) -> None:
     tiles = []
     for seed, (prompt, scene) in enumerate(cases):
         shot = make_shot(scene, size=(model.native_size, model.native_size))
-        (pixels,) = frame_by_frame(pipeline, shot, [0], Guide(prompt, "", model.guidance, 1.0), THESIS_STEPS, seed)
+        (pixels,) = frame_by_frame(pipeline, shot, [0], Prompt(prompt, "", model.guidance, 1.0), THESIS_STEPS, seed)
         tiles.append(labelled(pixels, prompt))
     save_sheet([contact_sheet(tiles, 5)], sheet)
 

@@ -15,16 +15,16 @@ from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
 import meshreel
+from benchmarks.peer import config_for
 from benchmarks.random_models import Architecture, builders
 from benchmarks.report import print_table
 from benchmarks.shots import FRAMES, PROMPT, SHOTS
+from meshreel.api import make_look, render
 from meshreel.diffusion.attention import Injector, plain
-from meshreel.diffusion.ddim import Estimate, Step, from_clean
 from meshreel.diffusion.model import Conditioning, Model
+from meshreel.diffusion.sampling import Estimate, Step, from_clean
 from meshreel.diffusion.store import FeatureStore
 from meshreel.diffusion.text import Text, TextEncoder
-from meshreel.jobs.api import make_look, render
-from meshreel.jobs.stages import schedule
 
 META, CPU = torch.device("meta"), torch.device("cpu")
 
@@ -49,27 +49,27 @@ class Counted(Model):
         return Conditioning(text, depths, guidance, depth_strength, torch.ones(1, len(depths), 1, 1, 1))
 
     def predict(self, latents: Tensor, step: Step, conditioning: Conditioning, attend: Any = plain) -> Estimate:
-        halves = len(conditioning.text.states) if step.guided else 1
+        branches = len(conditioning.text.states) if step.guided else 1
         sources = sum(map(len, attend.picks)) if isinstance(attend, Injector) else 0
         own, per_source = self.pass_cost(*latents.shape[2:])
-        self.flops["networks"] += halves * (len(latents) * own + sources * per_source)
-        self.passes += halves * len(latents)
+        self.flops["networks"] += branches * (len(latents) * own + sources * per_source)
+        self.passes += branches * len(latents)
         return from_clean(latents, 0 * latents, step.alpha)
 
-    def encode(self, images: Tensor, *, rough: bool = False) -> Tensor:
-        self._note("encode", rough, len(images), *images.shape[2:])
+    def encode(self, images: Tensor, *, tiny: bool = False) -> Tensor:
+        self._note("encode", tiny, len(images), *images.shape[2:])
         return images.new_zeros(
             len(images), self.latent_channels, *(side // self.vae_factor for side in images.shape[2:])
         )
 
-    def decode(self, latents: Tensor, *, rough: bool = False) -> Tensor:
+    def decode(self, latents: Tensor, *, tiny: bool = False) -> Tensor:
         size = [side * self.vae_factor for side in latents.shape[2:]]
-        self._note("decode", rough, len(latents), *size)
+        self._note("decode", tiny, len(latents), *size)
         return latents.new_full((len(latents), 3, *size), 0.5)
 
-    def _note(self, way: str, rough: bool, count: int, height: int, width: int) -> None:
-        self.flops["rough, with the own VAE" if rough else "networks"] += count * self.vae_cost(way, height, width)
-        self.flops["rough"] += rough and count * self.vae_cost(f"small {way}", height, width)
+    def _note(self, way: str, tiny: bool, count: int, height: int, width: int) -> None:
+        self.flops["tiny, with the own VAE" if tiny else "networks"] += count * self.vae_cost(way, height, width)
+        self.flops["tiny"] += tiny and count * self.vae_cost(f"small {way}", height, width)
 
     def _pass_cost(self, height: int, width: int) -> tuple[int, int]:
         """One pass, and what each source view in its keys adds."""
@@ -116,7 +116,7 @@ def run(shape: Architecture) -> None:
     one, source = model.pass_cost(side // model.vae_factor, side // model.vae_factor)
     hint, encode, decode = (model.vae_cost(way, side, side) for way in ("hint", "encode", "decode"))
     # The others encode the hint in every pass. The research code's counts are read from its source.
-    steps = len(schedule(model, meshreel.Settings()))
+    steps = config_for(model).step_count
     peer = FRAMES * (2 * steps * (one + hint) + decode)
     research = (
         (640 + 20 * FRAMES) * (one + hint)
@@ -139,11 +139,11 @@ def run(shape: Architecture) -> None:
             second = measured(partial(deque, render(scene(), look=look, **chosen), 0))[1]
             both = first["networks"] + second["networks"]
             rows[f"{name}, {preset}"] = {
-                "look, TFLOP": (first["networks"] + first["rough"]) / 1e12,
+                "look, TFLOP": (first["networks"] + first["tiny"]) / 1e12,
                 "frames, TFLOP": second["networks"] / 1e12,
-                "research code / both": research / (both + first["rough"]),
-                "same, without a small VAE": research / (both + first["rough, with the own VAE"]),
-                "diffusers / both": peer / (both + first["rough"]),
+                "research code / both": research / (both + first["tiny"]),
+                "same, without a small VAE": research / (both + first["tiny, with the own VAE"]),
+                "diffusers / both": peer / (both + first["tiny"]),
                 "diffusers / frames": peer / second["networks"],
                 "passes": first["passes"] + second["passes"],
                 "outside the networks, in TFLOP of this device": (first["milliseconds"] + second["milliseconds"])

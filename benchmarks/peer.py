@@ -12,21 +12,29 @@ from diffusers import (
     StableDiffusionXLControlNetPipeline,
 )
 
-from meshreel.diffusion import hub
-from meshreel.diffusion.ddim import sample
+from meshreel.config.options import DEFAULT_CONTROLNETS
+from meshreel.config.prompt import Prompt, Reference
+from meshreel.config.resolve import Config
 from meshreel.diffusion.devices import choose_dtype, geometry_device
-from meshreel.diffusion.load import read_checkpoint
+from meshreel.diffusion.families import schedule
+from meshreel.diffusion.loading import hub
+from meshreel.diffusion.loading.load import read_checkpoint
+from meshreel.diffusion.loading.parts import folder_part
 from meshreel.diffusion.model import Model
-from meshreel.diffusion.parts import folder_part
+from meshreel.diffusion.sampling import sample
 from meshreel.geometry.depth import depth_image
-from meshreel.geometry.images import to_bytes
-from meshreel.geometry.view import see
-from meshreel.jobs.stages import schedule
-from meshreel.jobs.video import Pixels
-from meshreel.methods.appearance import Guide, Reference
-from meshreel.methods.prompting import Prompter
+from meshreel.geometry.gbuffer import rasterise
+from meshreel.geometry.tensors import to_bytes
+from meshreel.io.video import Pixels
+from meshreel.progress import silent
+from meshreel.runtime.render import Render
 from meshreel.scene.shot import Shot
-from meshreel.settings import DEFAULT_CONTROLNETS, Settings
+from meshreel.texturing.conditioning import Conditioner
+
+
+def config_for(model: Model, **options: Any) -> Config:
+    """What a render with this model and these options would resolve to."""
+    return Render.of("example:cloth", "stone", None, model, silent, options).config
 
 
 def load_pipeline(name: str | Path, device: torch.device, dtype: torch.dtype | None = None) -> Any:
@@ -52,17 +60,17 @@ def load_pipeline(name: str | Path, device: torch.device, dtype: torch.dtype | N
 
 
 def frame_by_frame(
-    pipeline: Any, shot: Shot, numbers: Sequence[int], guide: Guide, steps: int, seed: int = 0
+    pipeline: Any, shot: Shot, numbers: Sequence[int], prompt: Prompt, steps: int, seed: int = 0
 ) -> Iterator[Pixels]:
     """Each frame from noise of its own, at the shot's size."""
     size = shot.size_for(512, pipeline.vae_scale_factor)
     for number in numbers:
-        depth = depth_image(see(shot.viewpoint(number), size, geometry_device(pipeline.device)))
+        depth = depth_image(rasterise(shot.viewpoint(number), size, geometry_device(pipeline.device)))
         result = pipeline(
-            guide.prompt,
+            prompt.text,
             image=depth.expand(1, 3, -1, -1),
             num_inference_steps=steps,
-            guidance_scale=guide.guidance,
+            guidance_scale=prompt.guidance,
             generator=torch.Generator().manual_seed(1000 * seed + number),
             output_type="pt",
         )
@@ -92,11 +100,11 @@ def their_picture(pipeline: Any, inputs: dict[str, Any], steps: int) -> torch.Te
 def our_picture(model: Model, inputs: dict[str, Any], steps: int, reference: Reference | None = None) -> torch.Tensor:
     """meshreel's loop with its additions off."""
     texts = inputs["prompt"], inputs["negative_prompt"] or ""
-    guide = Guide(*texts, inputs["guidance_scale"], inputs["controlnet_conditioning_scale"], reference=reference)
-    conditioning, latents = Prompter(model, guide).for_depths(inputs["image"][:, :1]), inputs["latents"]
+    prompt = Prompt(*texts, inputs["guidance_scale"], inputs["controlnet_conditioning_scale"], reference=reference)
+    conditioning, latents = Conditioner(model, prompt).for_depths(inputs["image"][:, :1]), inputs["latents"]
 
     def noise(draw: str) -> torch.Tensor:
         return torch.randn(latents.shape, generator=inputs["generator"]).to(latents) if draw else latents
 
-    steps_taken = schedule(model, Settings(preset="thesis", steps=steps))
+    steps_taken = schedule(model, config_for(model, preset="thesis", steps=steps))
     return model.decode(sample(noise, steps_taken, lambda z, step: model.predict(z, step, conditioning)))

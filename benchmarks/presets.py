@@ -12,9 +12,9 @@ from benchmarks.cases import SUBJECTS
 from benchmarks.report import labelled, mean, print_table, save_sheet
 from meshreel.diffusion.model import Model
 from meshreel.diffusion.store import FeatureStore
-from meshreel.jobs.evaluation.trial import Trial
-from meshreel.jobs.job import Job
+from meshreel.evaluation.trial import Trial
 from meshreel.progress import silent
+from meshreel.runtime.render import Render
 
 FRAMES = range(16)
 # Doing nothing wins every measure of steadiness, so the static texture stands beside the presets.
@@ -34,7 +34,7 @@ def run(model: Model, folder: Path) -> None:
         for subject, prompt in shots:
             scene = replace(SUBJECTS[subject](), duration=float(kind != "orbit"))
             look = meshreel.make_look(scene, prompt, model=model)
-            trial, takes = Trial(Job(scene, None, look, model, silent, {"frames": FRAMES}), None), {}
+            trial, takes = Trial(Render.of(scene, None, look, model, silent, {"frames": FRAMES}), None), {}
             for preset, changes in TAKES.items():
                 model.features = FeatureStore(model.device)
                 takes[preset] = take = trial.take(changes)

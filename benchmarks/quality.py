@@ -11,9 +11,9 @@ from PIL import Image
 import meshreel
 from benchmarks.peer import frame_by_frame, load_pipeline
 from meshreel.diffusion.families import THESIS_STEPS
-from meshreel.jobs.evaluation.metrics import measure
-from meshreel.jobs.pictures import contact_sheet
+from meshreel.evaluation.metrics import measure
 from meshreel.scene.shot import make_shot
+from meshreel.texturing.sheets import contact_sheet
 
 # None of these was used in choosing a constant of the method.
 PROMPTS = (
@@ -46,14 +46,14 @@ def run(name: str, device: str | None, frames: int, prompts: Sequence[str], shee
             preset: meshreel.make_look(scene, prompt, model=model, seed=seed, preset=preset)
             for preset in ("thesis", "standard")
         }
-        appearance = looks["thesis"].appearance
-        shot = make_shot(scene, size=appearance.source_size)
-        videos = {PEER: list(frame_by_frame(pipeline, shot, numbers, appearance.guide, THESIS_STEPS, seed))}
+        published = looks["thesis"]
+        shot = make_shot(scene, size=published.source_size)
+        videos = {PEER: list(frame_by_frame(pipeline, shot, numbers, published.full_prompt, THESIS_STEPS, seed))}
         for method, options in TAKES.items():
             look = looks[options["preset"]]
             videos[method] = list(meshreel.render(scene, look=look, model=model, frames=numbers, **options))
         for method, video in videos.items():
-            metrics = measure(video, shot, appearance.atlas)
+            metrics = measure(video, shot, published.atlas)
             scores[method].append((metrics.uv_mse or 0, metrics.sharpness or 0))
         tiles += [videos[method][index] for method in (PEER, OURS) for index in (0, 1, frames // 2, -1)]
         print(f"{prompt}: " + "; ".join(f"{m} {s[-1][0]:.5f}, {s[-1][1]:.3f}" for m, s in scores.items()), flush=True)

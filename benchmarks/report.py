@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from meshreel.jobs.video import Pixels
+from meshreel.io.video import Pixels
 
 Row = Mapping[str, float | None]
 

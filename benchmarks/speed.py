@@ -14,13 +14,12 @@ import psutil
 import torch
 
 import meshreel
-from benchmarks.peer import frame_by_frame, load_pipeline
+from benchmarks.peer import config_for, frame_by_frame, load_pipeline
 from benchmarks.report import print_table
 from benchmarks.shots import FRAMES, PROMPT, SHOTS
+from meshreel.config.prompt import Prompt
 from meshreel.diffusion.model import Model
 from meshreel.diffusion.store import FeatureStore
-from meshreel.jobs.stages import schedule
-from meshreel.methods.appearance import Guide
 from meshreel.scene.shot import make_shot
 
 
@@ -91,15 +90,15 @@ def run(name: str, device: str | None, presets: Sequence[str], side: int | None,
     model.is_large = False  # no forecast
     if side:
         model.unet.register_to_config(sample_size=side // model.vae_factor)
-    target, dtype, side, guide = model.device, model.dtype, model.native_size, Guide(PROMPT, "", model.guidance, 1)
-    steps = len(schedule(model, meshreel.Settings(preset=presets[0])))
+    target, dtype, side, prompt = model.device, model.dtype, model.native_size, Prompt(PROMPT, "", model.guidance, 1)
+    steps = config_for(model, preset=presets[0]).step_count
     with tempfile.TemporaryDirectory() as folder:
         for shot in [*SHOTS][:1] * (target.type != "cpu") + [*SHOTS]:  # a GPU picks and loads its kernels on first use
             costs |= _ours(model, shot, presets, Path(folder))
         del model
         pipeline, orbit = load_pipeline(name, target, dtype), make_shot(SHOTS["orbit"][0](), size=(side, side))
         numbers = range(peer_frames)
-        video = meshreel.Video(numbers, orbit.fps, lambda: frame_by_frame(pipeline, orbit, numbers, guide, steps))
+        video = meshreel.Video(numbers, orbit.fps, lambda: frame_by_frame(pipeline, orbit, numbers, prompt, steps))
         for _ in range(1 + (target.type != "cpu")):
             peer = watch(pipeline, target, lambda: video.save(Path(folder) / "peer.mp4"))
     hardware = (

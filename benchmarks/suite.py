@@ -13,14 +13,14 @@ from PIL import Image
 from benchmarks.cases import CASES, FRAMES, GROUPS, Case
 from benchmarks.report import Row, labelled, mean, print_table, save_sheet
 from meshreel.diffusion.model import Model
-from meshreel.geometry.images import dilate, fill_holes, from_bytes
-from meshreel.geometry.view import see
-from meshreel.jobs.evaluation.likeness import INTERVALS, Judge
-from meshreel.jobs.evaluation.metrics import CLEARANCE, measure
-from meshreel.jobs.evaluation.trial import Take, Trial
-from meshreel.jobs.job import Job
-from meshreel.jobs.passes import CPU
+from meshreel.evaluation.likeness import INTERVALS, Judge
+from meshreel.evaluation.metrics import CLEARANCE, measure
+from meshreel.evaluation.trial import Take, Trial
+from meshreel.geometry.gbuffer import rasterise
+from meshreel.geometry.kernels import CPU
+from meshreel.geometry.tensors import alpha_of, dilate, fill_holes, from_bytes
 from meshreel.progress import silent
+from meshreel.runtime.render import Render
 
 METHODS = ("per-frame", "generative-rendering", "static-texture", "feature-texture")
 SHOWN = [0, 1, 10, 20]
@@ -29,7 +29,7 @@ CLOSE_FRAMES = 5
 
 def start_trial(case: Case, model: Model, judge: Judge, **options: Any) -> Trial:
     prompt = case.words if model.words else case.sentence
-    return Trial(Job(case.scene(), prompt, None, model, silent, {"preset": "thesis"} | options), judge)
+    return Trial(Render.of(case.scene(), prompt, None, model, silent, {"preset": "thesis"} | options), judge)
 
 
 def run(model: Model, judge: Judge, cases: Sequence[Case], seeds: int, folder: Path) -> None:
@@ -48,8 +48,9 @@ def run(model: Model, judge: Judge, cases: Sequence[Case], seeds: int, folder: P
 def _run_case(trial: Trial, path: Path) -> None:
     takes = {method: trial.take({"method": method}) for method in METHODS}
     rows = {}
+    last = slice(-CLOSE_FRAMES, None)
     for method, take in takes.items():
-        close = measure(take.frames[-CLOSE_FRAMES:], take.job.shot, trial.atlas, None, range(FRAMES)[-CLOSE_FRAMES:])
+        close = measure(take.frames[last], take.render.inputs.shot, trial.atlas(take.render), None, range(FRAMES)[last])
         rows[method] = take.figures() | {"close_sharpness": close.sharpness, "overhang": overhang(take)}
     strips = [np.hstack([take.frames[number] for number in SHOWN]) for take in takes.values()]
     Image.fromarray(np.vstack(strips)).save(path.with_suffix(".png"))
@@ -60,10 +61,10 @@ def _run_case(trial: Trial, path: Path) -> None:
 def overhang(take: Take) -> float:
     """The area drawn past the silhouette in the first frame, as a share of the area inside it."""
     image = from_bytes(take.frames[0], CPU)
-    view = see(take.job.shot.viewpoint(0), (image.shape[2], image.shape[1]), CPU)
-    background = fill_holes(image, 1 - dilate(view.alpha, round(CLEARANCE * view.size[1])).ceil())
-    drawn = ((image - background).abs().amax(0) > 0.15) & (dilate(view.alpha, 1)[0] == 0)
-    return float((drawn & (dilate(view.alpha, view.size[1] // 24)[0] > 0)).sum() / view.alpha.sum())
+    alpha = alpha_of(rasterise(take.render.inputs.shot.viewpoint(0), (image.shape[2], image.shape[1])))
+    background = fill_holes(image, 1 - dilate(alpha, round(CLEARANCE * image.shape[1])).ceil())
+    drawn = ((image - background).abs().amax(0) > 0.15) & (dilate(alpha, 1)[0] == 0)
+    return float((drawn & (dilate(alpha, image.shape[1] // 24)[0] > 0)).sum() / alpha.sum())
 
 
 def report(folder: Path) -> None:

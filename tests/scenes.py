@@ -1,9 +1,10 @@
-"""Small scenes and views for tests."""
+"""Small scenes and G-buffers for tests."""
 
 import numpy as np
 import torch
 
-from meshreel.geometry.view import see
+from meshreel.geometry.fragments import fragments_of
+from meshreel.geometry.gbuffer import rasterise
 from meshreel.scene.camera import Camera, look_at, perspective
 from meshreel.scene.scene import Scene, SceneObject, Viewpoint
 from meshreel.scene.shapes import Shape, grid
@@ -33,5 +34,21 @@ def camera_at(azimuth=0.0, elevation=0.0, distance=5.0, target=(0, 0, 0), projec
     return Camera(pose, perspective(0.7) if projection is None else projection, near=distance / 100)
 
 
-def view_of(scene, camera=None, size=(48, 48), device=CPU):
-    return see(Viewpoint(scene.pose(0), camera or camera_at()), size, device)
+def gbuffer_of(scene, camera=None, size=(48, 48), device=CPU):
+    return rasterise(Viewpoint(scene.pose(0), camera or camera_at()), size, device)
+
+
+def faces_of(gbuffer):
+    """The face at each sample [H, W], or -1."""
+    fragments = fragments_of(gbuffer)
+    return fragments.to_image(fragments.points.faces[:, None], -1)[0]
+
+
+def points_of(gbuffer):
+    return fragments_of(gbuffer).points
+
+
+def painted(gbuffer, corners):
+    """A premultiplied picture [C, H, W] of values [F, 3, C] at the faces' corners."""
+    fragments = fragments_of(gbuffer)
+    return fragments.resolve(fragments.points.interpolate(corners))

@@ -1,7 +1,8 @@
 """A GPU for machines without one. Its tensors compute on the CPU, but say that they are on `cuda:0` or `mps:0`.
 
 It keeps a real device's rules: no mixing with the host's tensors, no NumPy, no float64 on MPS, and a limit to its
-memory. It cannot show a kernel's own rounding, speed or workspace.
+memory. It cannot show a kernel's own rounding, speed or workspace. Warp's kernels run on the CPU beside it, and their
+arrays do not count towards its memory.
 
 A tensor is on the stand-in when its storage is, so views and modules' parameters need no care. All else is one torch
 function mode, and nothing is registered with torch: leaving the `with` leaves no trace.
@@ -15,10 +16,12 @@ from unittest import mock
 
 import torch
 import torch.nn.functional as F
+import warp as wp
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from meshreel.diffusion import devices
+from meshreel.geometry import kernels
 from tests.conftest import TINY
 
 CPU = torch.device("cpu")
@@ -135,6 +138,21 @@ class StandInGpu(TorchFunctionMode):
 
 
 @contextmanager
+def warp_without_cuda():
+    def forget_devices():
+        for value in vars(kernels).values():
+            if hasattr(value, "cache_clear"):
+                value.cache_clear()
+
+    forget_devices()
+    try:
+        with mock.patch.object(wp, "is_cuda_available", return_value=False):
+            yield
+    finally:
+        forget_devices()
+
+
+@contextmanager
 def stand_in_gpu(kind):
     """Within this, the machine has one GPU of `kind`. It claims to have plenty of memory, whatever its capacity."""
     with (
@@ -145,6 +163,10 @@ def stand_in_gpu(kind):
             memory_reserved=lambda device: 0,
             memory_allocated=lambda device: 0,
         ),
+        warp_without_cuda(),
         StandInGpu(kind) as gpu,
     ):
+        with mock.patch.object(kernels, "log"):  # that kernels run on the CPU is no news here
+            for name in (kind, str(gpu.device)):
+                kernels.kernel_device(name)
         yield gpu

@@ -5,10 +5,17 @@ import pytest
 import torch
 
 import meshreel
+from meshreel.animation.canvas import Canvas
+from meshreel.animation.propagation import Residual, propagate
+from meshreel.animation.residual import make_keyframe
+from meshreel.config.presets import PropagationConfig
 from meshreel.diffusion import store
 from meshreel.diffusion.devices import choose_device, geometry_device
+from meshreel.geometry import filters, kernels
+from meshreel.geometry.gbuffer import rasterise
 from meshreel.scene.shapes import torus
-from tests.scenes import camera_at, quad, scene_of, view_of
+from tests.hand_made import SHOT, HandMade
+from tests.scenes import camera_at, faces_of, gbuffer_of, quad, scene_of
 
 GPU = choose_device(None)
 pytestmark = pytest.mark.skipif(GPU.type == "cpu", reason="needs CUDA or MPS")
@@ -20,8 +27,50 @@ def decibels(first, second):
 
 def test_rasterising():
     scene, camera = scene_of(torus(1, 0.4, 200), quad(100)), camera_at(50, 30)
-    ours, theirs = (view_of(scene, camera, (256, 256), device).fragments for device in (geometry_device(GPU), "cpu"))
-    assert (ours.face.cpu() != theirs.face).float().mean() < 1e-3
+    ours, theirs = (faces_of(gbuffer_of(scene, camera, (256, 256), device)) for device in (geometry_device(GPU), "cpu"))
+    assert (ours.cpu() != theirs).float().mean() < 1e-3
+
+
+@pytest.fixture(scope="module")
+def videos():
+    """On the GPU and on the CPU."""
+    if GPU.type != "cuda":
+        pytest.skip("needs CUDA: beside MPS, kernels run on the CPU")
+    device = kernels.kernel_device(str(GPU))
+    assert device.startswith("cuda")
+    return [HandMade(Canvas((640, 360), (256, 144), (256, 144)), device) for device in (device, "cpu")]
+
+
+def test_shading(videos):
+    ours, theirs = (v.compositor.static(v.canvas.rasterise(SHOT.viewpoint(3), v.device)).numpy() for v in videos)
+    assert decibels(255 * ours, 255 * theirs) > 50
+
+
+def test_propagation(videos):
+    picture = np.random.default_rng(0).integers(256, size=(144, 256, 3), dtype=np.uint8)
+
+    def residual(video):
+        key, frame = (video.canvas.rasterise(SHOT.viewpoint(number), video.device) for number in (0, 3))
+        config = PropagationConfig()
+        keyframe = make_keyframe(key, filters.upload_image(picture, video.device), video.compositor.static(key), config)
+        result = propagate(frame, video.compositor.shade(frame), {keyframe: 1.0}, config)
+        return 255 * np.stack([result.surface.numpy(), result.overhang.numpy()])
+
+    assert decibels(*map(residual, videos)) > 45
+
+
+def test_compositing(videos):
+    layers = np.random.default_rng(0).integers(60, size=(2, 144, 256, 3), dtype=np.uint8)
+
+    def frame(video):
+        gbuffer = rasterise(SHOT.viewpoint(3), video.canvas.frame_size, video.device)
+        return video.compositor.composite(gbuffer, Residual(*(filters.upload_image(x, video.device) for x in layers)))
+
+    assert decibels(*map(frame, videos)) > 50
+
+
+def test_frames_between_keys_in_several_threads(videos):
+    assert decibels(*(list(video.frames()) for video in videos)) > 45
 
 
 def test_both_stages_in_half_precision(pocket, monkeypatch):

@@ -8,11 +8,11 @@ import pytest
 
 import meshreel
 from benchmarks.peer import frame_by_frame, load_pipeline
-from meshreel.cli.main import main
-from meshreel.diffusion.hub import POCKET
-from meshreel.geometry.view import see
-from meshreel.jobs.evaluation.metrics import measure
-from meshreel.methods.appearance import Guide
+from meshreel.apps.cli.main import main
+from meshreel.config.prompt import Prompt
+from meshreel.diffusion.loading.hub import POCKET
+from meshreel.evaluation.metrics import measure
+from meshreel.geometry.gbuffer import rasterise
 from meshreel.scene.shot import make_shot
 from tests.scenes import CPU
 
@@ -26,12 +26,12 @@ def teapot():
 def draw(pocket, teapot):
     pipeline = load_pipeline("pocket", CPU)
     return lambda prompt, count=1: list(
-        frame_by_frame(pipeline, teapot, range(count), Guide(prompt, "", pocket.guidance, 1), 15)
+        frame_by_frame(pipeline, teapot, range(count), Prompt(prompt, "", pocket.guidance, 1), 15)
     )
 
 
 def inside(shot, number=0):
-    return see(shot.viewpoint(number), shot.size, CPU).alpha[0].numpy() > 0.5
+    return rasterise(shot.viewpoint(number), shot.size).alpha.numpy() > 0.5
 
 
 def test_it_fits_in_the_wheel():
@@ -44,22 +44,24 @@ def test_an_orbit_is_steady_and_stays_sharp(pocket, teapot, draw):
         meshreel.render(teapot.scene, look=look, model=pocket, frames="0-5", consistency=c, preset="thesis")
         for c in (None, 0)
     ]
-    ours, loose, theirs = (measure(v, teapot, look.appearance.atlas) for v in (*videos, draw("lava at night", 6)))
+    ours, loose, theirs = (measure(v, teapot, look.atlas) for v in (*videos, draw("lava at night", 6)))
     assert theirs.uv_mse > 10 * ours.uv_mse
     assert loose.uv_mse > 1.2 * ours.uv_mse
     assert ours.sharpness > 2 / 3 * theirs.sharpness
 
 
 @pytest.mark.parametrize("prompt", ["purple camouflage in a desert", "ice at night"])
-def test_the_default_preset_is_steady_sharp_and_not_static_on_prompts_that_tuned_nothing(pocket, teapot, draw, prompt):
+def test_the_default_preset_is_steady_and_not_static_on_prompts_that_tuned_nothing(pocket, teapot, draw, prompt):
     look = meshreel.make_look(teapot.scene, prompt, model=pocket)
     ours, static = (
         list(meshreel.render(teapot.scene, look=look, model=pocket, frames="0-5", method=method))
         for method in ("feature-texture", "static-texture")
     )
-    ours, theirs = (measure(video, teapot, look.appearance.atlas, static) for video in (ours, draw(prompt, 6)))
+    ours, frozen, theirs = (measure(video, teapot, look.atlas, static) for video in (ours, static, draw(prompt, 6)))
     assert theirs.uv_mse > 20 * ours.uv_mse
-    assert ours.sharpness > 2 / 3 * theirs.sharpness
+    # Fine cracks fade: see docs/figures.md. These bounds catch steadiness that is bought with more blur.
+    assert ours.sharpness > 0.4 * theirs.sharpness
+    assert ours.sharpness > 0.75 * frozen.sharpness
     assert ours.static_distance > 0.02
     assert ours.residual_uv_mse > 1e-5
 

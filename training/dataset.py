@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from meshreel.geometry.raster import Size
+from meshreel.geometry.kernels import Size
 from training.pictures import SIZE, Picture, pictures
 
 if TYPE_CHECKING:  # the rendering processes start much sooner without it

@@ -11,14 +11,14 @@ import torch.nn.functional as F
 from numpy.random import Generator
 from torch import Tensor
 
-from meshreel.geometry.raster import Size
-from meshreel.geometry.view import SUPERSAMPLING, see
+from meshreel.geometry.gbuffer import SUPERSAMPLING, rasterise
+from meshreel.geometry.kernels import Size
 from meshreel.scene.camera import look_at
 from meshreel.scene.scene import Viewpoint
 from training.backgrounds import BACKGROUNDS, STUDIO, backdrop, sky
 from training.layouts import Layout, Role, random_layout
 from training.materials import COLOURS, MATERIALS, Colour, Surface, mix, plain, ramp
-from training.shading import GBuffer, shade
+from training.shading import Samples, shade
 
 SIZE = 128
 VAE_FACTOR = 4
@@ -59,7 +59,7 @@ def pictures(seed: int, size: Size = (SIZE, SIZE)) -> Iterator[Picture]:
         if rng.random() < 0.05:
             yield _empty(random_prompt(rng, int(rng.integers(len(BACKGROUNDS)))), size)
         buffer = rasterised(random_layout(rng), size)
-        if buffer.view.alpha.mean() < 0.03 or buffer.layout.camera.position[1] < _lowest_eye(buffer.layout):
+        if buffer.alpha.mean() < 0.03 or buffer.layout.camera.position[1] < _lowest_eye(buffer.layout):
             continue
         for _ in range(PICTURES_PER_LAYOUT):
             prompts, owners = _random_prompts(rng, buffer.layout)
@@ -69,8 +69,8 @@ def pictures(seed: int, size: Size = (SIZE, SIZE)) -> Iterator[Picture]:
             yield Picture(_quantised(image), buffer.depth.half(), prompts[described].label, region.half())
 
 
-def rasterised(layout: Layout, size: Size) -> GBuffer:
-    return GBuffer(layout, see(Viewpoint(layout.pose, layout.camera), size, torch.device("cpu")))
+def rasterised(layout: Layout, size: Size) -> Samples:
+    return Samples(layout, rasterise(Viewpoint(layout.pose, layout.camera), size))
 
 
 def random_prompt(rng: Generator, background: int) -> Prompt:
@@ -82,9 +82,9 @@ def random_prompt(rng: Generator, background: int) -> Prompt:
     return choices[rng.choice(len(choices), p=[0.42, 0.42, 0.1, 0.06])]
 
 
-def paint(rng: Generator, buffer: GBuffer, prompts: list[Prompt], owners: Tensor) -> Tensor:  # -> [3, H, W]
+def paint(rng: Generator, buffer: Samples, prompts: list[Prompt], owners: Tensor) -> Tensor:  # -> [3, H, W]
     """`owners` [objects] picks each object's prompt. The first prompt also words what lies behind them all."""
-    layers = torch.zeros(4, *buffer.view.fragments.face.shape)
+    layers = torch.zeros(4, *buffer.shape)
     groups = buffer.roles * len(prompts) + owners[buffer.objects]
     for group in groups.unique().tolist():
         role, owner = divmod(group, len(prompts))
@@ -115,7 +115,7 @@ def _random_prompts(rng: Generator, layout: Layout) -> tuple[list[Prompt], Tenso
     return prompts, torch.from_numpy(rng.integers(len(prompts), size=len(roles)))
 
 
-def _solid(rng: Generator, buffer: GBuffer, rows: Tensor, prompt: Prompt, role: Role) -> Tensor:
+def _solid(rng: Generator, buffer: Samples, rows: Tensor, prompt: Prompt, role: Role) -> Tensor:
     period = PERIODS[role] * math.exp(rng.uniform(-0.1, 0.15))
     points = buffer.points[rows]
     if role == Role.ACTOR:
@@ -127,7 +127,7 @@ def _solid(rng: Generator, buffer: GBuffer, rows: Tensor, prompt: Prompt, role: 
     return shade(rng, buffer, rows, prompt.paint(pattern, torch.tensor(prompt.tint)), period)
 
 
-def _ground(rng: Generator, buffer: GBuffer, rows: Tensor, prompt: Prompt) -> Tensor:
+def _ground(rng: Generator, buffer: Samples, rows: Tensor, prompt: Prompt) -> Tensor:
     """A terrain in the sun, or a floor under soft light."""
     period = PERIODS[Role.GROUND] * math.exp(rng.uniform(-0.15, 0.15))
     length = period * buffer.extents[rows].quantile(0.3)
@@ -148,7 +148,7 @@ def _ground(rng: Generator, buffer: GBuffer, rows: Tensor, prompt: Prompt) -> Te
     if landscape:
         colour[rows] *= 1 - torch.tensor([0.48, 0.45, 0.36]) * buffer.sun_shadow[rows]
         colour[rows] = mix(colour[rows], landscape.haze, 0.3 * ramp(footprints[rows].log(), -1, 3))
-    layer.flatten(1)[:3, buffer.view.fragments.pixels[rows]] = colour[rows].T
+    layer.flatten(1)[:3, buffer.fragments.cells[rows]] = colour[rows].T
     return layer
 
 
@@ -156,23 +156,23 @@ def _offset(rng: Generator) -> Tensor:
     return torch.from_numpy(rng.uniform(0, 30, 3)).float()
 
 
-def _behind(rng: Generator, buffer: GBuffer, prompt: Prompt) -> Tensor:  # [3, H, W] or [3, H, 1]
+def _behind(rng: Generator, buffer: Samples, prompt: Prompt) -> Tensor:  # [3, H, W] or [3, H, 1]
     """A sky only where the depth image shows a ground that reaches the horizon."""
     background = BACKGROUNDS[prompt.background]
-    width, height = buffer.view.size
-    ground = (buffer.roles == Role.GROUND).sum() / buffer.view.fragments.face.numel()
+    width, height = buffer.gbuffer.size
+    ground = (buffer.roles == Role.GROUND).sum() / buffer.shape.numel()
     if not (background.landscape and buffer.layout.has_horizon and ground > 0.04):
         return backdrop(background, height)
-    camera = buffer.view.camera
+    camera = buffer.gbuffer.camera
     horizon = height / 2 * (1 + math.tan(math.asin(camera.forward[1])) * camera.camera_to_clip[1, 1])
     across = torch.arange(width) / SIZE + rng.uniform(0, 30)
     return sky(background.landscape, across, (horizon - torch.arange(height)) / SIZE)
 
 
-def _region(buffer: GBuffer, owners: Tensor, prompt: int) -> Tensor:  # [1, h, w]
+def _region(buffer: Samples, owners: Tensor, prompt: int) -> Tensor:  # [1, h, w]
     """Where a blend of regional prompts uses this one: on its objects and just past them, or behind all if first."""
-    own = F.avg_pool2d(buffer.view.resolve((owners[buffer.objects] == prompt).float()[:, None]), VAE_FACTOR)
-    empty = 1 - F.avg_pool2d(buffer.view.alpha, VAE_FACTOR)
+    own = F.avg_pool2d(buffer.fragments.resolve((owners[buffer.objects] == prompt).float()[:, None]), VAE_FACTOR)
+    empty = 1 - F.avg_pool2d(buffer.alpha, VAE_FACTOR)
     return own + (empty if prompt == 0 else empty * F.max_pool2d(own, 3, 1, 1))
 
 

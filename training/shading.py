@@ -10,9 +10,11 @@ import torch.nn.functional as F
 from numpy.random import Generator
 from torch import Tensor
 
-from meshreel.geometry.clay import shading_normals
 from meshreel.geometry.depth import depth_image
-from meshreel.geometry.view import SUPERSAMPLING, View, gather_corners, see_mesh, unit
+from meshreel.geometry.fragments import Fragments, Projection, fragments_of, project
+from meshreel.geometry.gbuffer import SUPERSAMPLING, GBuffer, rasterise_mesh, upload_faces
+from meshreel.geometry.passes import corner_normals
+from meshreel.geometry.tensors import alpha_of, as_tensor
 from meshreel.scene.arrays import Floats
 from meshreel.scene.shapes import join
 from training.layouts import Layout, Role
@@ -25,20 +27,36 @@ SUN_THROW = (0.8, 0.3)
 
 
 @dataclass(frozen=True, eq=False)
-class GBuffer:
+class Samples:
     """What all pictures of one view share. P counts its covered samples."""
 
     layout: Layout
-    view: View
+    gbuffer: GBuffer
+
+    @cached_property
+    def fragments(self) -> Fragments:
+        return fragments_of(self.gbuffer)
+
+    @cached_property
+    def _projection(self) -> Projection:
+        return project(self.gbuffer, self.fragments.points)
+
+    @property
+    def shape(self) -> torch.Size:
+        return torch.Size(self.fragments.grid[::-1])
+
+    @property
+    def alpha(self) -> Tensor:  # [1, H, W] in pixels
+        return alpha_of(self.gbuffer)
 
     @cached_property
     def depth(self) -> Tensor:  # [1, H, W] in pixels
-        return depth_image(self.view)
+        return depth_image(self.gbuffer)
 
     @cached_property
     def objects(self) -> Tensor:  # [P]
         counts = torch.tensor([len(shape.faces) for _, shape in self.layout.objects])
-        return torch.repeat_interleave(counts)[self.view.fragments.faces]
+        return torch.repeat_interleave(counts)[self.fragments.points.faces]
 
     @cached_property
     def roles(self) -> Tensor:  # [P]
@@ -47,28 +65,27 @@ class GBuffer:
     @cached_property
     def points(self) -> Tensor:  # [P, 3] in world space
         vertices = torch.tensor(self.layout.pose.vertices).float()
-        return self.view.fragments.points.interpolate(gather_corners(vertices, self.view.faces))
+        return self.fragments.points.interpolate(vertices[self.layout.pose.faces])
 
     @cached_property
     def normals(self) -> Tensor:  # [P, 3] in camera space
-        return shading_normals(self.view, crease=0 if self.layout.faceted else math.pi)
+        corners = corner_normals(self.gbuffer, crease=0 if self.layout.faceted else math.pi)
+        return unit(self.fragments.points.interpolate(as_tensor(corners, "cpu")))
 
     @cached_property
     def extents(self) -> Tensor:  # [P]: a pixel's height in scene units
-        return self.view.pixel_extent(self.sampled(self.view.fragments.depth)[:, 0])
+        return self._projection.pixel_size
 
     @cached_property
     def footprints(self) -> Tensor:  # [P, 1]: a pixel's longest extent along the surface
-        fragments = self.view.fragments
-        facing = self.view.facing(fragments.faces, fragments.points.interpolate(self.view.corners))
-        return (self.extents / facing.clamp(min=1e-3))[:, None]
+        return (self.extents / self._projection.facing.clamp(min=1e-3))[:, None]
 
     @cached_property
     def occlusion(self) -> Tensor:  # [P, 1]
         """An actor's creases are darker. It leaves no dark rim on what is behind it."""
         actors = (self.roles == Role.ACTOR).float()[:, None]
-        own = actors * self.sampled(_to_samples(self.depth / self.view.alpha.clamp(min=1e-3)))
-        near = self.sampled(_blur(self.view.fragments.to_image(torch.cat([own, actors], dim=1)), 4 * SUPERSAMPLING))
+        own = actors * self.sampled(_to_samples(self.depth / self.alpha.clamp(min=1e-3)))
+        near = self.sampled(_blur(self.fragments.to_image(torch.cat([own, actors], dim=1)), 4 * SUPERSAMPLING))
         return 1 - 0.35 * actors * ramp(near[:, :1] / near[:, 1:].clamp(min=1e-3) - own, 0.01, 0.22)
 
     @cached_property
@@ -77,27 +94,28 @@ class GBuffer:
 
     @cached_property
     def sun_shadow(self) -> Tensor:  # [P, 1]
-        right = self.view.camera.world_to_camera[0, :3]
+        right = self.gbuffer.camera.world_to_camera[0, :3]
         throw = SUN_THROW[0] * right + SUN_THROW[1] * np.cross([0, 1, 0], right)
         return self.sampled(F.avg_pool2d(self._shadow(throw), 3, 1, 1, count_include_pad=False))
 
     def sampled(self, image: Tensor) -> Tensor:  # [C, H, W] or [H, W] -> [P, C]
-        return image.reshape(-1, self.view.fragments.face.numel()).T[self.view.fragments.pixels]
+        return image.reshape(-1, self.shape.numel()).T[self.fragments.cells]
 
     def _shadow(self, throw: Floats) -> Tensor:  # [3] -> [1, H, W]
         """All that stands on the ground, projected onto it along the light."""
         casters = [shape for role, shape in self.layout.objects if role != Role.GROUND]
         if not casters:
-            return torch.zeros(1, *self.view.fragments.face.shape)
+            return torch.zeros(1, *self.shape)
         vertices, faces = join(casters)
         flat = vertices + (vertices[:, 1:2] - self.layout.level) * (throw - [0, 1, 0])
-        return see_mesh(flat, faces, self.view.camera, self.view.size, torch.device("cpu")).fragments.mask[None].float()
+        shadow = fragments_of(rasterise_mesh(flat, upload_faces(faces), self.gbuffer.camera, self.gbuffer.size))
+        return shadow.to_image(torch.ones(len(shadow), 1))
 
 
-def shade(rng: Generator, buffer: GBuffer, rows: Tensor, surface: Surface, period: float) -> Tensor:  # [4, H, W]
+def shade(rng: Generator, buffer: Samples, rows: Tensor, surface: Surface, period: float) -> Tensor:  # [4, H, W]
     """The samples `rows` alone, under the key light. The surface's pattern repeats every `period` pixels."""
-    pixels = buffer.view.fragments.pixels[rows]
-    shape = buffer.view.fragments.face.shape
+    pixels = buffer.fragments.cells[rows]
+    shape = buffer.shape
 
     def to_image(values: Tensor) -> Tensor:
         return values.new_zeros(values.shape[1], shape.numel()).index_copy_(1, pixels, values.T).view(-1, *shape)
@@ -118,6 +136,10 @@ def shade(rng: Generator, buffer: GBuffer, rows: Tensor, surface: Surface, perio
         colour = colour + surface.glow
     layer = to_image(F.pad(colour.clamp(0, 1), (0, 1), value=1))
     return _grow_fur(rng, layer, to_image(buffer.normals[rows]), period) if surface.furry else layer
+
+
+def unit(vectors: Tensor) -> Tensor:
+    return F.normalize(vectors, dim=-1)
 
 
 def _to_samples(image: Tensor) -> Tensor:

@@ -4,17 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from meshreel.diffusion.load import load_model
+    from meshreel.api import make_candidates, make_look, preview, render
+    from meshreel.config.options import Settings
+    from meshreel.diffusion.loading.load import load_model
     from meshreel.errors import MeshreelError
-    from meshreel.jobs.api import make_candidates, make_look, preview, render
-    from meshreel.jobs.evaluation.compare import compare
-    from meshreel.jobs.export import export
-    from meshreel.jobs.look import Look, load_look
-    from meshreel.jobs.video import Video
-    from meshreel.scene.from_arrays import scene_from_arrays
-    from meshreel.scene.load import load_scene
+    from meshreel.evaluation.compare import compare
+    from meshreel.io.export import export
+    from meshreel.io.look_file import load_look
+    from meshreel.io.scenes.arrays import scene_from_arrays
+    from meshreel.io.scenes.load import load_scene
+    from meshreel.io.video import Video
     from meshreel.scene.scene import Scene
-    from meshreel.settings import Settings
+    from meshreel.texturing.look import Look
 
 __all__ = [
     "Look",
@@ -36,17 +37,18 @@ __all__ = [
 
 # Names are imported on first use, so that `--help` and reading a scene never wait for torch.
 _HOMES = {
-    "diffusion.load": ("load_model",),
+    "diffusion.loading.load": ("load_model",),
     "errors": ("MeshreelError",),
-    "jobs.api": ("make_candidates", "make_look", "preview", "render"),
-    "jobs.evaluation.compare": ("compare",),
-    "jobs.export": ("export",),
-    "jobs.look": ("Look", "load_look"),
-    "jobs.video": ("Video",),
-    "scene.from_arrays": ("scene_from_arrays",),
-    "scene.load": ("load_scene",),
+    "api": ("make_candidates", "make_look", "preview", "render"),
+    "evaluation.compare": ("compare",),
+    "io.export": ("export",),
+    "io.look_file": ("load_look",),
+    "texturing.look": ("Look",),
+    "io.video": ("Video",),
+    "io.scenes.arrays": ("scene_from_arrays",),
+    "io.scenes.load": ("load_scene",),
     "scene.scene": ("Scene",),
-    "settings": ("Settings",),
+    "config.options": ("Settings",),
 }
 
 

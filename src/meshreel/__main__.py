@@ -1,5 +1,5 @@
 import sys
 
-from meshreel.cli.main import main
+from meshreel.apps.cli.main import main
 
 sys.exit(main())

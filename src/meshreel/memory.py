@@ -14,12 +14,14 @@ _HOST_SIGNS = (
     "cannot allocate memory",
     "paging file is too small",
     "host_allocation_failed",
+    "bytes on device 'cpu'",  # Warp
 )
 _GPU_SIGNS = (
     "out of memory",
     "invalid buffer size",  # MPS
     "status_alloc_failed",  # cuBLAS and cuDNN
     "allocation_failed",
+    "bytes on device 'cuda",  # Warp
     "when calling `cublascreate",
     "unable to find a valid cudnn algorithm",  # none whose workspace fits
     "unable to find an engine to execute",

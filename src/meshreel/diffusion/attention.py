@@ -1,6 +1,6 @@
 """The project's one attention processor, and what it can be asked to do: record features, or inject them.
 
-Batches hold the guidance halves first: G halves of B pictures each. N is heads, L tokens and D a head's width.
+Batches hold the CFG branches first: G branches of B pictures each. N is heads, L tokens and D a head's width.
 """
 
 from __future__ import annotations
@@ -76,7 +76,7 @@ class Correspondence(NamedTuple):
 
 @dataclass(frozen=True)
 class Injector:
-    """Cross-image attention and feature-texture injection (eq. 4.5). The guidance halves never mix."""
+    """Cross-image attention and feature-texture injection (eq. 4.5). The CFG branches never mix."""
 
     sources: Mapping[int, Features]
     picks: Sequence[tuple[int, ...]]  # for each picture, its sources

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 # Latent pixels denoised at once. A CPU gains nothing from more, and a GPU is near its peak speed.
 BATCH_TOKENS = {"cpu": 4096, "other": 32768}
-# A generous allowance for the activations of one latent pixel of SD 1.5 in half precision, both guidance halves.
+# A generous allowance for the activations of one latent pixel of SD 1.5 in half precision, both CFG branches.
 BYTES_PER_TOKEN = 200_000
 # Kept free on a card for one picture of SDXL at 1024 px, and what its VAE needs beyond that unless it works in tiles.
 ACTIVATION_BYTES, VAE_BYTES = 1.5e9, 4e9

@@ -10,14 +10,14 @@ from typing import Any
 
 from diffusers import DDIMScheduler, LCMScheduler
 
-from meshreel.diffusion.ddim import Step
-from meshreel.diffusion.file_names import TECHNICAL, only, words_of
-from meshreel.diffusion.lora import Lora
-from meshreel.diffusion.parts import Checkpoint
+from meshreel.config.options import DEFAULT_GUIDANCE
+from meshreel.diffusion.loading.file_names import TECHNICAL, only, words_of
+from meshreel.diffusion.loading.lora import Lora
+from meshreel.diffusion.loading.parts import Checkpoint
+from meshreel.diffusion.loading.single_file import ARCHITECTURE
+from meshreel.diffusion.sampling import Step
 from meshreel.diffusion.schedules import ddim_steps, steps_at
-from meshreel.diffusion.single_file import ARCHITECTURE
 from meshreel.errors import MeshreelError
-from meshreel.settings import DEFAULT_GUIDANCE
 
 log = logging.getLogger(__name__)
 

@@ -10,13 +10,13 @@ from PIL.Image import Image
 from torch import Tensor
 from transformers import AutoModel, BitImageProcessorPil, CLIPImageProcessorPil, CLIPTokenizer
 
-from meshreel.diffusion import hub
+from meshreel.config.options import DEFAULT_EMBEDDER
 from meshreel.diffusion.devices import choose_device
-from meshreel.diffusion.parts import read_config, reading
+from meshreel.diffusion.loading import hub
+from meshreel.diffusion.loading.parts import read_config, reading
 from meshreel.diffusion.recovery import retry
 from meshreel.diffusion.sliced_attention import safe_attention
 from meshreel.errors import MeshreelError
-from meshreel.settings import DEFAULT_EMBEDDER
 
 _PROCESSORS = {"clip": CLIPImageProcessorPil, "dinov2": BitImageProcessorPil}
 

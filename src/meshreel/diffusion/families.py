@@ -1,11 +1,16 @@
-"""Sampling defaults for each model family. docs/models.md gives the evidence for each value."""
+"""Sampling defaults for each model family, and the schedule that follows. docs/models.md gives the evidence."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from diffusers.schedulers.scheduling_utils import AysSchedules
 
+from meshreel.config.presets import Preset
+from meshreel.config.resolve import Config, ModelFacts
+from meshreel.diffusion.distilled import distilled_steps
 from meshreel.diffusion.model import Model
+from meshreel.diffusion.sampling import Step
+from meshreel.diffusion.schedules import interpolated_timesteps, solver_steps, strided_timesteps
 
 # In every family, as the thesis has it.
 THESIS_STEPS = 15
@@ -43,3 +48,30 @@ def defaults_for(model: Model) -> Defaults:
     if model.unet.config.addition_embed_type == "text_time":
         return SDXL
     return _BY_FAMILY.get(model.family, OTHER)
+
+
+def model_facts(model: Model, preset: Preset) -> ModelFacts:
+    defaults = defaults_for(model)
+    return ModelFacts(
+        name=model.name,
+        extras=model.extras,
+        guidance=model.guidance,
+        depth_strength=defaults.depth_strength,
+        step_count=model.distilled.steps if model.distilled else defaults.steps.get(preset.name, THESIS_STEPS),
+        native_size=model.native_size,
+        vae_factor=model.vae_factor,
+    )
+
+
+def schedule(model: Model, config: Config) -> list[Step]:
+    scheduler, count, defaults = model.scheduler, config.step_count, defaults_for(model)
+    total = scheduler.config.num_train_timesteps
+    if model.distilled:
+        return distilled_steps(scheduler, model.distilled.kind, count)
+    if config.preset.sampler == "ddim" or count > total / 10:  # strides this short need no second order
+        return model.schedule(count)
+    if defaults.timesteps and total > defaults.timesteps[0]:
+        timesteps = interpolated_timesteps(scheduler, count, defaults.timesteps)
+    else:
+        timesteps = strided_timesteps(scheduler, count, defaults.first_level, defaults.stride_power)
+    return solver_steps(scheduler, timesteps, defaults.unguided_below.get(config.preset.name, 0.0))

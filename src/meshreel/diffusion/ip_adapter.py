@@ -11,12 +11,12 @@ from diffusers import UNet2DConditionModel
 from numpy.typing import NDArray
 from PIL import Image
 
-from meshreel.diffusion import hub
-from meshreel.diffusion.parts import Config, Part, check_text_width, folder_part, reading
-from meshreel.diffusion.single_file import kind_of, read_shapes, read_weights
+from meshreel.config.options import DEFAULT_IP_ADAPTER
+from meshreel.diffusion.loading import hub
+from meshreel.diffusion.loading.parts import Config, Part, check_text_width, folder_part, reading
+from meshreel.diffusion.loading.single_file import kind_of, read_shapes, read_weights
 from meshreel.errors import MeshreelError
 from meshreel.memory import plain_memory_errors
-from meshreel.settings import DEFAULT_IP_ADAPTER
 
 _ENCODER = "models/image_encoder/"
 # The default repository's adapters, by the text width and the number of cross-attention layers that they are for.

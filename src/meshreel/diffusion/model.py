@@ -14,27 +14,27 @@ import torch
 from diffusers.models.embeddings import get_timestep_embedding
 from torch import Tensor, nn
 
+from meshreel.config.options import DEFAULT_GUIDANCE
 from meshreel.diffusion.attention import Attend, Injector, Processor, plain
 from meshreel.diffusion.compiling import check_compiler, compile_blocks, compiling, uncompile_blocks
-from meshreel.diffusion.ddim import PREDICTIONS, Estimate, Step, joined
 from meshreel.diffusion.devices import Networks, geometry_device, is_resident, offload
 from meshreel.diffusion.distilled import Distilled
 from meshreel.diffusion.ip_adapter import IpAdapter
 from meshreel.diffusion.recovery import Relieve, Result, retry
+from meshreel.diffusion.sampling import PREDICTIONS, Estimate, Step, joined
 from meshreel.diffusion.schedules import ddim_steps
 from meshreel.diffusion.sliced_attention import safe_attention
 from meshreel.diffusion.store import FeatureStore
 from meshreel.diffusion.text import Text, TextEncoder
 from meshreel.diffusion.vae import VaeRunner
 from meshreel.errors import MeshreelError
-from meshreel.settings import DEFAULT_GUIDANCE
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
 class Conditioning:
-    """What B pictures are denoised under. There are G halves: the negative one, if guided, and one for each prompt."""
+    """What B pictures are denoised under. There are G CFG branches: the negative, if guided, and one for each text."""
 
     text: Text  # [G, B]
     hints: Tensor  # [B, C, h, w]: depth images, already through the ControlNet's input layers
@@ -175,8 +175,8 @@ class Model:
     def _predict(self, latents: Tensor, step: Step, conditioning: Conditioning, attend: Attend) -> Estimate:
         prompts = len(conditioning.regions)
         text = conditioning.text if step.guided else conditioning.text[-prompts:]
-        halves, text = len(text.states), text.map(lambda part: part.flatten(0, 1))
-        noisy, hints = latents.to(self.dtype).repeat(halves, 1, 1, 1), conditioning.hints.repeat(halves, 1, 1, 1)
+        branches, text = len(text.states), text.map(lambda part: part.flatten(0, 1))
+        noisy, hints = latents.to(self.dtype).repeat(branches, 1, 1, 1), conditioning.hints.repeat(branches, 1, 1, 1)
         timestep, added = torch.full((1,), step.timestep, device=self.device), self._added(text, latents)
         down, mid = self.controlnet(
             noisy, timestep, text.states, hints, conditioning.depth_strength, added_cond_kwargs=added, return_dict=False
@@ -190,7 +190,7 @@ class Model:
                 noisy,
                 timestep,
                 text.states,
-                timestep_cond=self._taught_guidance(),
+                timestep_cond=self._guidance_embedding(),
                 added_cond_kwargs=added,
                 **residuals,
             ).sample
@@ -209,15 +209,15 @@ class Model:
                 f"The {cause} of {self.name} gave NaN or infinity.\n"
                 f"{remedy}{', or lower the weights of --lora' * ('lora' in self.extras)}."
             )
-        outputs = output.float().unflatten(0, (halves, -1))
+        outputs = output.float().unflatten(0, (branches, -1))
         guided = (outputs[-prompts:] * conditioning.regions).sum(0)
-        if halves > prompts:
+        if branches > prompts:
             guided = outputs[0] + conditioning.guidance * (guided - outputs[0])
         return PREDICTIONS[self.scheduler.config.prediction_type](latents, guided, step.alpha)
 
-    def encode(self, images: Tensor, *, rough: bool = False) -> Tensor:  # [B, 3, H, W] in 0..1 -> [B, C, h, w]
-        """The posterior's mean: a sample of it would only add flicker. A `rough` one may use the small VAE."""
-        vae = (rough and self.small_vae) or self.vae
+    def encode(self, images: Tensor, *, tiny: bool = False) -> Tensor:  # [B, 3, H, W] in 0..1 -> [B, C, h, w]
+        """The posterior's mean: a sample of it would only add flicker. With `tiny`, by the tiny VAE if there is one."""
+        vae = (tiny and self.small_vae) or self.vae
 
         def run(part: Tensor) -> Tensor:
             output = vae.encode((2 * part - 1).to(vae.dtype))
@@ -225,8 +225,8 @@ class Model:
 
         return self._run_vae(vae, run, images, 1)
 
-    def decode(self, latents: Tensor, *, rough: bool = False) -> Tensor:  # [B, C, h, w] -> [B, 3, H, W] in 0..1
-        vae = (rough and self.small_vae) or self.vae
+    def decode(self, latents: Tensor, *, tiny: bool = False) -> Tensor:  # [B, C, h, w] -> [B, 3, H, W] in 0..1
+        vae = (tiny and self.small_vae) or self.vae
 
         def run(part: Tensor) -> Tensor:
             if not part.isfinite().all():
@@ -253,7 +253,7 @@ class Model:
         width = (projection.proj_in if patches else projection.image_embeds).in_features
         return text.states.new_zeros(len(text.states), *[1] * patches, width)
 
-    def _taught_guidance(self) -> Tensor | None:
+    def _guidance_embedding(self) -> Tensor | None:
         """A whole latent consistency model takes its guidance as an input."""
         if width := self.unet.config.time_cond_proj_dim:
             scale = torch.full((1,), 1000 * (DEFAULT_GUIDANCE - 1), device=self.device)

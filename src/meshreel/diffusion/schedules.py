@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from meshreel.diffusion.ddim import Step
+from meshreel.diffusion.sampling import Step
 from meshreel.errors import MeshreelError
 
 # Only DDIM's own schedule goes lower, which is how `last_steps` knows it.

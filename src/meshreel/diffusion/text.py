@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from meshreel.config.prompt_syntax import BREAK
 from meshreel.diffusion.emphasis import weighted
-from meshreel.prompt_syntax import BREAK
 
 # Tokens and their weights: as many as fit in the encoder's window, between its start and end tokens.
 Chunk = list[tuple[int, float]]

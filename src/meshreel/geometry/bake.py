@@ -1,6 +1,7 @@
 """From pictures to the texture (section 5.5 of the thesis)."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -8,10 +9,12 @@ import torch.nn.functional as F
 from scipy import ndimage, spatial
 from torch import Tensor
 
-from meshreel.geometry.raster import Fragments, Size, SurfacePoints, rasterise
+from meshreel.geometry.fragments import Fragments, SurfacePoints, fragments_of, project
+from meshreel.geometry.gbuffer import SUPERSAMPLING, GBuffer, rasterise_mesh, upload_faces
+from meshreel.geometry.kernels import Size, kernel_device
 from meshreel.geometry.sampling import SparseMap, as_rows, bilinear
-from meshreel.geometry.view import SUPERSAMPLING, View
-from meshreel.geometry.visibility import sight
+from meshreel.scene.camera import Camera, orthographic
+from meshreel.scene.scene import Pose
 
 # Texels handled at once.
 CHUNK = 1 << 20
@@ -35,20 +38,32 @@ class BakeMap:
 
 def find_texels(uvs: Tensor, size: Size) -> Fragments:  # [F, 3, 2]
     """The surface point at each texel centre."""
-    u, v = uvs.unbind(2)
-    return rasterise(torch.stack([2 * u - 1, 1 - 2 * v, torch.ones_like(u), torch.ones_like(u)], dim=2), size)
+    u, v = uvs.flatten(0, 1).cpu().numpy().T
+    vertices = np.stack([2 * u - 1, 1 - 2 * v, np.full_like(u, -1)], axis=1)
+    faces = upload_faces(np.arange(len(vertices)), kernel_device(str(uvs.device)))
+    camera = Camera(np.eye(4), orthographic(1, 1), near=0)
+    gbuffer = rasterise_mesh(vertices, faces, camera, size, aspect=1, supersampling=1)
+    return fragments_of(replace(gbuffer, tensor_device=str(uvs.device)))
 
 
-def bake_map(view: View, texels: SurfacePoints) -> BakeMap:
+def texel_positions(texels: Fragments, pose: Pose) -> Tensor:  # [T, 3], about the pose's centre
+    corners = (pose.vertices - pose.vertices.mean(0)).astype(np.float32)[pose.all_faces]
+    return texels.points.interpolate(torch.from_numpy(corners).to(texels.cells.device))
+
+
+def bake_map(gbuffer: GBuffer, texels: SurfacePoints) -> BakeMap:
     """Only pixels that wholly show a texel's own surface are read, so neither background nor occluders bleed in."""
-    depth = view.fragments.depth[None]
-    nearest, farthest = (sign * F.max_pool2d(sign * depth, SUPERSAMPLING).flatten() for sign in (-1, 1))
+    samples = fragments_of(gbuffer)
+    depth = samples.to_image(samples.depth[:, None], math.inf)
+    nearest = -F.max_pool2d(-depth, SUPERSAMPLING).flatten()
+    farthest = F.max_pool2d(depth, SUPERSAMPLING).flatten()
     parts = []
     for start in range(0, max(len(texels), 1), CHUNK):
-        sighting = sight(view, texels[start : start + CHUNK])
-        rows = sighting.visible.nonzero().squeeze(1)
-        taps = bilinear(sighting.places[rows], rows.new_tensor(view.size))
-        own, reach = sighting.depth[rows, None], 2 * sighting.depth_per_pixel[rows, None]
+        projection = project(gbuffer, texels[start : start + CHUNK])
+        rows = projection.visible.nonzero().squeeze(1)
+        taps = bilinear(projection.coordinates[rows], rows.new_tensor(gbuffer.size))
+        own = projection.depth[rows, None]
+        reach = 2 * projection.depth_per_pixel[rows, None]
         weights = taps.weights * ((nearest[taps.index] >= own - reach) & (farthest[taps.index] <= own + reach))
         total = weights.sum(1, keepdim=True)
         keep = total[:, 0] > 0.05
@@ -68,7 +83,8 @@ def fill_index(texels: Fragments, seen: Tensor, positions: Tensor) -> Tensor:  #
     source[~known] = donors[
         spatial.KDTree(points[donors], compact_nodes=False).query(points[~known], eps=0.3, workers=-1)[1]
     ]
-    mask = texels.mask.cpu().numpy()
+    mask = np.zeros(texels.grid[::-1], bool)
+    mask.flat[texels.cells.cpu().numpy()] = True
     index = np.zeros(mask.shape, np.int64)
     index[mask] = source
     rows, columns = ndimage.distance_transform_edt(~mask, return_distances=False, return_indices=True)

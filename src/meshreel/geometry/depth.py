@@ -3,7 +3,9 @@
 import torch
 from torch import Tensor
 
-from meshreel.geometry.view import SUPERSAMPLING, View
+from meshreel.geometry.fragments import fragments_of
+from meshreel.geometry.gbuffer import SUPERSAMPLING, GBuffer
+from meshreel.geometry.tensors import alpha_of
 
 # The range is set by the mean of this share of the nearest and of the farthest samples. Unlike the extremes, these
 # means move smoothly when a sliver of surface comes into view.
@@ -18,26 +20,26 @@ SUBJECT_SHARE = 0.6
 PRESENT = 0.03
 
 
-def depth_image(view: View) -> Tensor:  # [1, H, W] in 0..1
+def depth_image(gbuffer: GBuffer) -> Tensor:  # [1, H, W] in 0..1
     """Inverse depth (plain depth for an orthographic camera): near is white and the background is black."""
-    depth = view.fragments.depth.flatten()[view.fragments.pixels]
+    fragments = fragments_of(gbuffer)
+    depth, subject = fragments.depth, fragments.is_subject
     if len(depth) == 0:
-        return view.alpha
-    nearness = -depth if view.camera.is_orthographic else 1 / depth
-    distance = _distance(view, depth, nearness, slice(None))
-    subject = view.subject_samples()
+        return alpha_of(gbuffer)
+    distance = _normalised(gbuffer, depth, depth)
     if (share := float(subject.float().mean())) not in (0, 1):
-        own = 0.5 + 0.5 * torch.tanh(1.5 * (2 * _distance(view, depth, nearness, subject) - 1))
+        own = 0.5 + 0.5 * torch.tanh(1.5 * (2 * _normalised(gbuffer, depth, depth[subject]) - 1))
         distance = distance.lerp(own, SUBJECT_SHARE * min(1, share / PRESENT, (1 - share) / PRESENT))
-    return view.resolve((NEAR_GREY - (NEAR_GREY - FAR_GREY) * distance).clamp(DARKEST, 1)[:, None])
+    return fragments.resolve((NEAR_GREY - (NEAR_GREY - FAR_GREY) * distance).clamp(DARKEST, 1)[:, None])
 
 
-def _distance(view: View, depth: Tensor, nearness: Tensor, rows: Tensor | slice) -> Tensor:  # [P]
-    """0 at the near end of these rows' range, and 1 at its far end."""
-    depth = depth[rows]
-    relief = LEAST_RELIEF * view.pixel_extent(depth) * len(depth) ** 0.5 / SUPERSAMPLING
-    least_range = (relief if view.camera.is_orthographic else relief / depth / depth).mean()
-    count = max(1, round(TAIL * len(depth)))
-    nearest = nearness[rows].topk(count, sorted=False).values.mean()
-    farthest = nearness[rows].topk(count, largest=False, sorted=False).values.mean()
-    return (nearest - nearness) / torch.maximum(nearest - farthest, least_range)
+def _normalised(gbuffer: GBuffer, depth: Tensor, span: Tensor) -> Tensor:  # [P], [S] -> [P]
+    """0 at the near end of the depths in `span`, and 1 at their far end."""
+    is_flat = gbuffer.camera.is_orthographic
+    nearness = torch.neg if is_flat else torch.reciprocal
+    relief = LEAST_RELIEF * gbuffer.raster.pixel_height * len(span) ** 0.5 / SUPERSAMPLING
+    least_range = relief if is_flat else (relief / span).mean()
+    count = max(1, round(TAIL * len(span)))
+    nearest = nearness(span).topk(count, sorted=False).values.mean()
+    farthest = nearness(span).topk(count, largest=False, sorted=False).values.mean()
+    return (nearest - nearness(depth)) / (nearest - farthest).clamp(min=least_range)

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from scipy import special
 from torch import Tensor
 
-from meshreel.geometry.quality import footprint
-from meshreel.geometry.raster import Size
-from meshreel.geometry.view import View
+from meshreel.geometry.fragments import footprint, fragments_of
+from meshreel.geometry.gbuffer import GBuffer
+from meshreel.geometry.kernels import Size
 
 # White surface noise looks up this many samples along each side of a cell, in texels of which this many span it.
 SAMPLES, TEXELS_PER_CELL = 4, 2.5
@@ -39,9 +39,10 @@ def screen_noise(key: str, size: Size, channels: int, device: torch.device) -> T
     return gaussian(key, torch.arange(size[0] * size[1]), channels).view(channels, size[1], size[0]).to(device)
 
 
-def surface_noise(key: str, view: View, uvs: Tensor, resolution: int, size: Size, channels: int) -> Tensor:  # [C, H, W]
+def texture_noise(key: str, gbuffer: GBuffer, uvs: Tensor, resolution: int, size: Size, channels: int) -> Tensor:
     """An unfiltered render of a noise texture (eq. 5.3). Off the atlas, the noise is fixed to the screen."""
-    cells, points = view.cells(size)
+    fragments = fragments_of(gbuffer, size)
+    cells, points = fragments.cells, fragments.points
     placed = uvs.index_select(0, points.faces).flatten(1).any(1)
     u, v = (points[placed].interpolate(uvs) * resolution).long().unbind(1)
     noise = screen_noise(f"{key} screen", size, channels, uvs.device)
@@ -49,16 +50,19 @@ def surface_noise(key: str, view: View, uvs: Tensor, resolution: int, size: Size
     return noise
 
 
-def white_surface_noise(key: str, view: View, uvs: Tensor, size: Size, channels: int) -> Tensor:  # [C, H, W]
+def white_surface_noise(key: str, gbuffer: GBuffer, uvs: Tensor, size: Size, channels: int) -> Tensor:  # [C, H, W]
     """Noise that follows the surface and is white at any scale, after Chang et al., "How I Warped Your Noise", 2024.
 
     The surface carries noise of unlimited detail. A cell sums the texels that fall into it, at the level where they
     are a fraction of its size. No texel serves two cells, so cells are independent, however close the view.
     """
     fine = (size[0] * SAMPLES, size[1] * SAMPLES)
-    samples, points = view.cells(fine)
-    area = footprint(view, uvs, points)[0] * (view.size[1] / size[1]) ** 2  # of a cell in UV, if seen squarely
-    samples, points, area = samples[area > 0], points[area > 0], area[area > 0]
+    fragments = fragments_of(gbuffer, fine)
+    # Of a cell in UV, if it were seen squarely.
+    area = footprint(gbuffer, uvs, fragments.points)[0] * (gbuffer.size[1] / size[1]) ** 2
+    samples = fragments.cells[area > 0]
+    points = fragments.points[area > 0]
+    area = area[area > 0]
     levels = (TEXELS_PER_CELL / area.sqrt()).log2().round().clamp(ANCESTORS, FINEST_LEVEL).long()
     u, v = (points.interpolate(uvs).cpu().double() * 2 ** levels.cpu()[:, None]).long().to(uvs.device).unbind(1)
     texels, owners, counts = _code(levels, u, v).unique(return_inverse=True, return_counts=True)

@@ -19,9 +19,9 @@ class SparseMap:
         return SparseMap(self.index[rows], self.weights[rows])
 
 
-def bilinear(places: Tensor, sizes: Tensor) -> SparseMap:  # [P, 2] in 0..1; [2] or [P, 2] as (width, height)
+def bilinear(coordinates: Tensor, sizes: Tensor) -> SparseMap:  # [P, 2] in 0..1; [2] or [P, 2] as (width, height)
     """Samples a flattened image between its pixel centres, repeating its border."""
-    position = places * sizes - 0.5
+    position = coordinates * sizes - 0.5
     corner = position.floor()
     (right, down), (left, up) = (position - corner).unbind(1), (1 + corner - position).unbind(1)
     (x0, y0), (x1, y1) = ((corner.int() + step).clamp(min=0).minimum(sizes - 1).unbind(1) for step in (0, 1))
@@ -34,6 +34,6 @@ def as_rows(image: Tensor) -> Tensor:  # [C, H, W] -> [H * W, C]
     return image.flatten(1).T
 
 
-def sample_at(image: Tensor, places: Tensor, mode: str = "bilinear") -> Tensor:  # [C, H, W], [h, w, 2] in 0..1
+def sample_at(image: Tensor, coordinates: Tensor, mode: str = "bilinear") -> Tensor:  # [C, H, W], [h, w, 2] in 0..1
     """[C, h, w], repeating the border."""
-    return F.grid_sample(image[None], 2 * places[None] - 1, mode, padding_mode="border", align_corners=False)[0]
+    return F.grid_sample(image[None], 2 * coordinates[None] - 1, mode, padding_mode="border", align_corners=False)[0]

@@ -1,58 +1,159 @@
-"""From the texture to pictures: mip-mapped, antialiased and unlit (section 5.5 of the thesis)."""
+"""Texture shading: trilinear, antialiased and unlit (section 5.5 of the thesis)."""
 
 import itertools
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import Any
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor
+import numpy as np
+import warp as wp
+from numpy.typing import NDArray
 
-from meshreel.geometry.quality import footprint
-from meshreel.geometry.raster import Size, SurfacePoints
-from meshreel.geometry.sampling import SparseMap, as_rows, bilinear
-from meshreel.geometry.view import SUPERSAMPLING, View
+from meshreel.geometry.filters import pixel_centre
+from meshreel.geometry.gbuffer import SAMPLE_SHARE, SUPERSAMPLING, GBuffer, pixel_size, signed_facing
+from meshreel.geometry.kernels import Array, Image, Size, empty, kernel, launch, rgba, struct, upload
+from meshreel.geometry.rasteriser import Raster, barycentrics, depth_of, face_of, interpolate
+from meshreel.scene.arrays import Ints
 
 # Along each axis, in the finest view of a texture.
 TEXELS_PER_PIXEL = 1.4
 # A slanted sample's footprint is long and thin. The filter covers its area, or this share of its length if more.
 LEAST_LENGTH_COVERED = 0.5
+# Samples of a pixel that differ in depth by less than this many times its width lie on one surface.
+ONE_SURFACE = 4.0
+UNTEXTURED = 0.5
 
 
-@dataclass(frozen=True, eq=False)
-class RenderMap:
-    view: View
-    texels: SparseMap
+@wp.struct
+class Textures:
+    """Mip-mapped textures, bound to the faces of a mesh."""
 
-    def __call__(self, mipmaps: Tensor, background: Tensor) -> Tensor:  # [N, C], [C, H, W] -> [C, H, W]
-        return self.view.resolve(self.texels(mipmaps)) + (1 - self.view.alpha) * background
+    texels: wp.array[wp.vec3]
+    levels: wp.array2d[wp.vec3i]  # [textures, levels]: the first texel, the width and the height
+    uvs: wp.array2d[wp.vec2]  # [F, 3]
+    face_textures: wp.array[int]  # [F], or -1
 
 
-def mip_sizes(size: Size) -> list[Size]:
+def bind_textures(images: Sequence[Array], uvs: Array, face_textures: Array | None = None) -> Any:
+    """`images` are [H, W] of vec3. Without `face_textures`, every face has the first."""
+    device = uvs.device
+    chains = [_mip_sizes((image.shape[1], image.shape[0])) for image in images]
+    levels = np.zeros((len(images), max(map(len, chains)), 3), np.int32)
+    count = 0
+    for texture, chain in enumerate(chains):
+        for level, (width, height) in enumerate(chain):
+            levels[texture, level:] = count, width, height  # a short chain repeats its last level
+            count += width * height
+    texels = empty(count, wp.vec3, device)
+    for image, chain, rows in zip(images, chains, levels.tolist(), strict=True):
+        wp.copy(texels, image.contiguous().flatten(), rows[0][0])
+        for finer, coarser in itertools.pairwise(rows[: len(chain)]):
+            launch(_minify, (coarser[2], coarser[1]), device, texels, wp.vec3i(*finer), wp.vec3i(*coarser))
+    if face_textures is None:
+        face_textures = wp.zeros(len(uvs), wp.int32, device=device)
+    return struct(
+        Textures, texels=texels, levels=upload(levels, wp.vec3i, device), uvs=uvs, face_textures=face_textures
+    )
+
+
+def bind_pixels(
+    pictures: Sequence[NDArray[np.uint8]], uvs: NDArray[np.float32], device: str, face_textures: Ints | None = None
+) -> Any:
+    images = [upload(pixels / np.float32(255), wp.vec3, device) for pixels in pictures]
+    owners = None if face_textures is None else upload(face_textures.astype(np.int32), wp.int32, device)
+    return bind_textures(images, upload(uvs, wp.vec2, device), owners)
+
+
+def _mip_sizes(size: Size) -> list[Size]:
     return [(-(-size[0] >> level), -(-size[1] >> level)) for level in range((max(size) - 1).bit_length() + 1)]
 
 
-def build_mipmaps(texture: Tensor) -> Tensor:  # [C, H, W] -> [N, C], level after level
-    levels = [texture]
-    for width, height in mip_sizes((texture.shape[2], texture.shape[1]))[1:]:
-        levels.append(F.interpolate(levels[-1][None], (height, width), mode="bilinear")[0])
-    return torch.cat([as_rows(level) for level in levels])
+def shade(gbuffer: GBuffer, textures: Any, *, per_surface: bool = False) -> Image:
+    """Premultiplied RGBA. A magnified texture may be sampled `per_surface` in a pixel, and not per sample."""
+    image = empty(gbuffer.shape, wp.vec4, gbuffer.device)
+    launch(_shade, gbuffer.shape, gbuffer.device, gbuffer.raster, textures, per_surface, image)
+    return image
 
 
-def render_map(view: View, uvs: Tensor, texture_size: Size) -> RenderMap:  # [F, 3, 2]
-    return RenderMap(view, texel_taps(view, uvs, texture_size, view.fragments.points, SUPERSAMPLING**2))
+@wp.func
+def _sample_level(texels: wp.array[wp.vec3], level: wp.vec3i, uv: wp.vec2) -> wp.vec3:
+    width = level[1]
+    x = wp.clamp(uv[0] * float(width) - 0.5, 0.0, float(width - 1))
+    y = wp.clamp(uv[1] * float(level[2]) - 0.5, 0.0, float(level[2] - 1))
+    left = int(x)
+    top = int(y)
+    first = level[0] + top * width + left
+    right = wp.min(1, width - 1 - left)
+    down = wp.min(1, level[2] - 1 - top) * width
+    upper = wp.lerp(texels[first], texels[first + right], x - float(left))
+    lower = wp.lerp(texels[first + down], texels[first + down + right], x - float(left))
+    return wp.lerp(upper, lower, y - float(top))
 
 
-def texel_taps(view: View, uvs: Tensor, texture_size: Size, points: SurfacePoints, per_pixel: int) -> SparseMap:
-    """From the mipmaps to points of a view, of which a pixel has `per_pixel`."""
-    sizes = mip_sizes(texture_size)
-    head_on, facing = footprint(view, uvs, points)
-    stretch = facing.clamp(min=1e-6).reciprocal()
-    area = head_on * torch.maximum(stretch, (LEAST_LENGTH_COVERED * stretch).square())
-    level = (0.5 * torch.log2(area * (texture_size[0] * texture_size[1] / per_pixel))).clamp(0, len(sizes) - 1)
-    starts = points.faces.new_tensor([0, *itertools.accumulate(width * height for width, height in sizes)]).int()
-    places, index, weights = points.interpolate(uvs), [], []
-    for whole, share in ((level.floor().long(), 1 - level.frac()), (level.ceil().long(), level.frac())):
-        taps = bilinear(places, starts.new_tensor(sizes).index_select(0, whole))
-        index.append(taps.index + starts.index_select(0, whole)[:, None])
-        weights.append(taps.weights * share[:, None])
-    return SparseMap(torch.cat(index, dim=1), torch.cat(weights, dim=1))
+@kernel
+def _minify(texels: wp.array[wp.vec3], finer: wp.vec3i, coarser: wp.vec3i) -> None:
+    y, x = wp.tid()
+    texels[coarser[0] + y * coarser[1] + x] = _sample_level(texels, finer, pixel_centre(x, y, coarser[1], coarser[2]))
+
+
+@wp.func
+def uv_footprint(raster: Raster, uvs: wp.array2d[wp.vec2], face: int, size: float) -> float:
+    """The UV area under a pixel of this size, if the face were parallel to the picture."""
+    first = uvs[face, 1] - uvs[face, 0]
+    second = uvs[face, 2] - uvs[face, 0]
+    uv_area = wp.abs(first[0] * second[1] - first[1] * second[0])
+    return uv_area * (size * size / wp.max(raster.normals[face][3], 1e-30))
+
+
+@wp.func
+def _shade_sample(raster: Raster, textures: Textures, face: int, x: int, y: int, pixel_share: float) -> wp.vec3:
+    texture = textures.face_textures[face]
+    if texture < 0:
+        return wp.vec3(UNTEXTURED)
+    weights = barycentrics(raster, face, x, y)
+    position = interpolate(raster.positions, raster.faces[face], weights)
+    uvs = textures.uvs
+    uv = weights[0] * uvs[face, 0] + weights[1] * uvs[face, 1] + weights[2] * uvs[face, 2]
+    stretch = 1.0 / wp.max(wp.abs(signed_facing(raster, face, position)), 1e-6)
+    area = uv_footprint(raster, uvs, face, pixel_size(raster, position[2])) * pixel_share
+    area *= wp.max(stretch, LEAST_LENGTH_COVERED * LEAST_LENGTH_COVERED * stretch * stretch)
+    finest = textures.levels[texture, 0]
+    texel_count = area * float(finest[1]) * float(finest[2])
+    if not texel_count > 1.0:
+        return _sample_level(textures.texels, finest, uv)
+    last = textures.levels.shape[1] - 1
+    level = wp.min(0.5 * wp.log2(texel_count), float(last))
+    finer = _sample_level(textures.texels, textures.levels[texture, int(level)], uv)
+    coarser = _sample_level(textures.texels, textures.levels[texture, wp.min(int(level) + 1, last)], uv)
+    return wp.lerp(finer, coarser, level - float(int(level)))
+
+
+@wp.func
+def shade_pixel(raster: Raster, textures: Textures, per_surface: bool, x: int, y: int) -> wp.vec4:
+    total = wp.vec4(0.0)
+    first = wp.vec4(0.0)
+    first_depth = float(0.0)
+    for index in range(SUPERSAMPLING * SUPERSAMPLING):
+        column = SUPERSAMPLING * x + index % SUPERSAMPLING
+        row = SUPERSAMPLING * y + index // SUPERSAMPLING
+        sample = raster.samples[row, column]
+        face = face_of(sample)
+        if face >= 0:
+            depth = depth_of(sample)
+            colour = first
+            has_first = first[3] > 0.0
+            if not (
+                per_surface and has_first and wp.abs(depth - first_depth) < ONE_SURFACE * pixel_size(raster, depth)
+            ):
+                pixel_share = wp.where(per_surface, 1.0, SAMPLE_SHARE)
+                colour = rgba(_shade_sample(raster, textures, face, column, row, pixel_share), 1.0)
+            if not has_first:
+                first = colour
+                first_depth = depth
+            total += colour
+    return total * SAMPLE_SHARE
+
+
+@kernel
+def _shade(raster: Raster, textures: Textures, per_surface: bool, image: Image) -> None:
+    y, x = wp.tid()
+    image[y, x] = shade_pixel(raster, textures, per_surface, x, y)

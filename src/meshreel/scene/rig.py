@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.spatial.transform import Rotation
 
-from meshreel import limits
+from meshreel.config import limits
 from meshreel.errors import MeshreelError
 from meshreel.scene.arrays import Bools, Floats, Ints
 from meshreel.scene.camera import Camera, look_along, orthographic, perspective, transform_points

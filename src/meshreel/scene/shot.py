@@ -10,12 +10,12 @@ from functools import partial
 
 import numpy as np
 
-from meshreel import limits
+from meshreel.config import limits
+from meshreel.config.options import DEFAULT_FPS
 from meshreel.errors import MeshreelError
 from meshreel.scene.framing import MOVES, Framing, Stance, find_subject, sample_times
 from meshreel.scene.names import find_name, listing
 from meshreel.scene.scene import CameraPath, Scene, Viewpoint
-from meshreel.settings import DEFAULT_FPS
 
 log = logging.getLogger(__name__)
 

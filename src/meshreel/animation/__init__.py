@@ -1,0 +1,1 @@
+"""Stage 2: from a shot and its looks to frames."""

@@ -1,0 +1,1 @@
+"""The methods that the thesis compares itself with."""

@@ -1,0 +1,151 @@
+"""Stage 2: all that a method needs to make any frames of one shot."""
+
+import logging
+import math
+import pkgutil
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image as Pillow
+from PIL import ImageOps
+from torch import Tensor
+
+from meshreel.animation.binding import LookBinding
+from meshreel.animation.composite import Backdrop, Compositor
+from meshreel.animation.frame_noise import FrameNoise
+from meshreel.animation.plan import Plan
+from meshreel.config.resolve import Config
+from meshreel.diffusion.batches import Batches, batches_for
+from meshreel.diffusion.families import schedule
+from meshreel.diffusion.model import Model
+from meshreel.diffusion.sampling import Step
+from meshreel.geometry.filters import resize, upload_image
+from meshreel.geometry.gbuffer import GBuffer
+from meshreel.geometry.kernels import kernel_device
+from meshreel.geometry.panorama import Panorama
+from meshreel.geometry.tensors import as_image
+from meshreel.progress import Progress
+from meshreel.scene.scene import Scene
+from meshreel.scene.shot import Shot
+from meshreel.texturing.conditioning import Conditioner
+from meshreel.texturing.environment import paint_environment
+from meshreel.texturing.look import Look
+from meshreel.texturing.painting import source_atlas
+from meshreel.texturing.stage_one import regional_prompt
+from meshreel.texturing.viewpoints import place_sources
+
+log = logging.getLogger(__name__)
+
+# Past this many times its native area, a model repeats things and attention becomes very slow.
+LARGEST_GOOD_AREA = 4
+
+Frames = Iterator[NDArray[np.uint8]]
+# Takes frames' numbers and their G-buffers on the canvas, and gives their pictures [B, 3, H, W].
+Draw = Callable[[Sequence[int], Sequence[GBuffer]], Tensor]
+
+
+@dataclass(frozen=True, eq=False)
+class StageTwo:
+    model: Model
+    shot: Shot
+    config: Config
+    plan: Plan
+    compositor: Compositor
+    conditioner: Conditioner
+    noise: FrameNoise
+    steps: Sequence[Step]
+    batches: Batches
+    progress: Progress
+
+    def frames(self, numbers: Sequence[int]) -> Frames:
+        return pkgutil.resolve_name(self.config.method.function)(self, numbers)
+
+    def rasterise(self, number: int) -> GBuffer:
+        """On the canvas."""
+        return self.plan.canvas.rasterise(self.shot.viewpoint(number), self.noise.uvs.device)
+
+    def pictures(self, draw: Draw, numbers: Sequence[int]) -> Iterator[tuple[int, GBuffer, Tensor]]:
+        """In batches, as they are asked for."""
+
+        def work(rows: slice) -> Iterator[tuple[int, GBuffer, Tensor]]:
+            gbuffers = [self.rasterise(number) for number in numbers[rows]]
+            return zip(numbers[rows], gbuffers, draw(numbers[rows], gbuffers), strict=True)
+
+        for batch in self.batches.map(work, len(numbers)):
+            yield from batch
+
+    def whole_frame(self, number: int, gbuffer: GBuffer, picture: Tensor) -> NDArray[np.uint8]:
+        """For a method whose pictures are the frames."""
+        return self.compositor.composite_picture(
+            as_image(picture, gbuffer.device),
+            gbuffer,
+            lambda: self.plan.canvas.at_frame_size(gbuffer, self.shot.viewpoint(number)),
+        )
+
+
+def prepare_stage_two(
+    model: Model,
+    shot: Shot,
+    config: Config,
+    plan: Plan,
+    looks: Sequence[Look],
+    leading: Sequence[Look],
+    background: Pillow.Image | None,
+    cameras: Scene | None,
+    progress: Progress,
+) -> StageTwo:
+    """`leading` are the looks again, the one with the best claim to the background first."""
+    device, canvas = kernel_device(str(model.geometry_device)), plan.canvas
+    if math.prod(canvas.size) > LARGEST_GOOD_AREA * model.native_size**2:
+        log.warning(
+            "%s draws best near %d px. At %dx%d it is slow and may repeat details, unlike with --preset standard.",
+            *(model.name, model.native_size, *canvas.frame_size),
+        )
+    binding = backdrop = None
+    if looks:
+        binding = LookBinding(shot.scene.objects, looks, device)
+        prompt, face_regions = binding.merged_prompt(config.prompt, rewords=config.rewords_looks)
+        uvs = binding.noise_uvs
+    else:  # the atlas that stage 1 would make, so that every method starts from the same noise
+        placement = place_sources(shot, cameras, config.preset.placement)
+        uvs = source_atlas([*placement.first, *placement.further], model.native_size).uvs
+        prompt, own_regions = regional_prompt(config, shot.scene, shot.scene.objects)
+        face_regions = own_regions.astype(np.int64)
+    if config.method.needs_look:
+        look = next((look for look in leading if look.prompt == config.prompt.text), leading[0])
+        backdrop = _backdrop(model, look, config, device, progress)
+    if background is None:
+        compositor = Compositor(canvas, binding, backdrop)
+    else:
+        if background.size != (1, 1):  # a picture fills the frame, and loses what sticks out
+            background = ImageOps.fit(background, canvas.frame_size, Pillow.Resampling.LANCZOS)
+        pixels = np.asarray(background)
+        compositor = Compositor(canvas, binding, backdrop, upload_image(pixels, device), not pixels[..., 3].any())
+    noise_uvs = torch.tensor(uvs, device=model.geometry_device)
+    return StageTwo(
+        model=model,
+        shot=shot,
+        config=config,
+        plan=plan,
+        compositor=compositor,
+        conditioner=Conditioner(model, prompt, face_regions),
+        noise=FrameNoise(model, shot, config, noise_uvs, model.level_sizes(canvas.size)[0]),
+        steps=schedule(model, config),
+        batches=batches_for(model, canvas.size, config.batch_size),
+        progress=progress,
+    )
+
+
+def _backdrop(model: Model, look: Look, config: Config, device: str, progress: Progress) -> Backdrop:
+    if not config.preset.has_environment:
+        image = upload_image(look.backdrop, device)
+        resized = lru_cache(2)(lambda size: resize(image, size))
+        return lambda _, size: resized(size)
+    environment = look.environment
+    if environment is None or config.prompt.text != look.prompt:
+        environment = paint_environment(model, look, config, progress)
+    return Panorama(environment.strip, environment.pitch, device)

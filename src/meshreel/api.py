@@ -1,0 +1,150 @@
+"""The public operations. Each checks its input at once, and imports torch and loads a model only to do real work."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from meshreel.config.keywords import LookOptions, RenderOptions, ShotOptions
+from meshreel.config.methods import METHODS
+from meshreel.config.options import CANDIDATES, OUTPUT, PASS, SHOT, Settings, checked
+from meshreel.config.presets import PRESETS, TexGenConfig
+from meshreel.errors import MeshreelError
+from meshreel.io.files import check_not_input, check_writable
+from meshreel.io.inputs import Looks, PathLike, shot_of
+from meshreel.io.look_file import check_look_name
+from meshreel.io.records import shot_record
+from meshreel.io.video import Pixels, Video
+from meshreel.memory import plain_memory_errors
+from meshreel.progress import Progress, counted, silent
+from meshreel.runtime.farm import Farm
+from meshreel.runtime.render import Render
+from meshreel.scene.scene import Scene
+from meshreel.texturing.look import Look
+
+if TYPE_CHECKING:
+    from meshreel.diffusion.model import Model
+
+# Without a size, a preview has the area of a square this wide.
+PREVIEW_SIDE = 512
+
+
+@plain_memory_errors()
+def make_look(
+    scene: Scene | PathLike,
+    prompt: str | None = None,
+    *,
+    look: Look | PathLike | None = None,
+    extend: bool = False,
+    model: Model | PathLike | None = None,
+    progress: Progress = silent,
+    **options: Unpack[LookOptions],
+) -> Look:
+    """Stage 1: paint a scene's objects from a prompt.
+
+    From a `look`, `extend` adds views for this shot, and `texture` puts a mended texture in place of its own.
+    """
+    if look is None:
+        if extend:
+            raise MeshreelError("--extend adds views to a saved look. Name it with --look.")
+        return next(make_candidates(scene, prompt, 1, model=model, progress=progress, **options))
+    if prompt or options.get("sources") or not (extend or options.get("texture")):
+        raise MeshreelError("A saved look keeps its prompt and its views. Give it --extend or --texture, and no more.")
+    run = Render.of(scene, None, look, model, progress, options)
+    if extend and isinstance(PRESETS[preset := run.inputs.settings.preset].texturing, TexGenConfig):
+        raise MeshreelError(f"--preset {preset} has no way to add views. Give --extend another preset.")
+    from meshreel.runtime.looks import changed_look
+
+    return changed_look(run.inputs, run.model, run.config, progress, extend=extend)
+
+
+def make_candidates(
+    scene: Scene | PathLike,
+    prompt: str | None,
+    count: int,
+    *,
+    model: Model | PathLike | None = None,
+    progress: Progress = silent,
+    **options: Unpack[LookOptions],
+) -> Iterator[Look]:
+    """Looks to choose from, with consecutive seeds."""
+    count = checked("--candidates", CANDIDATES, count)
+    run = Render.of(scene, prompt, None, model, progress, options)
+
+    def looks() -> Iterator[Look]:
+        from meshreel.runtime.looks import new_look
+
+        run.announce(looks=count, with_frames=False)
+        for step in range(count):
+            yield new_look(run.inputs, run.model, replace(run.config, seed=(run.config.seed + step) % 2**64), progress)
+
+    return looks()
+
+
+@plain_memory_errors()
+def render(
+    scene: Scene | PathLike,
+    prompt: str | None = None,
+    *,
+    look: Looks = None,
+    save_look: PathLike | None = None,
+    model: Model | PathLike | None = None,
+    progress: Progress = silent,
+    **options: Unpack[RenderOptions],
+) -> Video:
+    """Both stages, or stage 2 alone with a `look` or several. The work starts when the video is saved or iterated."""
+    run = Render.of(scene, prompt, look, model, progress, options)
+    inputs, settings = run.inputs, run.inputs.settings
+    method = METHODS[settings.method]
+    for option, value in {"look": look, "save-look": save_look, "texture": settings.texture}.items():
+        if value and not method.needs_look:
+            raise MeshreelError(f"--method {method.name} draws without a look. Leave out either it or --{option}.")
+    for option, value in {"sources": settings.sources, "texture": settings.texture}.items():
+        if value and inputs.looks:
+            raise MeshreelError(f"--{option} is for making a look. Leave out either it or --look.")
+    if save_look is not None:
+        check_look_name(save_look)
+        if len(inputs.looks) > 1 and not inputs.needs_look:
+            raise MeshreelError("The looks cover every object, so no new one is made. Leave out --save-look.")
+        check_not_input(Path(save_look), inputs.files)
+        check_writable(Path(save_look))
+        run.look_path = save_look
+    maker = Farm(run) if settings.workers or settings.ray else run
+    return Video(
+        inputs.numbers,
+        inputs.shot.fps,
+        maker.frames,
+        maker.describe,
+        inputs.is_transparent,
+        resumable=maker if method.has_independent_frames else None,
+        inputs=inputs.files,
+        is_whole=len(inputs.numbers) == inputs.shot.frame_count,
+    )
+
+
+@plain_memory_errors()
+def preview(
+    scene: Scene | PathLike, *, kind: str = "clay", progress: Progress = silent, **options: Unpack[ShotOptions]
+) -> Video:
+    """The shot without a model: in grey clay, or as its depth, normal, uv or mask pass."""
+    given: dict[str, Any] = dict(options)
+    settings = Settings(**given)
+    kind = checked("A pass", PASS, kind)
+    shot = shot_of(scene, settings)
+    numbers = shot.select(settings.frames)
+
+    def frames() -> Iterator[Pixels]:
+        from meshreel.geometry.passes import pass_frames
+
+        pixels = pass_frames(shot, numbers, shot.size_for(PREVIEW_SIDE, 8), kind)
+        return counted(pixels, kind.capitalize(), len(numbers), progress)
+
+    def record() -> dict[str, object]:
+        from meshreel.geometry.passes import depth_range
+
+        depths = dict(zip(("white_depth", "black_depth"), depth_range(shot), strict=True)) if kind == "depth" else {}
+        return shot_record(shot, settings.as_text((SHOT, OUTPUT))) | {"pass": kind} | depths
+
+    return Video(numbers, shot.fps, frames, record, inputs=shot.scene.files, is_whole=len(numbers) == shot.frame_count)

@@ -1,0 +1,62 @@
+"""The keyword options of the public functions, typed for editors and type checkers. `Settings` defines each one."""
+
+import os
+from collections.abc import Iterable, Mapping
+from fractions import Fraction
+from typing import TypedDict
+
+# Every value may also be text as a user would type it, and None leaves the choice to meshreel.
+Text = str | None
+File = str | os.PathLike[str] | None
+Number = float | str | None
+Whole = int | str | None
+
+
+class ShotOptions(TypedDict, total=False):
+    camera: Text
+    angle: Number
+    height: Number
+    distance: Number
+    duration: Number
+    fps: Fraction | Number
+    frames: range | tuple[int, int] | Whole
+    size: tuple[int, int] | Text
+
+
+class ModelOptions(TypedDict, total=False):
+    vae: File
+    lora: Mapping[str, float] | Iterable[str | os.PathLike[str] | tuple[str, float]] | File
+    clip_skip: Whole
+    distilled: Text
+    ip_adapter: File
+    models_dir: File
+    precision: Text
+    compile: bool | None
+
+
+class LookOptions(ShotOptions, ModelOptions, total=False):
+    controlnet: File
+    device: Text
+    reference: File
+    reference_strength: Number
+    preset: Text
+    part: Mapping[str, str] | Iterable[str | tuple[str, str]] | None
+    front: Number
+    texture: File
+    repaint: Number
+    sources: File
+    negative: Text
+    seed: Whole
+    steps: Whole
+    guidance: Number
+    depth_strength: Number
+    batch_size: Whole
+
+
+class RenderOptions(LookOptions, total=False):
+    method: Text
+    background: File
+    consistency: Number
+    denoise: Number
+    workers: Whole
+    ray: Text

@@ -1,0 +1,39 @@
+"""The table of methods. Their functions go by name, so that options can be checked without importing torch."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    function: str  # takes a `StageTwo` and frame numbers, and yields the frames
+    needs_look: bool = True
+    has_keyframes: bool = False  # where the preset has a planner
+    has_independent_frames: bool = True  # so that it can render a range, resume, or run on a farm
+    # For the estimate: "denoise" runs the last part of the schedule on each drawn frame, and "whole" all of it.
+    steps: str = "none"
+    attends_to_others: bool = False
+
+
+METHODS = {
+    method.name: method
+    for method in (
+        Method(
+            "feature-texture",
+            "meshreel.animation.feature_injection:feature_texture_frames",
+            has_keyframes=True,
+            steps="denoise",
+            attends_to_others=True,
+        ),
+        Method(
+            "generative-rendering",
+            "meshreel.animation.baselines.generative_rendering:generative_rendering_frames",
+            needs_look=False,
+            has_independent_frames=False,
+            steps="whole",
+            attends_to_others=True,
+        ),
+        Method("static-texture", "meshreel.animation.baselines.static_texture:static_texture_frames"),
+        Method("per-frame", "meshreel.animation.baselines.per_frame:per_frame_frames", needs_look=False, steps="whole"),
+    )
+}

@@ -1,0 +1,344 @@
+"""Every option, defined once: its default, its check and its help. The command line derives from this."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from fractions import Fraction
+from typing import Any
+
+from meshreel.config import limits
+from meshreel.config.methods import METHODS
+from meshreel.config.presets import PRESETS
+from meshreel.errors import MeshreelError
+
+DEFAULT_MODEL = "stable-diffusion-v1-5/stable-diffusion-v1-5"
+# For SD 1.5, and for SDXL.
+DEFAULT_CONTROLNETS = ("lllyasviel/control_v11f1p_sd15_depth", "diffusers/controlnet-depth-sdxl-1.0")
+# By the scale of the latents that they stand in for.
+SMALL_VAES = {0.18215: "madebyollin/taesd", 0.13025: "madebyollin/taesdxl"}
+DEFAULT_IP_ADAPTER = "h94/IP-Adapter"
+DEFAULT_EMBEDDER = "openai/clip-vit-base-patch32"
+DEFAULT_GUIDANCE = 7.5
+DEFAULT_REFERENCE_STRENGTH = 0.6
+DEFAULT_FPS = 24
+PASSES = ("clay", "depth", "normal", "uv", "mask")
+
+FILE_OPTIONS = (
+    "model",
+    "controlnet",
+    "vae",
+    "ip_adapter",
+    "models_dir",
+    "reference",
+    "sources",
+    "texture",
+    "background",
+)
+
+# What an option bears on. `preview` takes the shot's options, `look` also the model's and the look's, and `render` all.
+SHOT, OUTPUT, MODEL, LOOK, FRAMES, FARM = "shot", "output", "model", "look", "frames", "farm"
+
+
+@dataclass(frozen=True)
+class Kind:
+    """Takes a value as typed or as a Python object. `convert` raises ValueError or TypeError for any other."""
+
+    expected: str
+    convert: Callable[[Any], Any]
+    show: Callable[[Any], str] = str
+    repeats: bool = False
+
+
+def _within(value: Any, low: float, high: float) -> Any:
+    if not low <= value <= high:
+        raise ValueError
+    return value
+
+
+def _number(low: float, high: float) -> Kind:
+    return Kind(f"a number from {low:g} to {high:g}", lambda value: _within(float(value), low, high))
+
+
+def _whole(low: int, high: int) -> Kind:
+    return Kind(f"a whole number from {low} to {high}", lambda value: _within(int(str(value)), low, high))
+
+
+def _choice(*names: str) -> Kind:
+    return Kind(" or ".join(names), lambda value: names[names.index(str(value).strip().lower())])
+
+
+def _prompt(value: str) -> str:
+    _within(len(str.encode(value).decode()), 0, limits.PROMPT_CHARACTERS)
+    return value
+
+
+def _size(value: str | Iterable[int]) -> tuple[int, int]:
+    sides = re.split(r"[xX\u00d7]", value) if isinstance(value, str) else value
+    width, height = (_within(int(str(side)), 8, limits.SIDE) for side in sides)
+    _within(width * height, 0, limits.PIXELS)
+    return width, height
+
+
+def _frames(value: str | int | range | tuple[int, int]) -> range:
+    if not isinstance(value, range):
+        ends = [
+            int(str(end))
+            for end in (value if isinstance(value, tuple) else re.split(r"[-\u2013]", str(value), maxsplit=1))
+        ]
+        value = range(ends[0], ends[-1] + 1)
+    if not value or value.start < 0 or value.step < 0:
+        raise ValueError
+    return value
+
+
+def _parts(value: str | Mapping[str, str] | Iterable[Any]) -> tuple[tuple[str, str], ...]:
+    items = value.items() if isinstance(value, Mapping) else [value] if isinstance(value, str) else value
+    pairs = [item.split("=", 1) if isinstance(item, str) else item for item in items]
+    _within(len(pairs), 0, limits.PARTS)
+    if not all(_prompt(words).strip() for _, words in pairs):
+        raise ValueError
+    return tuple((str.strip(name), words.strip()) for name, words in pairs)
+
+
+def _loras(value: Any) -> tuple[tuple[str, float], ...]:
+    items = value.items() if isinstance(value, Mapping) else [value] if isinstance(value, str | os.PathLike) else value
+    pairs = []
+    for item in items:
+        if isinstance(item, str | os.PathLike):
+            # Also as A1111 writes it in a prompt: <lora:name:0.8>.
+            typed = re.fullmatch(r"(?:<lora:)?(.+?)(?::\s*(-?[\d.,]+))?>?", os.fspath(item).strip(), re.DOTALL)
+            if typed is None:
+                raise ValueError
+            item = typed[1], (typed[2] or "1").replace(",", ".")
+        name, weight = item
+        pairs += [(os.fspath(name), _within(float(weight), -10, 10))] * (name != "none")
+    return tuple(pairs)
+
+
+def _rate(value: str | float | Fraction) -> Fraction:
+    rate = Fraction(value) if "/" in str(value) else Fraction(_within(float(value), 0, 1000)).limit_denominator(1001)
+    # 23.976, 29.97 and 59.94 are how people write the broadcast rates.
+    broadcast = [Fraction(1000 * whole, 1001) for whole in (24, 30, 48, 60, 120)]
+    return Fraction(_within(next((b for b in broadcast if math.isclose(b, rate, rel_tol=2e-4)), rate), 0.01, 1000))
+
+
+RATE = Kind("a rate from 0.01 to 1000, such as 25 or 24000/1001", _rate)
+CANDIDATES, PORT = _whole(1, limits.CANDIDATES), _whole(1, 65535)
+UP, PASS = _choice("y", "z"), _choice(*PASSES)
+SWITCH = Kind("true or false", lambda value: bool(("false", "true").index(str(value).lower())))
+_NAME = Kind("a name or a path", os.fspath)
+PROMPT = Kind(f"text of at most {limits.PROMPT_CHARACTERS} characters", _prompt)
+_SIZE = Kind(
+    f"WIDTHxHEIGHT, each from 8 to {limits.SIDE}, and {limits.PIXELS:,} pixels at most", _size, "{0[0]}x{0[1]}".format
+)
+
+
+def _option(default: Any, group: str, kind: Kind, metavar: str, text: str) -> Any:
+    return field(default=default, metadata={"group": group, "kind": kind, "metavar": metavar, "help": text})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The keyword options of `render`, `make_look` and `preview`. None leaves the choice to meshreel."""
+
+    camera: str | None = _option(
+        None,
+        SHOT,
+        _NAME,
+        "NAME",
+        "one of the file's, or fixed, orbit, dolly or follow (default: the file's first, else a well-framed one)",
+    )
+    angle: float | None = _option(
+        None, SHOT, _number(-360, 360), "DEGREES", "where an automatic camera stands: 0 is the front, 90 the +X side"
+    )
+    height: float | None = _option(None, SHOT, _number(-90, 90), "DEGREES", "how far above the subject it stands")
+    distance: float | None = _option(
+        None, SHOT, _number(0.01, 100), "X", "how far away it stands: at 1 the subject just fits, and 0.5 is a close-up"
+    )
+    fps: Fraction | None = _option(
+        None,
+        OUTPUT,
+        RATE,
+        "RATE",
+        f"frames per second (default: the file's, else {DEFAULT_FPS})",
+    )
+    duration: float | None = _option(
+        None, SHOT, _number(0.001, 1e6), "SECONDS", "a longer one loops the clip (default: the clip's length)"
+    )
+    frames: range | None = _option(
+        None,
+        OUTPUT,
+        Kind("a frame or a range such as 17-28", _frames, lambda frames: f"{frames[0]}-{frames[-1]}"),
+        "A-B",
+        "only these frames, counted from 0, both ends included",
+    )
+    size: tuple[int, int] | None = _option(
+        None, OUTPUT, _SIZE, "WxH", "in pixels (default: the model's native area, in the camera's aspect)"
+    )
+
+    model: str | None = _option(
+        None,
+        MODEL,
+        _NAME,
+        "NAME",
+        f"a hub id, a diffusers folder, a .safetensors file, or pocket (default: the look's, else {DEFAULT_MODEL})",
+    )
+    controlnet: str | None = _option(
+        None,
+        MODEL,
+        _NAME,
+        "NAME",
+        "a depth ControlNet (default: the model folder's own, else the usual one for its family)",
+    )
+    vae: str | None = _option(None, MODEL, _NAME, "NAME", "another VAE than the model's own")
+    lora: tuple[tuple[str, float], ...] | None = _option(
+        None,
+        MODEL,
+        Kind(
+            "NAME or NAME:WEIGHT, or none", _loras, lambda loras: "\n".join(f"{n}:{w}" for n, w in loras), repeats=True
+        ),
+        "NAME[:WEIGHT]",
+        "a LoRA; may repeat (default: the look's, which 'none' leaves out)",
+    )
+    clip_skip: int | None = _option(
+        None, MODEL, _whole(1, 12), "N", "2 reads the text encoder's last layer but one, as in A1111 and ComfyUI"
+    )
+    distilled: str | None = _option(
+        None,
+        MODEL,
+        _choice("lcm", "tcd", "pcm", "dmd2", "trailing", "no"),
+        "KIND",
+        "lcm, tcd, pcm, dmd2, trailing or no: the kind of few-step model (default: by its config, metadata or name)",
+    )
+    ip_adapter: str | None = _option(None, MODEL, _NAME, "NAME", f"for --reference (default: {DEFAULT_IP_ADAPTER})")
+    models_dir: str | None = _option(
+        None, MODEL, _NAME, "FOLDER", "a ComfyUI or A1111 folder, to find these by name in"
+    )
+    device: str | None = _option(
+        None, MODEL, Kind("cpu, mps, cuda or cuda:N", str), "NAME", "cpu, mps, cuda or cuda:N (default: the fastest)"
+    )
+    precision: str | None = _option(
+        None,
+        MODEL,
+        _choice("float16", "bfloat16", "float32"),
+        "TYPE",
+        "float16, bfloat16 or float32 (default: by device)",
+    )
+    compile: bool | None = _option(
+        None, MODEL, SWITCH, "", "compile the networks first, which takes minutes and may pay in a long job"
+    )
+
+    reference: str | None = _option(None, LOOK, _NAME, "IMAGE", "concept art for the look to follow")
+    reference_strength: float | None = _option(
+        None,
+        LOOK,
+        _number(0, 2),
+        "X",
+        f"how closely to follow it (default: the look's, else {DEFAULT_REFERENCE_STRENGTH})",
+    )
+    preset: str = _option(
+        "standard",
+        LOOK,
+        _choice(*PRESETS),
+        "NAME",
+        "draft, standard, high (every frame denoised) or thesis (as published)",
+    )
+    part: tuple[tuple[str, str], ...] | None = _option(
+        None,
+        LOOK,
+        Kind(
+            f"NAME=WORDS, at most {limits.PARTS} times",
+            _parts,
+            lambda parts: "\n".join(map("=".join, parts)),
+            repeats=True,
+        ),
+        "NAME=WORDS",
+        "an object or material with a prompt of its own; may repeat",
+    )
+    front: float = _option(0.0, LOOK, _number(-360, 360), "DEGREES", "where the subject faces: 0 is +Z and 90 is +X")
+    texture: str | None = _option(
+        None, LOOK, _NAME, "FILE", "start from this texture, or with 'own' from the meshes' own colours and textures"
+    )
+    repaint: float = _option(
+        0.5, LOOK, _number(0, 1), "X", "how much of that texture a new look paints over; 0 keeps it"
+    )
+    sources: str | None = _option(
+        None,
+        LOOK,
+        _NAME,
+        "SCENE",
+        "a scene whose cameras and poses are the source views (default: placed automatically)",
+    )
+    negative: str | None = _option(
+        None, LOOK, PROMPT, "TEXT", "what to steer away from (default: the look's, else nothing)"
+    )
+    seed: int | None = _option(
+        None, LOOK, _whole(0, 2**64 - 1), "N", "another seed gives another picture (default: the look's, else 0)"
+    )
+    steps: int | None = _option(
+        None, LOOK, _whole(1, 1000), "N", "denoising steps in a whole schedule (default: by preset and model)"
+    )
+    guidance: float | None = _option(
+        None,
+        LOOK,
+        _number(1, 100),
+        "X",
+        f"how closely to follow the prompt; 1 is off (default: the look's, the model's own, or {DEFAULT_GUIDANCE})",
+    )
+    depth_strength: float | None = _option(
+        None,
+        LOOK,
+        _number(0, 10),
+        "X",
+        "how closely to follow the geometry (default: the look's, else 1, or for SDXL 0.5)",
+    )
+    batch_size: int | None = _option(
+        None, LOOK, _whole(1, 1024), "N", "pictures denoised at once (default: by device and size)"
+    )
+
+    method: str = _option(
+        "feature-texture", FRAMES, _choice(*METHODS), "NAME", f"how frames are kept consistent: {', '.join(METHODS)}"
+    )
+    background: str = _option("generated", FRAMES, _NAME, "WHAT", "generated, transparent, a colour or a picture")
+    consistency: float = _option(
+        0.7, FRAMES, _number(0, 1), "X", "higher is steadier; lower lets light change with the view"
+    )
+    denoise: float = _option(
+        0.6, FRAMES, _number(0, 1), "X", "the share of the steps that each frame runs; lower stays nearer the texture"
+    )
+
+    workers: int | None = _option(
+        None, FARM, _whole(1, 1024), "N", "share the frames among this many processes or GPUs"
+    )
+    ray: str | None = _option(
+        None, FARM, _NAME, "ADDRESS", "render on this Ray cluster, with a worker for each of its GPUs"
+    )
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            value = getattr(self, option.name)
+            if value is not None:
+                value = checked(f"--{option.name.replace('_', '-')}", option.metadata["kind"], value)
+            object.__setattr__(self, option.name, option.default if value is None else value)
+
+    def as_text(self, groups: Iterable[str] = (SHOT, OUTPUT, MODEL, LOOK, FRAMES)) -> dict[str, str]:
+        """The options that are set, as a user would type them."""
+        chosen = [o for o in fields(self) if o.metadata["group"] in groups and getattr(self, o.name) is not None]
+        return {option.name: option.metadata["kind"].show(getattr(self, option.name)) for option in chosen}
+
+
+def options_in(*groups: str) -> list[str]:
+    return [option.name for option in fields(Settings) if option.metadata["group"] in groups]
+
+
+def checked(name: str, kind: Kind, value: object) -> Any:
+    try:
+        if isinstance(value, bool) and kind is not SWITCH:
+            raise TypeError
+        return kind.convert(value)
+    except (ValueError, TypeError, ArithmeticError) as error:
+        raise MeshreelError(f"{name} must be {kind.expected}, not {value!r:.80}.") from error

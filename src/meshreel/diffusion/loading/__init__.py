@@ -1,0 +1,1 @@
+"""Finds, checks and loads a model's files."""

@@ -1,0 +1,1 @@
+"""One reader for each scene format. Each gives an `Asset`."""

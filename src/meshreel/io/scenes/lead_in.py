@@ -1,0 +1,84 @@
+"""glTF keeps no frame range, so a shot on frames 1001 to 1024 arrives with its first key at 41.7 s."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from meshreel.config.options import DEFAULT_FPS
+from meshreel.scene.arrays import Floats
+from meshreel.scene.assets import Asset
+from meshreel.scene.clips import Clip, choose_clips
+from meshreel.scene.tracks import Track
+
+# In seconds. A first key this soon after 0 is on the frame or two with which timelines begin.
+NEAR_ZERO = 0.2
+# In seconds. A key this long before any motion is a stray one, not the start of a held pose.
+LONGEST_HOLD = 10.0
+# The same, for a key of something that never moves.
+LONGEST_IDLE = 2.0
+RATES = (24, 25, 30, 24000 / 1001, 30000 / 1001, 48, 50, 60, 60000 / 1001)
+
+
+def without_lead_in(asset: Asset, wanted: Sequence[str]) -> Asset:
+    """The clips that play start together at their first key, and each of the others at its own."""
+    if any(clip.length is not None for clip in asset.clips):  # the file states its ranges
+        return asset
+    playing = set(choose_clips(asset.clips, wanted, asset.rig, asset.objects))
+    tracks = [track for clip in playing for track in clip.tracks.values()]
+    start = _start(tracks)
+    rate = _rate(tracks) if start else None
+    clips = [
+        _shifted(clip, start, rate) if clip in playing else _shifted(clip, _start(list(clip.tracks.values())))
+        for clip in asset.clips
+    ]
+    if not start:
+        return replace(asset, clips=clips)
+    # One cycle among others on a timeline is meant to loop, so its last frame would show twice.
+    is_cycle = all(map(_closes, tracks)) and any(clip.moves for clip in asset.clips if clip not in playing)
+    return replace(asset, clips=clips, fps=asset.fps or rate or float(DEFAULT_FPS), ends_on_frame=not is_cycle)
+
+
+def _start(tracks: Sequence[Track]) -> float:
+    if not tracks:
+        return 0.0
+    onsets = np.array([_onset(track) for track in tracks])
+    firsts = np.array([track.times[0] for track in tracks])
+    moving = np.isfinite(onsets)
+    motion = onsets.min() if moving.any() else firsts.max()
+    held = firsts >= motion - np.where(moving, LONGEST_HOLD, LONGEST_IDLE)
+    start = float(firsts[held].min(initial=motion))
+    return start if start > NEAR_ZERO else 0.0
+
+
+def _onset(track: Track) -> float:
+    """The time of the key from which it first moves, or infinity."""
+    is_cubic = track.interpolation == "CUBICSPLINE"
+    keys = track.values[:, 1] if is_cubic else track.values
+    changes = np.abs(keys[1:] - keys[0])
+    if is_cubic:
+        changes = changes + np.abs(track.values[:-1, 2]) + np.abs(track.values[1:, 0])
+    moved = changes.max(1, initial=0) > 1e-6 * max(1, np.abs(keys[0]).max())
+    return float(track.times[moved.argmax()]) if moved.any() else np.inf
+
+
+def _closes(track: Track) -> bool:
+    return np.allclose(track(track.times[0]), track(track.times[-1]), atol=1e-4)
+
+
+def _shifted(clip: Clip, start: float, rate: float | None = None) -> Clip:
+    """Late times are coarse in float32. With a `rate`, they are put back on their frames."""
+
+    def shift(times: Floats) -> Floats:
+        return np.round((times - start) * rate) / rate if rate else times - start
+
+    if not start:
+        return clip
+    return replace(clip, tracks={key: replace(track, times=shift(track.times)) for key, track in clip.tracks.items()})
+
+
+def _rate(tracks: Sequence[Track]) -> float | None:
+    """The first usual frame rate at which every key is on a frame."""
+    times = np.unique(np.concatenate([track.times for track in tracks]))
+    fitting = (rate for rate in RATES if np.allclose(times * rate, np.round(times * rate), 2e-7, 1e-3))
+    return next(fitting, None)

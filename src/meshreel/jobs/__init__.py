@@ -1,1 +1,0 @@
-"""The public operations, and the files that they read and write."""

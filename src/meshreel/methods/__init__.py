@@ -1,1 +1,0 @@
-"""The two stages of the method, composed from geometry and diffusion. Nothing here knows of files."""

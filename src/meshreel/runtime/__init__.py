@@ -1,0 +1,1 @@
+"""Running a render: in this process or on a farm, with its estimate, and resuming after a stop."""

@@ -1,0 +1,83 @@
+"""How long a render will take, from its count of network passes and the time of one on this device."""
+
+import math
+import time
+from collections.abc import Sequence
+
+import torch
+
+from meshreel.animation.baselines.generative_rendering import KEYFRAMES
+from meshreel.animation.plan import Plan
+from meshreel.config.presets import TexGenConfig
+from meshreel.config.prompt import Prompt
+from meshreel.config.resolve import Config
+from meshreel.diffusion.families import schedule
+from meshreel.diffusion.model import Model
+from meshreel.diffusion.sampling import Step, last_steps
+from meshreel.io.inputs import Inputs
+from meshreel.texturing import environment
+from meshreel.texturing.conditioning import Conditioner
+
+# In passes. These are SD 1.5's shares of operations, and nearly SDXL's.
+ENCODE, DECODE, SMALL_ROUND_TRIP = 1.0, 2.3, 0.25
+ROUND_TRIP = ENCODE + DECODE
+# A pass that also attends to other pictures, likewise.
+WITH_SOURCES = 1.15
+
+
+def estimate_seconds(model: Model, config: Config, inputs: Inputs, plan: Plan | None, looks: int) -> float:
+    """For making this many `looks`, and the frames of the `plan`."""
+    regions = 1 + len(config.parts) + bool(inputs.looks and inputs.needs_look)
+    passes = looks * _look_passes(model, config, regions)
+    if plan:
+        passes += _frame_passes(model, config, regions, plan, inputs.numbers)
+    return passes * model.recover(lambda: seconds_per_pass(model))
+
+
+def _passes(steps: Sequence[Step], config: Config, regions: int) -> int:
+    return sum(regions + (step.guided and config.prompt.is_guided) for step in steps)
+
+
+def _view_count(config: Config) -> int:
+    placement = config.preset.placement
+    return placement.ring_views + (2 if placement.close_views else 0)
+
+
+def _look_passes(model: Model, config: Config, regions: int) -> float:
+    steps, texturing = schedule(model, config), config.preset.texturing
+    whole = _passes(steps, config, regions)
+    if isinstance(texturing, TexGenConfig):
+        return _view_count(config) * (2 * whole + 1.3 * ROUND_TRIP * len(steps))
+    synchronising = len(texturing.synchronisations) * (SMALL_ROUND_TRIP if model.small_vae else ROUND_TRIP)
+    window = _passes(last_steps(steps, environment.DENOISE), config, 1) + DECODE
+    return _view_count(config) * (WITH_SOURCES * whole + synchronising + DECODE) + environment.WINDOWS * window
+
+
+def _frame_passes(model: Model, config: Config, regions: int, plan: Plan, numbers: Sequence[int]) -> float:
+    method, steps = config.method, schedule(model, config)
+    if method.steps == "none":
+        return 0.0
+    each = _passes(last_steps(steps, config.denoise) if method.steps == "denoise" else steps, config, regions)
+    drawn = len(plan.keyframes(numbers) if plan.weights else numbers)
+    area = math.prod(plan.canvas.size) / config.native_size**2
+    if not method.attends_to_others:
+        return area * drawn * (each + DECODE)
+    sources = min(_view_count(config), 2 + drawn // 2) if method.needs_look else KEYFRAMES
+    return area * drawn * (WITH_SOURCES * each + ROUND_TRIP) + sources * each
+
+
+def seconds_per_pass(model: Model) -> float:
+    side, step = model.native_size, model.schedule(2)[0]
+    conditioning = Conditioner(model, Prompt("", "", 1, 1)).for_depths(torch.zeros(1, 1, side, side))
+    latents = torch.zeros(1, model.latent_channels, *model.level_sizes((side, side))[0], device=model.device)
+    for _ in range(2):  # the first pass loads weights and kernels, and may compile them
+        started = time.perf_counter()
+        model.predict(latents, step, conditioning).clean.cpu()
+    return time.perf_counter() - started
+
+
+def in_words(seconds: float) -> str:
+    unit, length = next(
+        (u, n) for u, n in (("hours", 3600), ("minutes", 60), ("seconds", 1)) if seconds >= 2 * n or n == 1
+    )
+    return f"{max(2, round(seconds / length))} {unit}"

@@ -1,0 +1,72 @@
+"""What lets a stopped render go on: a hash of all that its frames depend on, and the look that it had made."""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from meshreel.config.options import FRAMES, LOOK, OUTPUT, SHOT
+from meshreel.errors import MeshreelError
+from meshreel.io.inputs import Inputs, PathLike
+from meshreel.io.journal import Journal
+from meshreel.io.look_file import load_look, look_bytes
+from meshreel.scene.shot import make_shot
+from meshreel.texturing.look import Look
+
+log = logging.getLogger(__name__)
+
+KEPT_LOOK = "made.look"
+
+
+def has_look(journal: Journal | None) -> bool:
+    return journal is not None and (journal.folder / KEPT_LOOK).exists()
+
+
+def kept_look(inputs: Inputs, journal: Journal | None, make: Callable[[], Look], path: PathLike | None) -> Look | None:
+    """The look that the inputs still need, if any: from the journal, or made and kept there. `path` gets a copy."""
+    if not inputs.needs_look:
+        if path:
+            inputs.looks[0].save(path)
+            log.info("No new look is needed, so %s is a copy of the one in use.", path)
+        return None
+    look = None
+    if journal and has_look(journal):
+        with suppress(MeshreelError):  # after a power cut
+            look = load_look(journal.folder / KEPT_LOOK)
+    if look is None:
+        look = make()
+        if journal:
+            journal.write(KEPT_LOOK, look_bytes(look))
+    if path:
+        look.save(path)
+    return look
+
+
+def fingerprint(inputs: Inputs, model_stamp: str) -> str:
+    """The scene counts by its poses, since it may come from arrays or lean on other files."""
+    settings, shot = replace(inputs.settings, batch_size=None), inputs.shot
+    code = sorted(Path(__file__).parents[1].rglob("*.py"))
+    digest = hashlib.sha256(repr((model_stamp, inputs.prompt, settings.as_text((SHOT, OUTPUT, LOOK, FRAMES)))).encode())
+    for data in (*map(Path.read_bytes, code), *(look_bytes(look) for look in inputs.looks)):
+        digest.update(data)
+    arrays: list[Any] = [inputs.background, inputs.reference, *(inputs.textures or {}).values()]
+    for o in (*shot.scene.objects, *(inputs.sources.objects if inputs.sources else ())):
+        digest.update(repr((o.name, [(material.name, material.colour) for material in o.materials])).encode())
+        arrays += [o.faces, o.uvs, o.face_materials]
+    for array in arrays:
+        digest.update(b"none" if array is None else np.asarray(array).tobytes())
+    shots = [shot]
+    if inputs.sources:
+        shots += [make_shot(inputs.sources, name) for name in inputs.sources.cameras]
+    for each in shots:
+        for time in np.arange(each.frame_count + 1) / float(each.fps):
+            camera = each.camera(time)
+            pose = each.scene.motion(each.scene.clip_time(time)) if each.scene.objects else ()
+            for array in (*pose, camera.world_to_camera, camera.camera_to_clip, [camera.near, camera.far]):
+                digest.update(np.asarray(array).tobytes())
+    return digest.hexdigest()

@@ -1,1 +1,0 @@
-"""Formats that hold one pose and no more: OBJ, PLY and STL. Numbered files of them make an animation."""

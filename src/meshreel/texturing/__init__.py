@@ -1,0 +1,1 @@
+"""Stage 1: from a prompt and some meshes to a look."""

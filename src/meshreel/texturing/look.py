@@ -1,0 +1,119 @@
+"""What stage 1 makes and stage 2 reads, as plain arrays."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meshreel.config.prompt import Prompt
+from meshreel.config.resolve import Provenance
+from meshreel.errors import MeshreelError
+from meshreel.geometry.atlas import Atlas
+from meshreel.scene.scene import SceneObject, Viewpoint
+
+if TYPE_CHECKING:
+    from meshreel.diffusion.sampling import Estimate, Step
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectory:
+    """Each source view's clean latent and noise at each step of stage 1."""
+
+    alphas: NDArray[np.float64]  # [S], ascending
+    clean: NDArray[np.float16]  # [S, V, C, h, w]
+    noise: NDArray[np.float16]  # [S, V, C, h, w]
+
+    @staticmethod
+    def of(steps: Sequence[Step], history: Sequence[Estimate]) -> Trajectory:
+        clean, noise = (
+            np.stack([getattr(e, part).half().cpu().numpy() for e in history]) for part in ("clean", "noise")
+        )
+        return Trajectory(np.array([step.alpha for step in steps]), clean, noise)
+
+    def split_at(self, view: int, alpha: float) -> NDArray[np.float32]:  # [2, 1, C, h, w]
+        """The clean latent and noise of the DDIM step that led through `alpha`, so that any schedule can follow it."""
+        step = self._step(alpha)
+        return np.stack([self.clean[step, view, None], self.noise[step, view, None]]).astype(np.float32)
+
+    def joined(self, other: Trajectory) -> Trajectory:
+        """With the other's views, on these steps."""
+        steps = [other._step(alpha) for alpha in self.alphas]
+        clean, noise = (
+            np.concatenate([a, b[steps]], 1) for a, b in ((self.clean, other.clean), (self.noise, other.noise))
+        )
+        return Trajectory(self.alphas, clean, noise)
+
+    def _step(self, alpha: float) -> int:
+        return max(0, int(np.searchsorted(self.alphas, alpha * (1 + 1e-4), side="right")) - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Environment:
+    strip: NDArray[np.uint8]  # [H, W, 3]: see geometry/panorama.py
+    pitch: float
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Look:
+    """The appearance of some objects. It follows them into any clip, camera or file, and rendering never changes it."""
+
+    full_prompt: Prompt
+    provenance: Provenance
+    atlas: Atlas
+    texture: NDArray[np.uint8]  # [H, W, 3], of the atlas's size, with every texel filled
+    backdrop: NDArray[np.uint8]  # [H, W, 3]: the first source view without its subject
+    sources: tuple[Viewpoint, ...]
+    trajectory: Trajectory
+    sides: tuple[str, ...]  # for each source, the words that say which side it shows
+    face_regions: NDArray[np.uint8]  # [F], into the prompt's texts
+    environment: Environment | None = None
+    name: str = "The look"  # for messages: its file
+
+    def __repr__(self) -> str:
+        return f"Look({self.prompt!r}, model={self.provenance.model!r})"
+
+    @property
+    def prompt(self) -> str:
+        return self.full_prompt.text
+
+    @property
+    def objects(self) -> tuple[SceneObject, ...]:
+        return self.sources[0].pose.objects
+
+    @property
+    def source_size(self) -> tuple[int, int]:
+        return self.backdrop.shape[1], self.backdrop.shape[0]
+
+    @cached_property
+    def digest(self) -> bytes:
+        """Equal for looks whose source views give the same features."""
+        digest = hashlib.sha256(repr((self.full_prompt, self.sides)).encode())
+        for array in (self.trajectory.clean, self.trajectory.noise, self.face_regions):
+            digest.update(array.tobytes())
+        return digest.digest()
+
+    def check_family(self, model: str, family: str) -> None:
+        if self.provenance.family != family:
+            raise MeshreelError(
+                f"{self.name} was made with {self.provenance.model} ({self.provenance.family}), which is not of the "
+                f"family of {model} ({family}).\nLeave out --model, or make a new look."
+            )
+
+    def picture(self, views: int | None = None) -> NDArray[np.uint8]:  # [H, W, 3]
+        """The texture as each source view sees it, or only the first `views`, on one sheet."""
+        from meshreel.texturing.sheets import look_sheet
+
+        return look_sheet(self, views)
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        from meshreel.io.look_file import save_look
+
+        return save_look(self, path)

@@ -1,0 +1,110 @@
+"""What both ways of painting a look start from."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from meshreel.config.presets import SOURCE_MARGIN
+from meshreel.config.prompt import Prompt
+from meshreel.config.resolve import Config, Provenance
+from meshreel.diffusion.batches import Batches, batches_for
+from meshreel.diffusion.families import schedule
+from meshreel.diffusion.model import Model
+from meshreel.diffusion.sampling import Step
+from meshreel.geometry.atlas import Atlas, unwrap
+from meshreel.geometry.fragments import fragments_of
+from meshreel.geometry.gbuffer import GBuffer, rasterise
+from meshreel.geometry.noise import screen_noise
+from meshreel.geometry.quality import view_quality, view_scale
+from meshreel.geometry.tensors import alpha_of, soft_dilate, to_bytes
+from meshreel.geometry.texture import TEXELS_PER_PIXEL
+from meshreel.progress import Progress, silent
+from meshreel.scene.scene import Viewpoint
+from meshreel.texturing.look import Look, Trajectory
+from meshreel.texturing.viewpoints import frame_heights_per_unit
+
+# The surface has at most as many texels as this many source views have pixels: about 4096 on a side for SD 1.5.
+MOST_TEXTURE_PICTURES = 36
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """All that is decided about a look before the model runs. The fields are those of `Look`."""
+
+    prompt: Prompt
+    face_regions: NDArray[np.uint8]
+    atlas: Atlas
+    sources: Sequence[Viewpoint]
+    sides: Sequence[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Painter:
+    """A model, set up to draw source views."""
+
+    model: Model
+    config: Config
+    progress: Progress
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.model.native_size, self.model.native_size
+
+    @cached_property
+    def steps(self) -> Sequence[Step]:
+        return schedule(self.model, self.config)
+
+    @cached_property
+    def batches(self) -> Batches:
+        return batches_for(self.model, self.size, self.config.batch_size)
+
+    def rasterise(self, sources: Sequence[Viewpoint]) -> list[GBuffer]:
+        return [rasterise(source, self.size, self.model.geometry_device) for source in sources]
+
+    def screen_noise(self, views: range) -> Callable[[str], Tensor]:
+        """Independent for each view."""
+        model, seed = self.model, self.config.seed
+        shape = model.level_sizes(self.size)[0], model.latent_channels, model.device
+        return lambda draw: torch.stack([screen_noise(f"{seed} source {view}{draw}", *shape) for view in views])
+
+    def look(self, layout: Layout, texture: Tensor, backdrop: Tensor, trajectory: Trajectory) -> Look:
+        model, config = self.model, self.config
+        made_by = model.name, model.controlnet_name, model.family
+        return Look(
+            full_prompt=layout.prompt,
+            provenance=Provenance(*made_by, config.preset.name, config.seed, model.extras),
+            atlas=layout.atlas,
+            texture=to_bytes(texture),
+            backdrop=to_bytes(backdrop),
+            sources=tuple(layout.sources),
+            trajectory=trajectory,
+            sides=tuple(layout.sides),
+            face_regions=layout.face_regions,
+        )
+
+
+def source_margin(gbuffer: GBuffer) -> Tensor:  # [1, H, W]
+    return soft_dilate(alpha_of(gbuffer), max(1, round(SOURCE_MARGIN * gbuffer.size[1])))
+
+
+def source_atlas(sources: Sequence[Viewpoint], side: int, progress: Progress = silent) -> Atlas:
+    """Fine enough for the closest of these views, when they are `side` pixels high."""
+    poses = list(dict.fromkeys(source.pose for source in sources))
+    density = TEXELS_PER_PIXEL * side * max(map(frame_heights_per_unit, sources))
+    return unwrap(poses, density, MOST_TEXTURE_PICTURES * side**2, progress)
+
+
+def enlarged_atlas(atlas: Atlas, sources: Sequence[Viewpoint], side: int) -> Atlas:
+    """The same layout, with enough texels for these further views."""
+    uvs = torch.tensor(atlas.uvs)
+    probes = (rasterise(source, (64, 64)) for source in sources)
+    finest = side / 64 * max(view_scale(view_quality(probe, uvs, fragments_of(probe).points)) for probe in probes)
+    wanted = min(TEXELS_PER_PIXEL * finest, side * math.sqrt(2 * MOST_TEXTURE_PICTURES))
+    factor = max(1, round(wanted / math.sqrt(math.prod(atlas.size))))  # a whole one resamples the old texels evenly
+    return Atlas(atlas.uvs, (atlas.size[0] * factor, atlas.size[1] * factor))

@@ -1,0 +1,126 @@
+"""Where the source views stand."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from meshreel.config import limits
+from meshreel.config.presets import PlacementConfig
+from meshreel.geometry.atlas import first_at_full_size
+from meshreel.geometry.fragments import fragments_of
+from meshreel.geometry.gbuffer import rasterise
+from meshreel.scene.framing import aimed_camera, find_subject, fit_lens, fitting_distance
+from meshreel.scene.scene import Scene, Viewpoint
+from meshreel.scene.scenery import find_scenery
+from meshreel.scene.shot import Shot, frame_rate
+from meshreel.texturing.conditioning import BACK
+from meshreel.texturing.coverage import MOST_ADDED, Coverage
+
+# Turns from the first view, in degrees. The four sides come first, so that each is painted in the middle of a picture
+# and not at the rim of its neighbour's.
+RING = (0, -90, 90, 180, -45, 45, -135, 135)
+# Every other view stands this much higher, to see the tops of things.
+RISE = math.radians(18)
+CLOSE_TURNS, CLOSE_ZOOM = (0, 180), 1.7
+# A frame of the shot becomes a source view if its scale differs from all others by this factor.
+SCALE_STEP, MOST_FROM_SHOT = 1.6, 4
+# A camera among the meshes is indoors if the ring sees less than this share of its shot from the same side.
+INDOORS = 0.3
+# A view at this size is enough to measure its scale.
+_PROBE_SIZE = (48, 48)
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    first: Sequence[Viewpoint]  # painted together, from noise
+    further: Sequence[Viewpoint] = ()  # painted after those, for what the shot shows
+    all_round: bool = True
+
+
+def place_sources(shot: Shot, given: Scene | None, config: PlacementConfig, *, all_round: bool = True) -> Placement:
+    """Without `all_round` the objects are a set, which is painted only from where the shot sees it."""
+    if given or config.further_by == "scale":
+        return Placement(given_sources(given, shot) if given else automatic_sources(shot))
+    coverage, (ring, close) = Coverage(shot), _ring(shot.spread(9))
+    ring, corners, eye = ring[: config.ring_views], ring[0].pose.object_corners, shot.camera(0).position
+    indoors = ((corners.min(0) < eye) & (eye < corners.max(0))).all()
+    if indoors and coverage.visibility(ring).same_side.float().mean() < INDOORS:
+        all_round = False
+    if not all_round and (own := coverage.further_views([], MOST_ADDED + len(ring) // 2)):
+        return Placement(own, all_round=False)
+    close = close if config.close_views else []
+    return Placement(ring, close + coverage.further_views(ring + close, len(ring)))
+
+
+def side_words(sources: Sequence[Viewpoint], front: float) -> list[str]:
+    """`front` is where the subject faces in the first source's pose, in degrees. In other poses nobody knows."""
+    words = []
+    for source in sources:
+        x, y, z = -source.camera.forward
+        turn = abs((math.degrees(math.atan2(x, z)) - front + 180) % 360 - 180)
+        side = "front view" if turn < 50 else "side view" if turn < 130 else BACK
+        side = "seen from above" if y > 0.85 else "seen from below" if y < -0.85 else side
+        words.append(side if source.pose is sources[0].pose else "")
+    return words
+
+
+def _ring(frames: Sequence[Viewpoint]) -> tuple[list[Viewpoint], list[Viewpoint]]:
+    """Views around the whole subject, and two closer ones of its upper part."""
+    areas = np.array([frame.pose.object_areas.sum() for frame in frames])
+    pose = frames[int(first_at_full_size(areas))].pose
+    subject = find_subject(lambda _: pose, [0.0])
+    azimuth, elevation = subject.best_angles
+    angles = [(azimuth + math.radians(turn), elevation + RISE * (turn % 90 != 0)) for turn in RING]
+    zoom = min(fit_lens(subject, subject.centre, [a], e, 1.0)[1] for a, e in angles)
+    distance = max(fitting_distance(subject.points - subject.centre, [a], e, 1.0, zoom) for a, e in angles)
+    ring = [aimed_camera(subject.centre, a, e, distance, zoom=zoom) for a, e in angles]
+    upper = subject.centre + np.array([0, subject.extent[1] * (1 - 1 / CLOSE_ZOOM) / 2, 0])
+    close = [
+        aimed_camera(upper, azimuth + math.radians(t), elevation, distance, zoom=zoom * CLOSE_ZOOM) for t in CLOSE_TURNS
+    ]
+    return [Viewpoint(pose, camera) for camera in ring], [Viewpoint(pose, camera) for camera in close]
+
+
+def automatic_sources(shot: Shot) -> list[Viewpoint]:
+    """The thesis's: a ring, two closer views, and any other scale that the shot needs."""
+    ring, close = _ring(frames := shot.spread(9))
+    sources = ring + close
+    scales = [scale for source in (sources[0], sources[-1]) if (scale := frame_heights_per_unit(source))]
+    for frame in frames:
+        scale = frame_heights_per_unit(frame)
+        novel = scale and all(max(scale / other, other / scale) > SCALE_STEP for other in scales)
+        if novel and len(sources) < len(ring + close) + MOST_FROM_SHOT:
+            sources.append(frame)
+            scales.append(scale)
+    return sources
+
+
+def given_sources(given: Scene, shot: Shot) -> list[Viewpoint]:
+    """Each camera of a scene, at every frame if there are few, or else at 8 times. It may borrow the shot's meshes."""
+    frames = round(given.duration * frame_rate(given)) + 1
+    if frames * len(given.cameras) <= limits.SOURCE_VIEWS:
+        times = np.linspace(0, given.duration, frames)
+    else:
+        times = np.linspace(0, given.duration, max(1, len(RING) // len(given.cameras)), endpoint=False)
+    first = shot.scene.pose(0)
+    sources: dict[bytes, Viewpoint] = {}
+    for time in times:
+        pose = given.pose(time) if given.objects else first
+        for camera in (given.camera(name, time) for name in given.cameras):
+            key = b"".join(part.tobytes() for part in (pose.vertices, camera.world_to_camera, camera.camera_to_clip))
+            sources.setdefault(key, Viewpoint(pose, camera))
+    return list(sources.values())
+
+
+def frame_heights_per_unit(viewpoint: Viewpoint) -> float:
+    """The share of the frame's height that a unit of length takes on the subject. 0 if it is not seen."""
+    pose = viewpoint.pose
+    subject = replace(pose, shown=pose.shown & ~find_scenery(pose))
+    gbuffer = rasterise(Viewpoint(subject, viewpoint.camera), _PROBE_SIZE)
+    depth = fragments_of(gbuffer).depth
+    if not len(depth):
+        return 0.0
+    distance = 1.0 if gbuffer.camera.is_orthographic else float(depth.median())
+    return 1 / (gbuffer.raster.pixel_height * distance * _PROBE_SIZE[1])
