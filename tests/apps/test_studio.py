@@ -16,7 +16,7 @@ from playwright.sync_api import expect
 from meshreel import MeshreelError, load_look, load_scene
 from meshreel.apps.cli.main import main
 from meshreel.apps.studio.actions import Actions, Choices
-from meshreel.apps.studio.runner import Runner
+from meshreel.apps.studio.runner import Runner, Task
 from meshreel.apps.studio.workspace import Workspace
 from tests.fbx_builder import text_fbx
 from tests.gltf_builder import Gltf, slide
@@ -168,3 +168,14 @@ def test_files_that_are_dropped_together_are_a_sequence_or_a_character_and_its_a
     assert (workspace.clips(hero), workspace.open(hero, "run.fbx").playing) == (["run.fbx"], ("run",))
     with pytest.raises(MeshreelError, match="no clip"):
         workspace.open(hero, str(tmp_path / "run.fbx"))
+
+
+def test_a_take_by_a_method_without_a_look_renders_and_its_command_runs(tmp_path, tiny_folder, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    workspace = Workspace(tmp_path / "studio")
+    options = {"method": "per-frame", "steps": "1", "duration": "0.1", "preset": "draft"}
+    choices = Choices("example:cloth", None, str(tiny_folder), "red flag", options)
+    Actions(workspace, Runner({"device": "cpu"})).render(choices, None, Task())
+    (take,) = workspace.takes()
+    assert main([*shlex.split(workspace.command(take))[1:], "--device=cpu"]) == 0
+    np.testing.assert_array_equal(frames_of(tmp_path / "take.mp4"), frames_of(workspace.folder / take.video))

@@ -1,6 +1,9 @@
 """Where kernels run, and in how many threads."""
 
 import importlib
+import os
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -87,3 +90,11 @@ def test_a_preview_does_not_depend_on_the_number_of_threads(monkeypatch, kind):
         monkeypatch.setattr(threads, "_cores", lambda count=count: count)
         videos.append(np.stack(list(meshreel.preview("example:cloth", kind=kind, size=(48, 32), fps=6))))
     np.testing.assert_array_equal(*videos)
+
+
+def test_a_preview_needs_no_folder_to_keep_kernels_in(tmp_path):
+    (tmp_path / "file").touch()
+    environment = os.environ | dict.fromkeys(("XDG_CACHE_HOME", "WARP_CACHE_PATH"), str(tmp_path / "file/cache"))
+    arguments = ["preview", "example:cloth", "--size=16x16", "--frames=0", "-o", f"{tmp_path}/frames/"]
+    subprocess.run([sys.executable, "-m", "meshreel", *arguments], env=environment, check=True)
+    assert (tmp_path / "frames/00000.png").exists()

@@ -1,13 +1,17 @@
 """How NVIDIA Warp kernels are declared and launched. One source serves the CPU and CUDA, and none needs torch."""
 
+import atexit
 import logging
 import os
+import shutil
+import tempfile
 import threading
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+import platformdirs
 import warp as wp
 from numpy.typing import NDArray
 
@@ -27,6 +31,18 @@ def _start_quietly() -> None:
         os.close(standard_error)
 
 
+def _ensure_a_cache() -> None:
+    """A farm's machine often has no home to write in. Kernels are then compiled anew in each run."""
+    folder = Path(os.environ.get("WARP_CACHE_PATH") or platformdirs.user_cache_dir())
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        wp.config.kernel_cache_dir = tempfile.mkdtemp(prefix="meshreel-kernels-")
+        atexit.register(shutil.rmtree, wp.config.kernel_cache_dir, ignore_errors=True)
+
+
+_ensure_a_cache()
 _start_quietly()
 
 CPU = "cpu"
