@@ -43,15 +43,14 @@ def _time(path: Path) -> dict[str, float]:
     """The first frame includes loading, and importing torch. Memory is the process's peak so far."""
     started = time.perf_counter()
     scene = meshreel.load_scene(path)
-    loaded, frames = time.perf_counter(), iter(meshreel.preview(scene))
+    loaded, frames = time.perf_counter(), (frame for frame in meshreel.preview(scene))
     next(frames)
     first = time.perf_counter()
-    next(frames)
-    second, before = time.perf_counter(), _peak_gigabytes()
+    frames.close()  # or the next frames, which are made ahead, would count as unwrapping
+    before = _peak_gigabytes()
     return {
         "load, s": loaded - started,
         "first frame, s": first - started,
-        "next frame, s": second - first,
         "GB to preview": before,
         "unwrap, s": _time_unwrap(scene, path.parent),
         "GB to unwrap": _peak_gigabytes(),
