@@ -44,9 +44,26 @@ class Layout:
 def random_layout(rng: Generator) -> Layout:
     faceted = rng.random() < 0.2
     subject = random_subject(rng, 8 if faceted else 24)
-    if rng.random() < 0.5:
+    kind = rng.random()
+    if kind < 0.5:
         return _alone(rng, subject, faceted)
+    if kind < 0.64:
+        return _bare_ground(rng)
     return _grounded(rng, subject, faceted)
+
+
+def _bare_ground(rng: Generator) -> Layout:
+    """Seen from straight above, or looking towards the horizon."""
+    is_from_above = rng.random() < 0.4
+    elevation = math.pi / 2 if is_from_above else rng.normal(0.03, 0.1)
+    azimuth = rng.uniform(0, 2 * math.pi)
+    pose = look_at(np.array([0, 1.5, 0]), azimuth, elevation, 3)
+    camera = Camera(pose, perspective(math.radians(rng.uniform(22, 45))), near=0.05)
+    return Layout([(Role.GROUND, _ground(0, ENDLESS))], camera, zoom=1, faceted=False, has_horizon=True)
+
+
+def _ground(level: float, reach: float) -> Shape:
+    return grid(np.array([[[x, level, z] for x in (-reach, reach)] for z in (-reach, reach)]))
 
 
 def _alone(rng: Generator, subject: list[Shape], faceted: bool) -> Layout:
@@ -67,8 +84,7 @@ def _grounded(rng: Generator, subject: list[Shape], faceted: bool) -> Layout:
     camera = _camera(rng, subject, zoom, azimuth, elevation)
     has_horizon = rng.random() < 0.78
     reach = ENDLESS if has_horizon else rng.uniform(1.5, 5)
-    ground = grid(np.array([[[x, level, z] for x in (-reach, reach)] for z in (-reach, reach)]))
-    objects = [(Role.GROUND, ground)]
+    objects = [(Role.GROUND, _ground(level, reach))]
     if rng.random() < (0.3 if has_actors else 0.8):
         pieces = _set(rng, min(reach, rng.uniform(2.5, 7)), camera.position)
         objects += [(Role.SET, piece.moved([0, level, 0])) for piece in pieces]
