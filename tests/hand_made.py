@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from meshreel.animation import pipeline
+from meshreel.animation.backdrop import Backdrop
 from meshreel.animation.binding import LookBinding
 from meshreel.animation.canvas import Canvas
 from meshreel.animation.composite import Compositor
@@ -42,7 +43,9 @@ def compositor_for(canvas, device="cpu"):
         face_regions=np.zeros(len(atlas.uvs), np.uint8),
     )
     panorama = Panorama(rng.integers(60, size=(16, 48, 3), dtype=np.uint8), 0, device)
-    return Compositor(canvas, LookBinding(SHOT.scene.objects, [look], device), panorama)
+    return Compositor(
+        canvas, LookBinding(SHOT.scene.objects, [look], device), Backdrop(lambda g: panorama(g.camera, g.size))
+    )
 
 
 @dataclass

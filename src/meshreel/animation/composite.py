@@ -8,18 +8,15 @@ import numpy as np
 import warp as wp
 from numpy.typing import NDArray
 
+from meshreel.animation.backdrop import Backdrop
 from meshreel.animation.binding import LookBinding
 from meshreel.animation.canvas import Canvas
 from meshreel.animation.propagation import Residual
 from meshreel.geometry.filters import fill_holes, pixel_centre, resize, sample, store
 from meshreel.geometry.gbuffer import GBuffer, coverage_at
-from meshreel.geometry.kernels import Array, Image, Mask, Size, empty, full, kernel, launch, rgb, rgba
+from meshreel.geometry.kernels import Array, Image, Mask, empty, full, kernel, launch, rgb, rgba
 from meshreel.geometry.rasteriser import Raster
 from meshreel.geometry.texture import Textures, shade_pixel
-from meshreel.scene.camera import Camera
-
-# What the model sees behind the subject, as an image of any size that fills the picture.
-Backdrop = Callable[[Camera, Size], Image]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +37,7 @@ class Compositor:
         """The textures over the backdrop."""
         assert self.backdrop
         image = self.shade(gbuffer)
-        launch(_under, gbuffer.shape, gbuffer.device, self.backdrop(gbuffer.camera, gbuffer.size), image)
+        launch(_under, gbuffer.shape, gbuffer.device, self.backdrop.image(gbuffer), image)
         return image
 
     def composite(self, gbuffer: GBuffer, residual: Residual | None = None) -> NDArray[np.uint8]:
@@ -53,7 +50,7 @@ class Compositor:
             surface = self._enlarged(residual.surface)
             overhang = self._enlarged(residual.overhang)
         is_generated = self.background is None
-        behind = self.backdrop(gbuffer.camera, gbuffer.size) if is_generated else self.background
+        behind = self.backdrop.image(gbuffer) if is_generated else self.background
         texturing = self.binding.textures, self.binding.is_magnified(gbuffer)
         layers = surface, overhang, behind, is_generated
         return self._frame(_composite, gbuffer.device, gbuffer.raster, gbuffer.scenery, *texturing, *layers)

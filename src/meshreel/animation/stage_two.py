@@ -5,7 +5,6 @@ import math
 import pkgutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 import torch
@@ -14,8 +13,9 @@ from PIL import Image as Pillow
 from PIL import ImageOps
 from torch import Tensor
 
+from meshreel.animation.backdrop import generated_backdrop
 from meshreel.animation.binding import LookBinding
-from meshreel.animation.composite import Backdrop, Compositor
+from meshreel.animation.composite import Compositor
 from meshreel.animation.frame_noise import FrameNoise
 from meshreel.animation.plan import Plan
 from meshreel.config.resolve import Config
@@ -23,16 +23,14 @@ from meshreel.diffusion.batches import Batches, batches_for
 from meshreel.diffusion.families import schedule
 from meshreel.diffusion.model import Model
 from meshreel.diffusion.sampling import Step
-from meshreel.geometry.filters import resize, upload_image
+from meshreel.geometry.filters import upload_image
 from meshreel.geometry.gbuffer import GBuffer
 from meshreel.geometry.kernels import kernel_device
-from meshreel.geometry.panorama import Panorama
 from meshreel.geometry.tensors import as_image
 from meshreel.progress import Progress
 from meshreel.scene.scene import Scene
 from meshreel.scene.shot import Shot
 from meshreel.texturing.conditioning import Conditioner
-from meshreel.texturing.environment import paint_environment
 from meshreel.texturing.look import Look
 from meshreel.texturing.painting import source_atlas
 from meshreel.texturing.stage_one import regional_prompt
@@ -117,7 +115,7 @@ def prepare_stage_two(
         face_regions = own_regions.astype(np.int64)
     if config.method.needs_look:
         look = next((look for look in leading if look.prompt == config.prompt.text), leading[0])
-        backdrop = _backdrop(model, look, config, device, progress)
+        backdrop = generated_backdrop(model, look, shot, config, device, progress)
     if background is None:
         compositor = Compositor(canvas, binding, backdrop)
     else:
@@ -138,14 +136,3 @@ def prepare_stage_two(
         batches=batches_for(model, canvas.size, config.batch_size),
         progress=progress,
     )
-
-
-def _backdrop(model: Model, look: Look, config: Config, device: str, progress: Progress) -> Backdrop:
-    if not config.preset.has_environment:
-        image = upload_image(look.backdrop, device)
-        resized = lru_cache(2)(lambda size: resize(image, size))
-        return lambda _, size: resized(size)
-    environment = look.environment
-    if environment is None or config.prompt.text != look.prompt:
-        environment = paint_environment(model, look, config, progress)
-    return Panorama(environment.strip, environment.pitch, device)

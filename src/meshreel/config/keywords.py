@@ -18,6 +18,7 @@ class ShotOptions(TypedDict, total=False):
     height: Number
     distance: Number
     duration: Number
+    light: tuple[float, float] | tuple[float, float, str] | Text
     fps: Fraction | Number
     frames: range | tuple[int, int] | Whole
     size: tuple[int, int] | Text
@@ -37,10 +38,12 @@ class ModelOptions(TypedDict, total=False):
 class LookOptions(ShotOptions, ModelOptions, total=False):
     controlnet: File
     device: Text
+    keys: File
     reference: File
     reference_strength: Number
     preset: Text
     part: Mapping[str, str] | Iterable[str | tuple[str, str]] | None
+    environment: Text
     front: Number
     texture: File
     repaint: Number
@@ -56,6 +59,8 @@ class LookOptions(ShotOptions, ModelOptions, total=False):
 class RenderOptions(LookOptions, total=False):
     method: Text
     background: File
+    ground: Text
+    plate: File
     consistency: Number
     denoise: Number
     workers: Whole

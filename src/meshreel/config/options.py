@@ -37,6 +37,8 @@ FILE_OPTIONS = (
     "sources",
     "texture",
     "background",
+    "keys",
+    "plate",
 )
 
 # What an option bears on. `preview` takes the shot's options, `look` also the model's and the look's, and `render` all.
@@ -119,6 +121,36 @@ def _loras(value: Any) -> tuple[tuple[str, float], ...]:
     return tuple(pairs)
 
 
+@dataclass(frozen=True)
+class Sun:
+    """Where it stands, in degrees, measured as an automatic camera is."""
+
+    angle: float
+    height: float
+    colour: tuple[int, ...] = (255, 255, 255)  # sRGB
+
+    def __str__(self) -> str:
+        return f"{self.angle:g},{self.height:g},#{bytes(self.colour).hex()}"
+
+
+def parse_colour(text: str) -> tuple[int, ...]:  # RGB
+    from PIL import ImageColor
+
+    word = text.strip().lower()
+    # A shell takes an unquoted # for a comment, so the digits alone will do.
+    return ImageColor.getrgb(f"#{word}" if re.fullmatch(r"[0-9a-f]{6}", word) else word)[:3]
+
+
+def _light(value: str | Sun | Iterable[Any]) -> str | Sun:
+    if isinstance(value, Sun):
+        return value
+    if isinstance(value, str) and value.strip().lower() in ("auto", "none"):
+        return value.strip().lower()
+    angle, height, *rest = value.replace("\u2212", "-").split(",", 2) if isinstance(value, str) else value
+    colour = [parse_colour(str(text)) for text in rest]
+    return Sun(_within(float(angle), -360, 360), _within(float(height), -90, 90), *colour)
+
+
 def _rate(value: str | float | Fraction) -> Fraction:
     rate = Fraction(value) if "/" in str(value) else Fraction(_within(float(value), 0, 1000)).limit_denominator(1001)
     # 23.976, 29.97 and 59.94 are how people write the broadcast rates.
@@ -158,6 +190,13 @@ class Settings:
     height: float | None = _option(None, SHOT, _number(-90, 90), "DEGREES", "how far above the subject it stands")
     distance: float | None = _option(
         None, SHOT, _number(0.01, 100), "X", "how far away it stands: at 1 the subject just fits, and 0.5 is a close-up"
+    )
+    light: str | Sun = _option(
+        "auto",
+        SHOT,
+        Kind("auto, none, or ANGLE,HEIGHT in degrees and perhaps a colour, as in 40,25,orange", _light),
+        "WHAT",
+        "auto (the file's lights, else the keys' or the look's), none, or a sun as ANGLE,HEIGHT[,COLOUR]",
     )
     fps: Fraction | None = _option(
         None,
@@ -232,6 +271,9 @@ class Settings:
         None, MODEL, SWITCH, "", "compile the networks first, which takes minutes and may pay in a long job"
     )
 
+    keys: str | None = _option(
+        None, LOOK, _NAME, "FOLDER", "painted frames, whose names end in their numbers; transparent is unpainted"
+    )
     reference: str | None = _option(None, LOOK, _NAME, "IMAGE", "concept art for the look to follow")
     reference_strength: float | None = _option(
         None,
@@ -258,6 +300,9 @@ class Settings:
         ),
         "NAME=WORDS",
         "an object or material with a prompt of its own; may repeat",
+    )
+    environment: str | None = _option(
+        None, LOOK, PROMPT, "TEXT", "the words for the ground and the distance (default: the prompt)"
     )
     front: float = _option(0.0, LOOK, _number(-360, 360), "DEGREES", "where the subject faces: 0 is +Z and 90 is +X")
     texture: str | None = _option(
@@ -304,6 +349,12 @@ class Settings:
         "feature-texture", FRAMES, _choice(*METHODS), "NAME", f"how frames are kept consistent: {', '.join(METHODS)}"
     )
     background: str = _option("generated", FRAMES, _NAME, "WHAT", "generated, transparent, a colour or a picture")
+    ground: str = _option(
+        "auto", FRAMES, _choice("auto", "none"), "WHAT", "auto puts one under a subject that stands on nothing; or none"
+    )
+    plate: str | None = _option(
+        None, FRAMES, _NAME, "FRAMES", "your own render of the shot, as a video or a folder, for the model to restyle"
+    )
     consistency: float = _option(
         0.7, FRAMES, _number(0, 1), "X", "higher is steadier; lower lets light change with the view"
     )

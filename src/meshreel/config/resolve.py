@@ -52,6 +52,8 @@ class Config:
     prompt: Prompt
     rewords_looks: bool  # the prompt's text stands in for the looks' own
     parts: Mapping[str, str]  # words for a new look, by object or material
+    environment: str | None  # words for the ground and the distance, in place of the prompt's
+    allows_ground: bool
     seed: int
     preset: Preset
     method: Method
@@ -88,6 +90,8 @@ def resolve(
         prompt=prompt,
         rewords_looks=bool(text) and not makes_look,
         parts=dict(settings.part or ()),
+        environment=settings.environment or None,
+        allows_ground=settings.ground == "auto" and settings.background.strip().lower() == "generated",
         seed=_given(settings.seed, look.provenance.seed if look else 0),
         preset=preset,
         method=METHODS[settings.method],

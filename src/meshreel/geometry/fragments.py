@@ -1,19 +1,22 @@
 """Reads a G-buffer as tensors: the surface points that it shows, and where it sees given ones."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 import torch.nn.functional as F
 import warp as wp
 from torch import Tensor
 
-from meshreel.geometry.gbuffer import SUPERSAMPLING, GBuffer, is_subject, side_seen
+from meshreel.geometry import probes
+from meshreel.geometry.gbuffer import SUPERSAMPLING, GBuffer
 from meshreel.geometry.kernels import Size, empty, kernel, launch
 from meshreel.geometry.projection import project_point
-from meshreel.geometry.rasteriser import Raster, barycentrics, depth_of, face_of
+from meshreel.geometry.rasteriser import Raster
 from meshreel.geometry.tensors import as_array, as_tensor, image_tensor
 from meshreel.geometry.texture import shade, uv_footprint
+
+Projection: TypeAlias = probes.Projection[Tensor]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,31 +63,10 @@ class Fragments:
         return F.avg_pool2d(self.to_image(values), SUPERSAMPLING)
 
 
-@dataclass(frozen=True, eq=False)
-class Projection:
-    """Of P points into a G-buffer. See `projection.Projected`."""
-
-    coordinates: Tensor  # [P, 2]
-    positions: Tensor  # [P, 3]
-    facing: Tensor
-    pixel_size: Tensor
-    depth_per_pixel: Tensor
-    side: Tensor  # 1 where the camera sees the face's front, and -1 its back
-    normals: Tensor  # [P, 3], in camera space
-    face_areas: Tensor  # doubled
-    visible: Tensor
-
-    @property
-    def depth(self) -> Tensor:
-        return -self.positions[:, 2]
-
-
 def fragments_of(gbuffer: GBuffer, grid: Size | None = None) -> Fragments:
     """At every sample, or on a coarser `grid`."""
-    raster, device = gbuffer.raster, gbuffer.device
-    shape = raster.samples.shape if grid is None else grid[::-1]
-    arrays = [empty(shape, dtype, device) for dtype in (wp.int32, wp.vec3, wp.float32, wp.bool)]
-    launch(_read_cells, shape, device, raster, gbuffer.scenery, *arrays)
+    arrays = probes.read_cells(gbuffer, grid)
+    shape = arrays[0].shape
     columns = [as_tensor(array, gbuffer.tensor_device).flatten(0, 1) for array in arrays]
     cells = (columns[0] >= 0).nonzero().squeeze(1)
     faces, weights, depth, subject = (column.index_select(0, cells) for column in columns)
@@ -92,10 +74,7 @@ def fragments_of(gbuffer: GBuffer, grid: Size | None = None) -> Fragments:
 
 
 def project(gbuffer: GBuffer, points: SurfacePoints) -> Projection:
-    rows = _per_point(_project_points, gbuffer, points, 14)
-    coordinates, positions, normals, scalars = rows.split([2, 3, 3, 6], dim=1)
-    facing, size, depth_per_pixel, side, areas, visible = scalars.unbind(1)
-    return Projection(coordinates, positions, facing, size, depth_per_pixel, side, normals, areas, visible > 0)
+    return probes.Projection.of(_per_point(probes.project_points, gbuffer, points, probes.PROJECTION_COLUMNS))
 
 
 def footprint(gbuffer: GBuffer, uvs: Tensor, points: SurfacePoints) -> tuple[Tensor, Tensor]:  # [F, 3, 2] -> [P] twice
@@ -117,44 +96,6 @@ def _per_point(function: Any, gbuffer: GBuffer, points: SurfacePoints, columns: 
     rows = empty((len(points), columns), float, device)
     launch(function, len(points), device, gbuffer.raster, faces, weights, *arguments, rows)
     return as_tensor(rows, points.weights.device)
-
-
-@kernel
-def _read_cells(
-    raster: Raster,
-    scenery: wp.array[wp.bool],
-    faces: wp.array2d[int],
-    weights: wp.array2d[wp.vec3],
-    depth: wp.array2d[float],
-    subject: wp.array2d[wp.bool],
-) -> None:
-    row, column = wp.tid()
-    y = (2 * row + 1) * raster.samples.shape[0] // (2 * faces.shape[0])
-    x = (2 * column + 1) * raster.samples.shape[1] // (2 * faces.shape[1])
-    face = face_of(raster.samples[y, x])
-    faces[row, column] = face
-    if face >= 0:
-        weights[row, column] = barycentrics(raster, face, x, y)
-        depth[row, column] = depth_of(raster.samples[y, x])
-        subject[row, column] = is_subject(raster, scenery, face)
-
-
-@kernel
-def _project_points(raster: Raster, faces: wp.array[int], weights: wp.array[wp.vec3], rows: wp.array2d[float]) -> None:
-    index = wp.tid()
-    face = faces[index]
-    point = project_point(raster, face, weights[index])
-    for axis in range(2):
-        rows[index, axis] = point.coordinates[axis]
-    for axis in range(3):
-        rows[index, 2 + axis] = point.position[axis]
-        rows[index, 5 + axis] = raster.normals[face][axis]
-    rows[index, 8] = point.facing
-    rows[index, 9] = point.pixel_size
-    rows[index, 10] = point.depth_per_pixel
-    rows[index, 11] = side_seen(raster, face)
-    rows[index, 12] = raster.normals[face][3]
-    rows[index, 13] = wp.where(point.visible, 1.0, 0.0)
 
 
 @kernel

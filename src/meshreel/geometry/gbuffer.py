@@ -27,6 +27,7 @@ class GBuffer:
     size: Size  # in pixels
     raster: Any  # a Raster
     pose: Pose | None = None
+    time: float = 0.0  # the viewpoint's
     tensor_device: str = CPU  # where torch gets what is read from it, which kernels may not be able to use
 
     @property
@@ -64,7 +65,7 @@ def rasterise(viewpoint: Viewpoint, size: Size, device: object = CPU, aspect: fl
     pose = viewpoint.pose
     faces = _shown_faces(pose.objects, pose.shown.tobytes(), kernel_device(str(device)))
     gbuffer = rasterise_mesh(pose.vertices, faces, viewpoint.camera, size, aspect)
-    return replace(gbuffer, pose=pose, tensor_device=str(device))
+    return replace(gbuffer, pose=pose, time=viewpoint.time, tensor_device=str(device))
 
 
 def rasterise_each(viewpoints: Iterable[Viewpoint], size: Size) -> Iterator[GBuffer]:

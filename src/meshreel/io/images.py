@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageCms, ImageColor, ImageOps
+from PIL import Image, ImageCms, ImageOps
 
 from meshreel.config import limits
+from meshreel.config.options import parse_colour
 from meshreel.errors import MeshreelError
 from meshreel.io.scenes.files import check_file
 
@@ -57,11 +58,10 @@ def read_background(text: str) -> Image.Image | None:
     if Path(text).expanduser().is_file():
         return Image.fromarray(opaque(read_image(text))).convert("RGBA")
     try:
-        # A shell takes an unquoted # for a comment, so the digits alone will do.
-        colour = ImageColor.getrgb(f"#{word}" if len(word) == 6 and set(word) <= set("0123456789abcdef") else word)
+        colour = parse_colour(text)
     except ValueError as error:
         raise MeshreelError(
             f"--background must be {GENERATED}, {TRANSPARENT}, a colour such as white or '#00ff00', or a picture.\n"
             f"There is no such colour or file as {text!r}."
         ) from error
-    return Image.new("RGBA", (1, 1), (*colour[:3], 255))
+    return Image.new("RGBA", (1, 1), (*colour, 255))

@@ -19,13 +19,15 @@ from meshreel.config.prompt import Prompt, Reference
 from meshreel.config.resolve import Provenance
 from meshreel.errors import MeshreelError
 from meshreel.geometry.atlas import Atlas
+from meshreel.io import environment_file
 from meshreel.io.files import replacing
+from meshreel.io.lights_file import build_lights
 from meshreel.io.scenes.files import check_file
 from meshreel.scene.camera import Camera
 from meshreel.scene.scene import Pose, SceneObject, Viewpoint
-from meshreel.texturing.look import Environment, Look, Trajectory
+from meshreel.texturing.look import Look, Trajectory
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _METADATA_KEY = "meshreel"
 # Each tensor's type and shape. A name stands for a length that must agree wherever it appears.
 _TENSORS: dict[str, tuple[str, tuple[str | int, ...]]] = {
@@ -43,7 +45,7 @@ _TENSORS: dict[str, tuple[str, tuple[str | int, ...]]] = {
     "trajectory.clean": ("float16", ("steps", "views", "channels", "latent height", "latent width")),
     "trajectory.noise": ("float16", ("steps", "views", "channels", "latent height", "latent width")),
     "parts": ("uint8", ("faces",)),
-    "surroundings": ("uint8", ("surroundings height", "surroundings width", 3)),  # only where the header says so
+    **environment_file.TENSORS,  # only where the header says so
     "reference.pixels": ("uint8", ("reference height", "reference width", 3)),  # likewise
     "reference.embedding": ("float32", (2, "patches", "embedding")),
 }
@@ -70,11 +72,12 @@ def look_bytes(look: Look) -> bytes:
         "source.world_to_camera": [source.camera.world_to_camera for source in sources],
         "source.camera_to_clip": [source.camera.camera_to_clip for source in sources],
         "source.depth_range": [(source.camera.near, source.camera.far) for source in sources],
-        **{f"trajectory.{name}": array for name, array in vars(look.trajectory).items()},
         "parts": look.face_regions,
     }
+    if not look.is_painted:
+        arrays |= {f"trajectory.{name}": array for name, array in vars(look.trajectory).items()}
     if look.environment:
-        arrays["surroundings"] = look.environment.strip
+        arrays |= environment_file.environment_arrays(look.environment)
     if reference:
         arrays["reference.pixels"] = reference.pixels
         arrays["reference.embedding"] = reference.embedding.reshape(2, -1, reference.embedding.shape[-1])
@@ -83,7 +86,9 @@ def look_bytes(look: Look) -> bytes:
         "recipe": asdict(look.provenance),
         "guide": prompt_header(look.full_prompt),
         "sides": look.sides,
-        "surroundings": look.environment and {"pitch": look.environment.pitch},
+        "surroundings": look.environment and environment_file.environment_header(look.environment),
+        "painted": look.is_painted,
+        "lights": look.lights and asdict(look.lights),
         "objects": [{"name": o.name, "faces": len(o.faces), "vertices": o.vertex_count} for o in look.objects],
     }
     tensors = {name: np.ascontiguousarray(array, _TENSORS[name][0]) for name, array in arrays.items()}
@@ -120,6 +125,8 @@ def load_look(path: str | os.PathLike[str]) -> Look:
             tensors = {name: file.get_tensor(name) for name in _TENSORS.keys() & file.keys()}
         if header["version"] == 1:
             _upgrade_version_1(header, tensors)
+        if header["version"] <= 2:
+            _upgrade_version_2(header)
         return replace(_build(header, tensors), name=str(path))
     except MeshreelError as error:
         raise MeshreelError(f"{path}: {error}") from error
@@ -133,6 +140,11 @@ def _upgrade_version_1(header: dict[str, Any], tensors: dict[str, NDArray[Any]])
     header["guide"]["reference"], header["recipe"]["extras"] = None, {}
     header["guide"]["parts"], header["sides"], header["surroundings"] = [], [""] * len(tensors["source.pose"]), None
     tensors["parts"] = np.zeros(len(tensors["faces"]), np.uint8)
+
+
+def _upgrade_version_2(header: dict[str, Any]) -> None:
+    header["painted"] = False
+    header["lights"] = None
 
 
 def _build(header: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> Look:
@@ -162,6 +174,9 @@ def _build(header: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> Look:
         reference = Reference(tensors["reference.pixels"], embedding, float(guide["reference"]["strength"]))
     extras = {key: value for key, value in dict(recipe["extras"]).items() if key in _EXTRAS}
     Settings(**extras)
+    trajectory = Trajectory.none()
+    if not header["painted"]:
+        trajectory = Trajectory(*(tensors[f"trajectory.{name}"] for name in ("alphas", "clean", "noise")))
     return Look(
         full_prompt=Prompt(
             text=str(guide["prompt"]),
@@ -183,10 +198,11 @@ def _build(header: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> Look:
         texture=texture,
         backdrop=tensors["backdrop"],
         sources=sources,
-        trajectory=Trajectory(*(tensors[f"trajectory.{name}"] for name in ("alphas", "clean", "noise"))),
+        trajectory=trajectory,
         sides=sides,
         face_regions=tensors["parts"],
-        environment=around and Environment(tensors["surroundings"], float(around["pitch"])),
+        environment=around and environment_file.build_environment(around, tensors),
+        lights=header["lights"] and build_lights(header["lights"]),
     )
 
 

@@ -1,9 +1,7 @@
-"""Hands a run's inputs to the two stages, and reports how well its looks cover its shot."""
+"""Hands a run's inputs to stage 1, and reports how well its looks cover its shot."""
 
 import logging
 
-from meshreel.animation.plan import Plan
-from meshreel.animation.stage_two import StageTwo, prepare_stage_two
 from meshreel.config.resolve import Config
 from meshreel.diffusion.model import Model
 from meshreel.io.inputs import Inputs
@@ -45,20 +43,12 @@ def changed_look(inputs: Inputs, model: Model, config: Config, progress: Progres
     return look
 
 
-def stage_two_for(
-    inputs: Inputs, made: Look | None, model: Model, config: Config, plan: Plan, progress: Progress
-) -> StageTwo:
+def warn_of_poor_coverage(inputs: Inputs) -> None:
     for look in inputs.looks:
         if (share := _share_seen(inputs.shot, look)) < POOR_COVERAGE:
             log.warning(
                 "%s has seen only %.0f%% of this shot. `meshreel look --extend` adds views.", look.name, 100 * share
             )
-    new = [made] if made else []
-    looks = [*inputs.looks, *new]
-    leading = [*inputs.ranked_looks[:1], *new, *inputs.ranked_looks[1:]]
-    return prepare_stage_two(
-        model, inputs.shot, config, plan, looks, leading, inputs.background, inputs.sources, progress
-    )
 
 
 def _share_seen(shot: Shot, look: Look) -> float:

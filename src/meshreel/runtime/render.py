@@ -76,7 +76,9 @@ class Render:
     @cached_property
     def plan(self) -> Plan:
         from meshreel.animation.plan import plan_shot
+        from meshreel.runtime.looks import warn_of_poor_coverage
 
+        warn_of_poor_coverage(self.inputs)
         return plan_shot(self.inputs.shot, self.config, self.inputs.numbers, self.progress)
 
     def make_look(self) -> Look:
@@ -102,7 +104,7 @@ class Render:
         return counted(self.some_frames(numbers[start:]), "Frames", len(numbers), self.progress, start)
 
     def stage(self) -> StageTwo:
-        from meshreel.runtime.looks import stage_two_for
+        from meshreel.runtime.stage_two import stage_two_for
 
         made = self.make_look() if self.inputs.needs_look else None
         self._stage = self._stage or self.model.recover(

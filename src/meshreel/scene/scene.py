@@ -15,6 +15,7 @@ from scipy.sparse.csgraph import connected_components
 
 from meshreel.scene.arrays import Bools, Floats, Ints
 from meshreel.scene.camera import Camera
+from meshreel.scene.lights import LightPath
 from meshreel.scene.rig import Rig
 
 CameraPath = Callable[[float], Camera]
@@ -94,6 +95,7 @@ class Viewpoint:
 
     pose: Pose
     camera: Camera
+    time: float = 0.0  # in seconds from the shot's start
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +114,7 @@ class Scene:
     rig: Rig | None = field(default=None, repr=False)  # what makes the motion, if a rig does
     files: tuple[Path, ...] = ()  # all that it reads or names, as absolute paths; some may not exist
     default_camera: str | None = None  # None for the first
+    lights: LightPath | None = field(default=None, repr=False)  # for 0..duration, if the file has any
 
     @cached_property
     def faces(self) -> Ints:  # [F, 3]

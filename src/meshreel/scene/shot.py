@@ -34,7 +34,7 @@ class Shot:
 
     def viewpoint(self, frame: int) -> Viewpoint:
         time = float(frame / self.fps)
-        return Viewpoint(self.scene.pose(time), self.camera(time))
+        return Viewpoint(self.scene.pose(time), self.camera(time), time)
 
     def spread(self, count: int) -> list[Viewpoint]:
         """Up to `count` viewpoints, evenly from the first frame to the last."""

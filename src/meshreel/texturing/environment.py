@@ -16,8 +16,9 @@ from meshreel.diffusion.sampling import Estimate, Step, from_clean, joined, last
 from meshreel.geometry.noise import screen_noise
 from meshreel.geometry.tensors import from_bytes, resize, to_bytes
 from meshreel.progress import Progress
+from meshreel.scene.environment import Environment
 from meshreel.texturing.conditioning import Conditioner
-from meshreel.texturing.look import Environment, Look
+from meshreel.texturing.look import Look
 
 # The strip is this many of the model's pictures wide, and is drawn in this many overlapping ones.
 PICTURES, WINDOWS = 3, 4

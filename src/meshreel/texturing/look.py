@@ -17,6 +17,8 @@ from meshreel.config.prompt import Prompt
 from meshreel.config.resolve import Provenance
 from meshreel.errors import MeshreelError
 from meshreel.geometry.atlas import Atlas
+from meshreel.scene.environment import Environment
+from meshreel.scene.lights import Lights
 from meshreel.scene.scene import SceneObject, Viewpoint
 
 if TYPE_CHECKING:
@@ -38,6 +40,11 @@ class Trajectory:
         )
         return Trajectory(np.array([step.alpha for step in steps]), clean, noise)
 
+    @staticmethod
+    def none() -> Trajectory:
+        nothing = np.zeros((0, 0, 0, 0, 0), np.float16)
+        return Trajectory(np.zeros(0), nothing, nothing)
+
     def split_at(self, view: int, alpha: float) -> NDArray[np.float32]:  # [2, 1, C, h, w]
         """The clean latent and noise of the DDIM step that led through `alpha`, so that any schedule can follow it."""
         step = self._step(alpha)
@@ -55,12 +62,6 @@ class Trajectory:
         return max(0, int(np.searchsorted(self.alphas, alpha * (1 + 1e-4), side="right")) - 1)
 
 
-@dataclass(frozen=True, eq=False)
-class Environment:
-    strip: NDArray[np.uint8]  # [H, W, 3]: see geometry/panorama.py
-    pitch: float
-
-
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Look:
     """The appearance of some objects. It follows them into any clip, camera or file, and rendering never changes it."""
@@ -75,6 +76,7 @@ class Look:
     sides: tuple[str, ...]  # for each source, the words that say which side it shows
     face_regions: NDArray[np.uint8]  # [F], into the prompt's texts
     environment: Environment | None = None
+    lights: Lights | None = None  # what was divided out of the keys that it was made from
     name: str = "The look"  # for messages: its file
 
     def __repr__(self) -> str:
@@ -83,6 +85,11 @@ class Look:
     @property
     def prompt(self) -> str:
         return self.full_prompt.text
+
+    @property
+    def is_painted(self) -> bool:
+        """Made from keys. It has no latents, and renders without a model."""
+        return not len(self.trajectory.alphas)
 
     @property
     def objects(self) -> tuple[SceneObject, ...]:
@@ -101,7 +108,7 @@ class Look:
         return digest.digest()
 
     def check_family(self, model: str, family: str) -> None:
-        if self.provenance.family != family:
+        if self.provenance.family != family and not self.is_painted:
             raise MeshreelError(
                 f"{self.name} was made with {self.provenance.model} ({self.provenance.family}), which is not of the "
                 f"family of {model} ({family}).\nLeave out --model, or make a new look."
