@@ -16,6 +16,7 @@ from PIL import Image
 
 from meshreel import render
 from meshreel.animation import keyframes, pipeline
+from meshreel.animation.backdrop import Backdrop
 from meshreel.animation.canvas import Canvas
 from meshreel.animation.propagation import Residual
 from meshreel.config.presets import PlannerConfig, PropagationConfig
@@ -61,7 +62,7 @@ def test_compositing_is_the_textures_and_the_residual_over_the_background(canvas
     torch.manual_seed(0)
     surface, overhang = torch.rand(2, 3, *canvas.size[::-1]) - 0.5
     behind = torch.rand(3, *canvas.frame_size[::-1])
-    compositor = replace(compositor_for(canvas), backdrop=lambda *_: as_image(behind))
+    compositor = replace(compositor_for(canvas), backdrop=Backdrop(lambda _: as_image(behind)))
     if background != "generated":
         compositor = replace(compositor, background=as_image(behind), is_transparent=background == "transparent")
     gbuffer = rasterise(SHOT.viewpoint(3), canvas.frame_size)

@@ -1,0 +1,1 @@
+"""A video from frames that an artist painted. None of it needs a model or torch."""
