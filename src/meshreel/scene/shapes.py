@@ -39,6 +39,12 @@ def lathe(radii: Floats, heights: Floats, sides: int = 32) -> Shape:
     return grid(np.stack([x, np.broadcast_to(heights[:, None], x.shape), z], axis=-1), closed=True)
 
 
+def box(size: ArrayLike) -> Shape:
+    corners = np.indices((2, 2, 2)).reshape(3, -1).T - 0.5
+    quads = np.array([[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]])
+    return Shape(corners * np.asarray(size), quads[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3))
+
+
 def ellipsoid(radii: ArrayLike, *, squareness: float = 2.0, sides: int = 32) -> Shape:
     """A superellipsoid: `squareness` 2 is round, and larger values tend to a box."""
     latitude = np.linspace(0, np.pi, sides // 2 + 1)
