@@ -83,6 +83,23 @@ def test_compositing_is_the_textures_and_the_residual_over_the_background(canvas
     np.testing.assert_allclose(frame.astype(int), to_bytes(expected[background]), atol=1)
 
 
+def test_light_multiplies_all_but_the_users_background_and_never_clips():
+    gbuffer = rasterise(SHOT.viewpoint(3), SMALL.frame_size)
+    plain = compositor_for(SMALL)
+
+    def lit(compositor, gain):
+        return replace(compositor, lighting=lambda _: as_image(torch.full((3, 48, 72), gain))).composite(gbuffer)
+
+    np.testing.assert_array_equal(lit(plain, 1.0), plain.composite(gbuffer))
+    np.testing.assert_allclose(lit(plain, 0.5), plain.composite(gbuffer) / 2, atol=1)
+    inside = gbuffer.alpha.numpy() == 1
+    assert (lit(plain, 3.0) > lit(plain, 2.0))[inside].all()
+    assert lit(plain, 3.0).max() < 255
+    before_white = lit(replace(plain, background=as_image(torch.ones(3, 1, 1))), 0.5)
+    assert (before_white[gbuffer.alpha.numpy() == 0] == 255).all()
+    np.testing.assert_array_equal(before_white[inside], lit(plain, 0.5)[inside])
+
+
 def test_a_frame_between_keys_takes_under_100_launches_and_at_most_two_reads(monkeypatch):
     """At Stable Diffusion's size, with as many keyframes as a frame can have."""
     video = HandMade(Canvas((1920, 1080), (680, 384), (680, 384)))

@@ -18,6 +18,9 @@ from meshreel.geometry.kernels import Array, Image, Mask, empty, full, kernel, l
 from meshreel.geometry.rasteriser import Raster
 from meshreel.geometry.texture import Textures, shade_pixel
 
+# For a frame's G-buffer, an image of its size whose RGB multiplies the frame's sRGB colours.
+Lighting = Callable[[GBuffer], Image]
+
 
 @dataclass(frozen=True, eq=False)
 class Compositor:
@@ -28,6 +31,7 @@ class Compositor:
     backdrop: Backdrop | None = None
     background: Image | None = None  # what the user wants in place of the backdrop
     is_transparent: bool = False
+    lighting: Lighting | None = None  # keyframes never see it, and it leaves the user's background alone
 
     def shade(self, gbuffer: GBuffer) -> Image:
         assert self.binding
@@ -52,7 +56,8 @@ class Compositor:
         is_generated = self.background is None
         behind = self.backdrop.image(gbuffer) if is_generated else self.background
         texturing = self.binding.textures, self.binding.is_magnified(gbuffer)
-        layers = surface, overhang, behind, is_generated
+        light = self.lighting(gbuffer) if self.lighting else wp.ones((1, 1), wp.vec4, device=gbuffer.device)
+        layers = surface, overhang, behind, is_generated, light
         return self._frame(_composite, gbuffer.device, gbuffer.raster, gbuffer.scenery, *texturing, *layers)
 
     def composite_picture(
@@ -92,6 +97,18 @@ def _store_over(pixels: wp.array3d[wp.uint8], x: int, y: int, colour: wp.vec3, a
     store(pixels, x, y, rgba(result, alpha))
 
 
+@wp.func
+def _lit(colour: wp.vec3, alpha: float, light: wp.vec3) -> wp.vec3:
+    """`colour` is premultiplied. Light above 1 brings it ever nearer to white, and never past."""
+    result = wp.cw_mul(colour, light)
+    for channel in range(3):
+        if light[channel] > 1.0:
+            headroom = wp.max(alpha - colour[channel], 1e-6)
+            added = result[channel] - colour[channel]
+            result[channel] = colour[channel] + added * headroom / wp.sqrt(headroom * headroom + added * added)
+    return result
+
+
 @kernel
 def _composite(
     raster: Raster,
@@ -102,6 +119,7 @@ def _composite(
     overhang: Image,
     behind: Image,
     is_generated: bool,
+    light: Image,
     pixels: wp.array3d[wp.uint8],
 ) -> None:
     y, x = wp.tid()
@@ -116,7 +134,11 @@ def _composite(
     past_subject = wp.where(is_generated, 1.0, alpha) - coverage[1]
     if past_subject > 0.0:
         colour += past_subject * rgb(sample(overhang, centre))
-    _store_over(pixels, x, y, colour, alpha, behind)
+    if is_generated and alpha < 1.0:
+        colour += (1.0 - alpha) * rgb(sample(behind, centre))
+        alpha = 1.0
+    own_light = light[wp.min(y, light.shape[0] - 1), wp.min(x, light.shape[1] - 1)]
+    _store_over(pixels, x, y, _lit(colour, alpha, rgb(own_light)), alpha, behind)
 
 
 @kernel

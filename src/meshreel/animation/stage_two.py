@@ -4,7 +4,7 @@ import logging
 import math
 import pkgutil
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from torch import Tensor
 
 from meshreel.animation.backdrop import generated_backdrop
 from meshreel.animation.binding import LookBinding
-from meshreel.animation.composite import Compositor
+from meshreel.animation.composite import Compositor, Lighting
 from meshreel.animation.frame_noise import FrameNoise
 from meshreel.animation.plan import Plan
 from meshreel.config.resolve import Config
@@ -91,12 +91,13 @@ def prepare_stage_two(
     config: Config,
     plan: Plan,
     looks: Sequence[Look],
-    leading: Sequence[Look],
+    leading: Look | None,
     background: Pillow.Image | None,
     cameras: Scene | None,
     progress: Progress,
+    lighting: Lighting | None = None,
 ) -> StageTwo:
-    """`leading` are the looks again, the one with the best claim to the background first."""
+    """The `leading` look gives the background."""
     device, canvas = kernel_device(str(model.geometry_device)), plan.canvas
     if math.prod(canvas.size) > LARGEST_GOOD_AREA * model.native_size**2:
         log.warning(
@@ -114,15 +115,16 @@ def prepare_stage_two(
         prompt, own_regions = regional_prompt(config, shot.scene, shot.scene.objects)
         face_regions = own_regions.astype(np.int64)
     if config.method.needs_look:
-        look = next((look for look in leading if look.prompt == config.prompt.text), leading[0])
-        backdrop = generated_backdrop(model, look, shot, config, device, progress)
-    if background is None:
-        compositor = Compositor(canvas, binding, backdrop)
-    else:
+        assert leading
+        backdrop = generated_backdrop(model, leading, shot, config, device, progress)
+    compositor = Compositor(canvas, binding, backdrop, lighting=lighting)
+    if background is not None:
         if background.size != (1, 1):  # a picture fills the frame, and loses what sticks out
             background = ImageOps.fit(background, canvas.frame_size, Pillow.Resampling.LANCZOS)
         pixels = np.asarray(background)
-        compositor = Compositor(canvas, binding, backdrop, upload_image(pixels, device), not pixels[..., 3].any())
+        compositor = replace(
+            compositor, background=upload_image(pixels, device), is_transparent=not pixels[..., 3].any()
+        )
     noise_uvs = torch.tensor(uvs, device=model.geometry_device)
     return StageTwo(
         model=model,

@@ -14,7 +14,8 @@ def stage_two_for(
 ) -> StageTwo:
     new = [made] if made else []
     looks = [*inputs.looks, *new]
-    leading = [*inputs.ranked_looks[:1], *new, *inputs.ranked_looks[1:]]
+    ranked = [*inputs.ranked_looks[:1], *new, *inputs.ranked_looks[1:]]
+    leading = min(ranked, key=lambda look: look.prompt != config.prompt.text, default=None)
     return prepare_stage_two(
         model, inputs.shot, config, plan, looks, leading, inputs.background, inputs.sources, progress
     )
