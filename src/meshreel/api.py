@@ -138,7 +138,7 @@ def preview(
     def frames() -> Iterator[Pixels]:
         from meshreel.geometry.passes import pass_frames
 
-        pixels = pass_frames(shot, numbers, shot.size_for(PREVIEW_SIDE, 8), kind)
+        pixels = pass_frames(shot, numbers, shot.size_for(PREVIEW_SIDE, 8), kind, settings.light)
         return counted(pixels, kind.capitalize(), len(numbers), progress)
 
     def record() -> dict[str, object]:

@@ -1,49 +1,62 @@
 """Pictures of the geometry alone: clay, and the passes that a compositor uses. None needs a model or torch."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 import warp as wp
 from numpy.typing import NDArray
 
+from meshreel.config.options import Sun
 from meshreel.geometry.atlas import unwrap
+from meshreel.geometry.exposure import choose_shading
 from meshreel.geometry.filters import store
-from meshreel.geometry.gbuffer import SAMPLE_SHARE, SUPERSAMPLING, GBuffer, rasterise, side_seen
-from meshreel.geometry.kernels import CPU, Array, Image, Size, empty, full, kernel, launch, rgb, rgba, upload
+from meshreel.geometry.gbuffer import SAMPLE_SHARE, SUPERSAMPLING, GBuffer, rasterise
+from meshreel.geometry.kernels import CPU, Image, Size, empty, full, kernel, launch, rgb, rgba, upload
+from meshreel.geometry.lighting import Illuminator
+from meshreel.geometry.normals import corner_normals, smooth_normal
+from meshreel.geometry.occluders import Tracer
 from meshreel.geometry.rasteriser import Raster, barycentrics, depth_of, face_of
 from meshreel.geometry.threads import map_frames
+from meshreel.scene.shading import SRGB_POWER, vector
 from meshreel.scene.shot import Shot
 
 CLAY = wp.constant(wp.vec3(0.8, 0.78, 0.75))
 BACKGROUND = wp.constant(wp.vec3(0.17, 0.18, 0.2))
 LIGHT = wp.constant(wp.vec3(-0.44, 0.58, 0.68))  # towards the light, in camera space
-CREASE = math.radians(35)
 
 # Gives [H, W, 3], in uint8 for a picture and in uint16 for data.
 Pass: TypeAlias = Callable[[GBuffer], NDArray[Any]]
 
 
-def pass_frames(shot: Shot, numbers: Sequence[int], size: Size, name: str) -> Iterator[NDArray[Any]]:
-    draw = _PASSES[name](shot)
+def pass_frames(
+    shot: Shot, numbers: Sequence[int], size: Size, name: str, light: str | Sun = "auto"
+) -> Iterator[NDArray[Any]]:
+    draw = _lit_clay(shot, light) if name == "clay" else _PASSES[name](shot)
     return map_frames(lambda number: draw(rasterise(shot.viewpoint(number), size)), numbers, size)
-
-
-def corner_normals(gbuffer: GBuffer, crease: float = CREASE) -> Array:  # [F, 3] of vec3, in camera space
-    """Smooth normals that face the camera, except where they stray from the face's own by more than `crease`."""
-    raster, device = gbuffer.raster, gbuffer.device
-    sums = wp.zeros(len(raster.positions), wp.vec3, device=device)
-    normals = empty((len(raster.faces), 3), wp.vec3, device)
-    launch(_sum_normals, len(raster.faces), device, raster, sums)
-    launch(_pick_normals, len(raster.faces), device, raster, sums, math.cos(crease), normals)
-    return normals
 
 
 def clay_pass(gbuffer: GBuffer) -> NDArray[np.uint8]:
     pixels = full((*gbuffer.shape, 3), 0, wp.uint8, gbuffer.device)
     launch(_shade_clay, gbuffer.shape, gbuffer.device, gbuffer.raster, corner_normals(gbuffer), pixels)
     return pixels.numpy()
+
+
+def _lit_clay(shot: Shot, light: str | Sun) -> Pass:
+    """Without lights, it has one on the camera that casts no shadows."""
+    shading = choose_shading(shot, light)
+    if shading is None:
+        return clay_pass
+    behind = vector(np.divide(BACKGROUND, CLAY) ** SRGB_POWER)
+    illuminator = Illuminator(shot, replace(shading, distance=behind), Tracer(shot, CPU))
+
+    def draw(gbuffer: GBuffer) -> NDArray[np.uint8]:
+        pixels = full((*gbuffer.shape, 3), 0, wp.uint8, gbuffer.device)
+        launch(_light_clay, gbuffer.shape, gbuffer.device, illuminator.shade(gbuffer, antialiased=True).diffuse, pixels)
+        return pixels.numpy()
+
+    return draw
 
 
 def depth_range(shot: Shot) -> tuple[float, float]:
@@ -89,7 +102,6 @@ def _mask_pass(gbuffer: GBuffer) -> NDArray[np.uint8]:
 
 
 _PASSES: dict[str, Callable[[Shot], Pass]] = {
-    "clay": lambda _: clay_pass,
     "depth": _depth_pass,
     "normal": lambda _: _normal_pass,
     "uv": _uv_pass,
@@ -97,27 +109,9 @@ _PASSES: dict[str, Callable[[Shot], Pass]] = {
 }
 
 
-@kernel
-def _sum_normals(raster: Raster, sums: wp.array[wp.vec3]) -> None:
-    face = wp.tid()
-    for corner in range(3):
-        wp.atomic_add(sums, raster.faces[face][corner], rgb(raster.normals[face]))
-
-
-@kernel
-def _pick_normals(raster: Raster, sums: wp.array[wp.vec3], least_cosine: float, normals: wp.array2d[wp.vec3]) -> None:
-    face = wp.tid()
-    flat = rgb(raster.normals[face])
-    side = side_seen(raster, face)
-    for corner in range(3):
-        smooth = wp.normalize(sums[raster.faces[face][corner]])
-        normals[face, corner] = side * wp.where(wp.dot(smooth, flat) > least_cosine, smooth, flat)
-
-
 @wp.func
 def _normal_at(raster: Raster, normals: wp.array2d[wp.vec3], face: int, x: int, y: int) -> wp.vec3:
-    weights = barycentrics(raster, face, x, y)
-    return wp.normalize(weights[0] * normals[face, 0] + weights[1] * normals[face, 1] + weights[2] * normals[face, 2])
+    return smooth_normal(normals, face, barycentrics(raster, face, x, y))
 
 
 @kernel
@@ -139,6 +133,12 @@ def _shade_clay(raster: Raster, normals: wp.array2d[wp.vec3], pixels: wp.array3d
                 colour = CLAY * (0.3 + 0.08 * normal[1] + 0.75 * wp.max(wp.dot(normal, LIGHT), 0.0))
         total += colour
     store(pixels, x, y, rgba(total * SAMPLE_SHARE, 1.0))
+
+
+@kernel
+def _light_clay(light: Image, pixels: wp.array3d[wp.uint8]) -> None:
+    y, x = wp.tid()
+    store(pixels, x, y, rgba(wp.cw_mul(CLAY, rgb(light[y, x])), 1.0))
 
 
 @kernel
