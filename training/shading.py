@@ -13,7 +13,7 @@ from torch import Tensor
 from meshreel.geometry.depth import depth_image
 from meshreel.geometry.fragments import Fragments, Projection, fragments_of, project
 from meshreel.geometry.gbuffer import SUPERSAMPLING, GBuffer, rasterise_mesh, upload_faces
-from meshreel.geometry.passes import corner_normals
+from meshreel.geometry.normals import corner_normals
 from meshreel.geometry.tensors import alpha_of, as_tensor
 from meshreel.scene.arrays import Floats
 from meshreel.scene.shapes import join

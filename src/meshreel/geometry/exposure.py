@@ -55,9 +55,8 @@ def under_sun(shot: Shot, sun: Sun, kept: Shading | None = None) -> Shading:
     tint = ((np.array(sun.colour) / 255 + SRGB_OFFSET) / (1 + SRGB_OFFSET)) ** SRGB_POWER
     dusk = tint.max() if tint.max() > 0.5 else (tint.max() + tint) / 2
     lights = kept and kept.with_scene(None)
-    old = (
-        max((light for light in lights.direct if light.kind == "sun"), key=_strength, default=None) if lights else None
-    )
+    suns = [light for light in lights.direct if light.kind == "sun"] if lights else []
+    old = max(suns, key=lambda light: sum(light.colour), default=None)
     if not (kept and lights and old):
         kept = Shading(fill=vector(BOUNCE), reach=occlusion_reach(shot))
         lights = replace(kept, ambient=vector(SKY))
@@ -82,10 +81,6 @@ def occlusion_reach(shot: Shot) -> float:
     moves = np.any([(pose.object_bounds[0] != low).any(1) for pose in (first, *later)], axis=0)
     sizes = (high - low).max(1)[moves if moves.any() else ~find_scenery(first)]
     return float(1.5 * sizes.max(initial=1e-6))
-
-
-def _strength(light: Light) -> float:
-    return sum(light.colour)
 
 
 def _file_shading(shot: Shot) -> Shading | None:

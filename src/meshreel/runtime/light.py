@@ -1,0 +1,33 @@
+"""Decides the light of a render from looks."""
+
+from collections.abc import Callable, Sequence
+
+from meshreel.config.presets import PRESETS
+from meshreel.geometry.exposure import choose_shading, daylight
+from meshreel.geometry.gbuffer import GBuffer
+from meshreel.geometry.kernels import Image
+from meshreel.geometry.lighting import Illuminator
+from meshreel.geometry.occluders import Tracer
+from meshreel.io.inputs import Inputs
+from meshreel.scene.shading import Shading
+from meshreel.texturing.look import Look
+
+
+def look_shading(inputs: Inputs, looks: Sequence[Look]) -> Shading | None:
+    """The file's lights, else those kept in a look, else daylight. A plate has its own, and the thesis had none."""
+    settings = inputs.settings
+    if settings.light == "auto" and (settings.plate or not PRESETS[settings.preset].has_environment):
+        return None
+    kept = next((look.lights for look in looks if isinstance(look.lights, Shading)), None)
+    shading = choose_shading(inputs.shot, settings.light, kept)
+    return daylight(inputs.shot) if shading is None and settings.light == "auto" else shading
+
+
+def lighting_for(
+    inputs: Inputs, looks: Sequence[Look], ground_level: float | None, device: str
+) -> Callable[[GBuffer], Image] | None:
+    shading = look_shading(inputs, looks)
+    if shading is None:
+        return None
+    illuminator = Illuminator(inputs.shot, shading, Tracer(inputs.shot, device, ground_level))
+    return lambda gbuffer: illuminator.shade(gbuffer, antialiased=True).diffuse
