@@ -9,7 +9,8 @@ import numpy as np
 
 from meshreel.errors import MeshreelError
 from meshreel.scene.arrays import Bools
-from meshreel.scene.clips import Clip, choose_clips
+from meshreel.scene.clips import Clip, choose_clips, with_light_clips
+from meshreel.scene.lamps import Lamp, RiggedLights
 from meshreel.scene.rig import Lens, Rig, Target
 from meshreel.scene.scene import Scene, SceneObject
 from meshreel.scene.tracks import Track
@@ -27,6 +28,7 @@ class Asset:
     active_camera_first: bool = False  # most formats do not say which camera is the shot's
     # Why an object cannot be drawn, by its name. The file is refused unless that object is left out.
     refusals: Mapping[str, str] = field(default_factory=dict)
+    lamps: Mapping[str, Lamp] = field(default_factory=dict)
 
     def play(self, name: str, wanted: Sequence[str] = (), kept: Bools | None = None) -> Scene:
         """Objects that are not `kept` still have their say in the timing, so that layers of one shot line up."""
@@ -38,12 +40,18 @@ class Asset:
                 raise MeshreelError(self.refusals[o.name])
         tracks = {target: track for clip in playing for target, track in clip.tracks.items()}
         rig = replace(self.rig, meshes=list(compress(self.rig.meshes, kept)), tracks=tracks)
+        ends = [clip.duration for clip in playing]
+        playing = with_light_clips(self.clips, playing)
+        if not any(clip.moves for clip in playing):
+            ends += [clip.end_of(clip.lighting) for clip in playing if clip.changes_lights]
+        lighting = {target: track for clip in reversed(playing) for target, track in clip.lighting.items()}
+        lamps = list(self.lamps.values())
         listed = {clip.name: clip.duration for clip in self.clips if clip.duration or not self.timeline}
         return Scene(
             name=name,
             objects=objects,
             motion=rig.pose,
-            duration=max((clip.duration for clip in playing), default=0.0),
+            duration=max(ends, default=0.0),
             cameras={label: partial(rig.camera, lens) for label, lens in self.lenses.items()},
             default_camera=None if self.active_camera_first else _moving_camera(rig, self.lenses),
             clips=listed,
@@ -51,6 +59,8 @@ class Asset:
             fps=self.fps,
             ends_on_frame=self.timeline or self.ends_on_frame,
             rig=rig,
+            lights=RiggedLights(replace(self.rig, tracks=tracks | lighting), lamps) if lamps else None,
+            light_kinds={name: lamp.label for name, lamp in self.lamps.items()},
         )
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from scipy.cluster.hierarchy import DisjointSet
 
@@ -22,16 +22,25 @@ class Clip:
     name: str
     tracks: Mapping[Target, Track]
     length: float | None = None  # without it, the clip ends at its last key
+    # The tracks that only lights follow. They have no say in which clips play, nor in timing while anything moves.
+    lighting: Mapping[Target, Track] = field(default_factory=dict)
 
     @property
     def duration(self) -> float:
+        return self.end_of(self.tracks or self.lighting)
+
+    def end_of(self, tracks: Mapping[Target, Track]) -> float:
         if self.length is not None:
             return self.length
-        return max([0.0, *(float(track.times[-1]) for track in self.tracks.values())])
+        return max([0.0, *(float(track.times[-1]) for track in tracks.values())])
 
     @property
     def moves(self) -> bool:
         return any(track.moves for track in self.tracks.values())
+
+    @property
+    def changes_lights(self) -> bool:
+        return any(track.moves for track in self.lighting.values())
 
 
 def choose_clips(clips: Sequence[Clip], wanted: Sequence[str], rig: Rig, objects: Sequence[SceneObject]) -> list[Clip]:
@@ -58,6 +67,17 @@ def choose_clips(clips: Sequence[Clip], wanted: Sequence[str], rig: Rig, objects
         if not actors[clip] & busy and not (on_menu and not _TIMELINE_ACTION.search(clip.name)):
             chosen.append(clip)
             busy |= actors[clip]
+    return chosen
+
+
+def with_light_clips(clips: Sequence[Clip], playing: Sequence[Clip]) -> list[Clip]:
+    """Adds the clips of lights alone, where nothing that plays already has their properties."""
+    chosen = list(playing)
+    busy = {target for clip in playing for target in clip.lighting}
+    for clip in clips:
+        if not clip.tracks and clip.changes_lights and busy.isdisjoint(clip.lighting):
+            chosen.append(clip)
+            busy.update(clip.lighting)
     return chosen
 
 

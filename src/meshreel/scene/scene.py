@@ -5,8 +5,9 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,7 @@ from meshreel.scene.lights import LightPath
 from meshreel.scene.rig import Rig
 
 CameraPath = Callable[[float], Camera]
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,7 @@ class Scene:
     files: tuple[Path, ...] = ()  # all that it reads or names, as absolute paths; some may not exist
     default_camera: str | None = None  # None for the first
     lights: LightPath | None = field(default=None, repr=False)  # for 0..duration, if the file has any
+    light_kinds: Mapping[str, str] = field(default_factory=dict)  # by their names: sun, point, spot, area or ambient
 
     @cached_property
     def faces(self) -> Ints:  # [F, 3]
@@ -131,7 +134,13 @@ class Scene:
 
     def retimed(self, factor: float) -> Scene:
         """The same motion, taking `factor` times as long. For scenes without cameras."""
-        return replace(self, motion=lambda time: self.motion(time / factor), duration=self.duration * factor, rig=None)
+        return replace(
+            self,
+            motion=partial(_slowed, self.motion, factor),
+            lights=self.lights and partial(_slowed, self.lights, factor),
+            duration=self.duration * factor,
+            rig=None,
+        )
 
     def clip_time(self, time: float) -> float:
         """The clip's end is its last pose, and looping starts only after it."""
@@ -140,6 +149,10 @@ class Scene:
         # Files keep times in float32, so a time that is meant to be the end may lie just past it.
         loops = max(0, np.ceil(time / self.duration - 1e-6) - 1)
         return float(min(time - loops * self.duration, self.duration))
+
+
+def _slowed(path: Callable[[float], _Value], factor: float, time: float) -> _Value:
+    return path(time / factor)
 
 
 def joined_faces(objects: Sequence[SceneObject]) -> Ints:  # [F, 3]

@@ -1,30 +1,21 @@
 """A .blend plays as its artist saw it, or is refused with the cause; and its exports agree with it."""
 
-import subprocess
-from pathlib import Path
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial import KDTree
 
 from meshreel import MeshreelError, load_scene
-from meshreel.io.scenes import subprocesses
 from meshreel.scene.shot import make_shot
-from tests.conftest import BPY, needs_blender
+from tests.conftest import needs_blender
+from tests.io.scenes.blender_scripts import run_script
 
 pytestmark = needs_blender
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("blend")
-    script = Path(__file__).with_name("blend_files.py")
-    run = subprocess.run(
-        [BPY, "-P", script, folder, Path(subprocesses.__file__).parent], capture_output=True, text=True
-    )
-    assert not run.returncode, run.stderr[-1500:]
-    return folder
+    return run_script("blend_files.py", tmp_path_factory.mktemp("blend"))
 
 
 def read(folder, name, *clips):

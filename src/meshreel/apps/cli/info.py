@@ -45,6 +45,7 @@ def describe(
             }
             for name, path in scene.cameras.items()
         ],
+        "lights": [{"name": name, "kind": kind} for name, kind in scene.light_kinds.items()],
         "objects": _objects(scene.objects),
     }
 

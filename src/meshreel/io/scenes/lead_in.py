@@ -1,6 +1,6 @@
 """glTF keeps no frame range, so a shot on frames 1001 to 1024 arrives with its first key at 41.7 s."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +8,8 @@ import numpy as np
 from meshreel.config.options import DEFAULT_FPS
 from meshreel.scene.arrays import Floats
 from meshreel.scene.assets import Asset
-from meshreel.scene.clips import Clip, choose_clips
+from meshreel.scene.clips import Clip, choose_clips, with_light_clips
+from meshreel.scene.rig import Target
 from meshreel.scene.tracks import Track
 
 # In seconds. A first key this soon after 0 is on the frame or two with which timelines begin.
@@ -24,12 +25,12 @@ def without_lead_in(asset: Asset, wanted: Sequence[str]) -> Asset:
     """The clips that play start together at their first key, and each of the others at its own."""
     if any(clip.length is not None for clip in asset.clips):  # the file states its ranges
         return asset
-    playing = set(choose_clips(asset.clips, wanted, asset.rig, asset.objects))
-    tracks = [track for clip in playing for track in clip.tracks.values()]
+    playing = set(with_light_clips(asset.clips, choose_clips(asset.clips, wanted, asset.rig, asset.objects)))
+    tracks = _timing(playing)
     start = _start(tracks)
     rate = _rate(tracks) if start else None
     clips = [
-        _shifted(clip, start, rate) if clip in playing else _shifted(clip, _start(list(clip.tracks.values())))
+        _shifted(clip, start, rate) if clip in playing else _shifted(clip, _start(_timing([clip])))
         for clip in asset.clips
     ]
     if not start:
@@ -37,6 +38,14 @@ def without_lead_in(asset: Asset, wanted: Sequence[str]) -> Asset:
     # One cycle among others on a timeline is meant to loop, so its last frame would show twice.
     is_cycle = all(map(_closes, tracks)) and any(clip.moves for clip in asset.clips if clip not in playing)
     return replace(asset, clips=clips, fps=asset.fps or rate or float(DEFAULT_FPS), ends_on_frame=not is_cycle)
+
+
+def _timing(clips: Collection[Clip]) -> list[Track]:
+    """The tracks that set the start. Those of lights count only if nothing else moves."""
+    tracks = [track for clip in clips for track in clip.tracks.values()]
+    if any(clip.moves for clip in clips):
+        return tracks
+    return tracks + [track for clip in clips if clip.changes_lights for track in clip.lighting.values()]
 
 
 def _start(tracks: Sequence[Track]) -> float:
@@ -70,15 +79,19 @@ def _shifted(clip: Clip, start: float, rate: float | None = None) -> Clip:
     """Late times are coarse in float32. With a `rate`, they are put back on their frames."""
 
     def shift(times: Floats) -> Floats:
-        return np.round((times - start) * rate) / rate if rate else times - start
+        return np.round((times - start) * rate) / rate if rate and _are_frames(times, rate) else times - start
 
-    if not start:
-        return clip
-    return replace(clip, tracks={key: replace(track, times=shift(track.times)) for key, track in clip.tracks.items()})
+    def shifted(tracks: Mapping[Target, Track]) -> dict[Target, Track]:
+        return {target: replace(track, times=shift(track.times)) for target, track in tracks.items()}
+
+    return replace(clip, tracks=shifted(clip.tracks), lighting=shifted(clip.lighting)) if start else clip
 
 
 def _rate(tracks: Sequence[Track]) -> float | None:
     """The first usual frame rate at which every key is on a frame."""
     times = np.unique(np.concatenate([track.times for track in tracks]))
-    fitting = (rate for rate in RATES if np.allclose(times * rate, np.round(times * rate), 2e-7, 1e-3))
-    return next(fitting, None)
+    return next((rate for rate in RATES if _are_frames(times, rate)), None)
+
+
+def _are_frames(times: Floats, rate: float) -> bool:
+    return np.allclose(times * rate, np.round(times * rate), 2e-7, 1e-3)

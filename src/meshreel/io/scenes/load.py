@@ -15,7 +15,8 @@ from meshreel.errors import MeshreelError, errors_of
 from meshreel.io.scenes import sequence, subprocesses
 from meshreel.io.scenes.files import CONFINED, check_file, noting_files
 from meshreel.io.scenes.gltf.reader import read_gltf
-from meshreel.io.scenes.hiding import kept_objects
+from meshreel.io.scenes.hiding import kept_lamps, kept_objects
+from meshreel.io.scenes.lamps import strongest
 from meshreel.io.scenes.lead_in import without_lead_in
 from meshreel.io.scenes.recorded import read_reel
 from meshreel.io.scenes.recorders.recording import Z_UP
@@ -63,7 +64,7 @@ def load_scene(
 
     `clip` names one clip or several, or a file that holds one. `up="z"` stands up a scene that lies on its back,
     and `up="y"` leaves a PLY or STL file as it is, where it would be taken for Z up.
-    `hide` leaves out objects by their own names or their parents', where `*` stands for any text.
+    `hide` leaves out objects or lights by their own names or their parents', where `*` stands for any text.
     `show` keeps those that `hide` would leave out, or that are named as lower levels of detail or collision shapes.
     A scene from someone else can be `confined`: it may then name only files in its own folder.
     """
@@ -107,7 +108,8 @@ def read_scene(
         log.info("%s states no axes, and is taken to have Z up. If it has not, give --up y.", source)
     name = str(source) if str(source).startswith(EXAMPLE) else Path(source).name
     with _blaming(source):
-        scene = asset.play(name, clips, kept_objects(asset, hide, show))
+        kept = kept_objects(asset, hide, show)
+        scene = replace(asset, lamps=strongest(asset, kept_lamps(asset, hide, show))).play(name, clips, kept)
     return replace(scene, files=tuple(dict.fromkeys(files)))
 
 

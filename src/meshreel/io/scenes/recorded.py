@@ -4,6 +4,7 @@ import json
 import math
 import tempfile
 import weakref
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -17,12 +18,14 @@ from scipy import sparse
 from meshreel.config import limits
 from meshreel.errors import MeshreelError
 from meshreel.io.scenes.files import CONFINED, note_beside, read_beside
+from meshreel.io.scenes.lamps import are_finite, panorama_mean, report_damaged
 from meshreel.io.scenes.polygons import triangulate
-from meshreel.io.scenes.recorders.recording import INDEX, Json, Limits, RefusalError, WriteError
+from meshreel.io.scenes.recorders.recording import INDEX, LIGHT, Json, Limits, RefusalError, WriteError
 from meshreel.scene.assets import Asset
 from meshreel.scene.clips import Clip
+from meshreel.scene.lamps import Lamp
 from meshreel.scene.names import distinct
-from meshreel.scene.rig import Lens, Node, Rig, RiggedMesh, Skin, check_tree
+from meshreel.scene.rig import Lens, Node, Rig, RiggedMesh, Skin, Target, check_tree
 from meshreel.scene.scene import Material, SceneObject
 from meshreel.scene.tracks import Track
 
@@ -85,11 +88,13 @@ class _Reader:
         pairs = [pair for pair in map(self._mesh, names, self._json["meshes"]) if len(pair[0].faces)]
         cameras, clips = self._json["cameras"], self._json["clips"]
         lenses = (Lens(camera["node"], camera["lens"]) for camera in cameras)
+        lamps, lighting = self._lights(nodes)
         return Asset(
             objects=[pair[0] for pair in pairs],
             rig=Rig(nodes, [pair[1] for pair in pairs]),
             lenses=dict(zip(distinct(camera["name"] for camera in cameras), lenses, strict=True)),
-            clips=list(map(self._clip, distinct(clip["name"] for clip in clips), clips)),
+            clips=list(map(self._clip, distinct(clip["name"] for clip in clips), clips, lighting)),
+            lamps=lamps,
             fps=self._json["fps"],
             timeline=self._json["timeline"],
             refusals={
@@ -148,16 +153,46 @@ class _Reader:
         note_beside(self._source, texture)
         return replace(plain, texture=partial(read_beside, self._source, texture, "texture", confined=CONFINED.get()))
 
-    def _clip(self, name: str, clip: Json) -> Clip:
+    def _lights(self, nodes: list[Node]) -> tuple[dict[str, Lamp], list[dict[Target, Track]]]:
+        """The lamps, and each clip's tracks for them. Each lamp gets a node of its own, which is added to `nodes`."""
+        keyed = defaultdict(list)
+        for index, clip in enumerate(self._json["clips"]):
+            for entry in (entry for entry in clip["tracks"] if entry["path"].startswith(LIGHT)):
+                path = entry["path"].removeprefix(LIGHT)
+                keyed[entry["node"]].append((index, path, self._track(entry, path)))
+        lights = self._json.get("lights", [])
+        lighting: list[dict[Target, Track]] = [{} for _ in self._json["clips"]]
+        lamps = {}
+        damaged = []
+        for number, name in enumerate(distinct(light["name"] or "Light" for light in lights)):
+            light = lights[number]
+            values = dict(light["values"])
+            if not are_finite([*values.values(), *(track.values for *_, track in keyed[number])]):
+                damaged.append(name)
+                continue
+            for index, path, track in keyed[number]:
+                lighting[index][len(nodes), path] = track
+            traits = {key: light[key] for key in ("decay", "casts_shadows", "from_blender", "groups") if key in light}
+            if texture := self._material(light).texture:
+                traits["gain"] = panorama_mean(texture, name)
+            matrix = np.array(values.pop("matrix", np.eye(4)))
+            nodes.append(Node(light.get("parent", -1), matrix=matrix, visible=values.pop("visible", True)))
+            lamps[name] = Lamp(len(nodes) - 1, light["kind"], values, **traits)
+        report_damaged(damaged)
+        return lamps, lighting
+
+    def _clip(self, name: str, clip: Json, lighting: dict[Target, Track]) -> Clip:
         tracks = {}
-        for track in clip["tracks"]:
-            path, times = track["path"], np.array(track["times"], np.float64)
-            values = self._array(track["values"]) if "values" in track else np.array([track["constant"]])
-            for time, value in zip(times, values, strict=True) if path != "zfar" else ():
-                _finite(value, self._json["nodes"][track["node"]]["name"], f" at {time:g} s")
-            interpolation = {"visible": "STEP", "flat": "STEP", "zfar": "STEP", "matrix": "MATRIX"}.get(path, "LINEAR")
-            tracks[track["node"], path] = Track(times, values, interpolation, path == "rotation")
-        return Clip(name, tracks, clip["duration"])
+        for entry in (entry for entry in clip["tracks"] if not entry["path"].startswith(LIGHT)):
+            track = tracks[entry["node"], entry["path"]] = self._track(entry, entry["path"])
+            for time, value in zip(track.times, track.values, strict=True) if entry["path"] != "zfar" else ():
+                _finite(value, self._json["nodes"][entry["node"]]["name"], f" at {time:g} s")
+        return Clip(name, tracks, clip["duration"], lighting)
+
+    def _track(self, entry: Json, path: str) -> Track:
+        values = self._array(entry["values"]) if "values" in entry else np.array([entry["constant"]])
+        interpolation = {"visible": "STEP", "flat": "STEP", "zfar": "STEP", "matrix": "MATRIX"}.get(path, "LINEAR")
+        return Track(np.array(entry["times"], np.float64), values, interpolation, path == "rotation")
 
 
 def _refuse(message: str) -> bytes:
@@ -172,6 +207,6 @@ def _changing_polygons(name: str, frame: object) -> str:
 
 
 def _finite(values: NDArray[Any], name: str, when: str = "") -> NDArray[Any]:
-    if not (np.abs(values) < 1e38).all():
+    if not are_finite([values]):
         raise MeshreelError(f"{name!r} holds NaN or infinity{when}. Mend that object and export it again.")
     return values

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from meshreel.config import limits
-from meshreel.io.scenes.gltf.animations import read_clips
+from meshreel.io.scenes.gltf.animations import LightTracks, read_clips
 from meshreel.io.scenes.gltf.document import Document, Json
+from meshreel.io.scenes.gltf.lights import read_lamps
 from meshreel.io.scenes.gltf.meshes import read_mesh, read_skin, triangle_count
 from meshreel.scene.assets import Asset
 from meshreel.scene.names import distinct
@@ -36,7 +37,9 @@ def read_gltf(path: Path) -> Asset:
     widths |= {(mesh.node, "weights"): len(mesh.morphs) for mesh in meshes if mesh.morphs is not None}
     widths |= {(lens.node, parameter): 1 for lens in lenses for parameter in lens.parameters}
     lenses_by_name = dict(zip(camera_names, lenses, strict=True))
-    return Asset(objects, Rig(nodes, meshes), lenses_by_name, read_clips(document, numbers, widths))
+    lamps = read_lamps(document, present)
+    clips = read_clips(document, numbers, widths, LightTracks(document, present, lamps))
+    return Asset(objects, Rig(nodes, meshes), lenses_by_name, clips, lamps=lamps)
 
 
 def _tree(document: Document) -> tuple[dict[int, int], set[int]]:

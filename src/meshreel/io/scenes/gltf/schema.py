@@ -24,6 +24,13 @@ _NODE = {
 }
 _TARGET = {"path": str, "extensions": {"KHR_animation_pointer": {"pointer": str}}}
 _BASE = {"baseColorFactor": [_NUMBER], "baseColorTexture": {"extensions": {"KHR_texture_transform": _TRANSFORM}}}
+# Apart from the rest, since a damaged light is only left out.
+LIGHT = {
+    "type": str,
+    "color": [_NUMBER],
+    "intensity": _NUMBER,
+    "spot": {"innerConeAngle": _NUMBER, "outerConeAngle": _NUMBER},
+}
 _GLTF = {
     "accessors": [_PLACE | {"count": _NUMBER, "type": str, "sparse": {"indices": _PLACE, "values": _PLACE}}],
     "animations": [{"channels": [{"sampler": int, "target": _TARGET}], "samplers": [{"input": int, "output": int}]}],

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import bpy
@@ -13,9 +14,10 @@ from .blender_actions import TIMELINE, Actions
 from .blender_alembic import import_alembic
 from .blender_checks import check_scene, lost_link, named_files
 from .blender_groups import Holders
+from .blender_lights import ambient_of, lamps_of
 from .blender_simulations import Playback, frozen, lead_in, live_caches, play, simulate, switch_on_simulations
 from .blender_switches import render_switches, rendered_objects_shown
-from .blender_visibility import is_seen, merge_composited_layers, rendered_objects
+from .blender_visibility import is_seen, lighting_objects, merge_composited_layers, rendered_objects
 from .recording import Z_UP, Json, Recording, RefusalError, Surface, lens_of
 
 MARKERS = "Camera markers"
@@ -107,7 +109,9 @@ def _record_frames(scene: Any, recording: Recording, own_aspect: bool) -> Playba
     names = [MARKERS] * any(marker.camera for marker in scene.timeline_markers) + [item.name for item in cameras]
     camera_nodes, latest_cameras = [recording.node(name) for name in names], dict[int, tuple[Any, Json]]()
     rendered = rendered_objects(scene, bpy.context.view_layer)
+    lit = lighting_objects(scene, bpy.context.view_layer)
     holders = Holders(scene)
+    panoramas: dict[Any, Json] = {None: {}}
     nodes: dict[object, int] = {}
     shown: dict[int, float] = {}
     for progress in play("Reading the scene", range(scene.frame_start, scene.frame_end + 1)):
@@ -131,6 +135,13 @@ def _record_frames(scene: Any, recording: Recording, own_aspect: bool) -> Playba
             shown[nodes[key]] = time
         for node, latest in shown.items():
             recording.key(node, "visible", time, latest == time)
+
+        emitters = dict(lamps_of(graph, lit, holders, world))
+        for image, emitter in ambient_of(graph):
+            if image not in panoramas:
+                panoramas[image] = {"texture": _texture(image, recording)}
+            emitters[image] = replace(emitter, traits=panoramas[image])
+        recording.shine(time, emitters)
 
         for name, node, item in zip(names, camera_nodes, [scene.camera, *cameras][-len(names) :], strict=False):
             lens = _lens(item.evaluated_get(graph), graph, metres, own_aspect)
@@ -212,6 +223,10 @@ def _material(material: Any, recording: Recording) -> Json:
     for socket in (shader.inputs["Base Color"] for shader in shaders[:1]):
         result["colour"] = list(socket.default_value)
         if image := socket.links and getattr(socket.links[0].from_node, "image", None):
-            packed = image.packed_file and recording.array(np.frombuffer(image.packed_file.data, np.uint8))
-            result |= {"colour": [1] * 4, "texture": packed or bpy.path.abspath(image.filepath, library=image.library)}
+            result |= {"colour": [1] * 4, "texture": _texture(image, recording)}
     return result
+
+
+def _texture(image: Any, recording: Recording) -> Json | str:
+    packed = image.packed_file and recording.array(np.frombuffer(image.packed_file.data, np.uint8))
+    return packed or bpy.path.abspath(image.filepath, library=image.library)

@@ -12,6 +12,13 @@ def rendered_objects(scene: Any, layer: Any) -> set[Any]:
     return own | rendered_objects(behind, behind.view_layers[0]) if behind else own
 
 
+def lighting_objects(scene: Any, layer: Any) -> set[Any]:
+    """Those whose light counts, which it also does from a collection that the camera does not see."""
+    own = {item for group in rendered_layers(layer.layer_collection) for item in group.collection.objects}
+    behind = scene.background_set
+    return own | lighting_objects(behind, behind.view_layers[0]) if behind else own
+
+
 def merge_composited_layers(scene: Any, layer: Any) -> None:
     """Has `layer` show what any view layer in the compositor shows, as when the actors and the set render apart."""
     tree = (

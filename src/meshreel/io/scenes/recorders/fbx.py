@@ -1,4 +1,4 @@
-"""FBX, binary or text, through ufbx: the node tree with its skins, blend shapes, cameras and takes."""
+"""FBX, binary or text, through ufbx: the node tree with its skins, blend shapes, cameras, lights and takes."""
 
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -11,8 +11,10 @@ from .fbx_blender import part_takes
 from .fbx_cameras import camera_tracks, record_cameras
 from .fbx_constraints import check_constraints
 from .fbx_handles import items, kept, lineage, matrix
+from .fbx_lights import FbxLights
 from .fbx_meshes import Channels, clusters_of, read_mesh, shape_weights
 from .fbx_takes import TRANSFORM, Take, Tracks, read_takes
+from .fbx_visibility import Switches
 from .recording import Recording, Surface
 
 # For an object that can only be refused or left out.
@@ -27,7 +29,6 @@ class _Instance:
     holder: int  # the recorded leaf that carries it
     bones: list[Any]
     channels: Channels
-    switches: list[Any]  # the nodes whose visibility counts for it
     copies: dict[int, int] = field(default_factory=dict)  # recorded nodes of its own, by the bone that they repeat
 
 
@@ -53,7 +54,10 @@ def record(source: str, recording: Recording) -> None:
     for file in items(scene.textures) + items(scene.cache_files):
         recording.files([file.relative_filename, file.absolute_filename])
     takes = list(read_takes(scene, fps, recording))
-    instances = _record_meshes(scene, takes, recording)
+    from_maya = "maya" in kept(kept(scene.metadata).original_application).name.lower()
+    switches = Switches(scene, from_maya)
+    instances = _record_meshes(scene, takes, switches, from_maya, recording)
+    lights = FbxLights(scene, switches, recording)
     cameras = record_cameras(scene, recording)
 
     owners = {instance.holder: [instance.node, *instance.bones] for instance in instances}
@@ -61,7 +65,7 @@ def record(source: str, recording: Recording) -> None:
     for take in takes:
         check_constraints(scene, take, (node for group in owners.values() for node in group))
         for instance in instances:
-            take.tracks |= _mesh_tracks(instance, take)
+            take.tracks |= _mesh_tracks(instance, take, switches)
         for camera in cameras:
             take.tracks |= camera_tracks(camera, take, scene)
     if kept(scene.metadata).exporter == ufbx.Exporter.BLENDER_BINARY:
@@ -70,6 +74,7 @@ def record(source: str, recording: Recording) -> None:
         for (number, path), keys in take.tracks.items():
             for time, value in keys:
                 recording.key(number, path, time, value)
+        lights.record(take)
         recording.end_clip(take.name, take.duration)
     recording.save(fps, timeline=False)
 
@@ -79,21 +84,16 @@ def _record_node(node: Any, parent: int, recording: Recording) -> int:
     return recording.node(node.name, parent, **{path: getattr(rest, path) for path in TRANSFORM})
 
 
-def _record_meshes(scene: Any, takes: list[Take], recording: Recording) -> list[_Instance]:
-    from_maya = "maya" in kept(kept(scene.metadata).original_application).name.lower()
-    hidden_layers = [layer for layer in items(scene.display_layers) if not layer.visible]
-    on_hidden_layer = {node.typed_id for layer in hidden_layers for node in items(layer.nodes)}
+def _record_meshes(
+    scene: Any, takes: list[Take], switches: Switches, from_maya: bool, recording: Recording
+) -> list[_Instance]:
     instances = []
     for node in items(scene.nodes):
         mesh = kept(node.mesh)
         is_nurbs = node.attrib_type in (ufbx.ElementType.NURBS_SURFACE, ufbx.ElementType.NURBS_TRIM_SURFACE)
         if not is_nurbs and not (mesh and mesh.num_triangles):
             continue
-        # In Maya a hidden group hides all that is in it. In Blender and Max a hidden parent leaves its children shown.
-        switches = list(lineage(node).values()) if from_maya else [node]
-        if any(switch.typed_id in on_hidden_layer for switch in switches):
-            switches = []
-        visible = bool(switches) and all(map(_visibility, switches))
+        visible = switches.is_shown(node)
         if is_nurbs:
             if visible:
                 refusal = _refusal(node, "is a NURBS surface", "Convert it to polygons")
@@ -109,7 +109,7 @@ def _record_meshes(scene: Any, takes: list[Take], recording: Recording) -> list[
         if visible and len(kept(mesh.cache_deformers)):
             deformers["refusal"] = _refusal(node, "moves by a vertex cache", "Export the scene as Alembic or USD")
         recording.mesh(node.name, holder, surface, groups=_detail_levels(node), **deformers)
-        instances.append(_Instance(node, holder, bones, channels, switches, copies))
+        instances.append(_Instance(node, holder, bones, channels, copies))
     return instances
 
 
@@ -129,19 +129,10 @@ def _detail_levels(node: Any) -> list[str]:
     ]
 
 
-def _visibility(node: Any) -> float:
-    """ufbx's own `visible` is false in 3ds Max's oldest files, which store a percentage."""
-    return float(ufbx.find_real(kept(node.props), "Visibility", 1.0))
-
-
-def _mesh_tracks(instance: _Instance, take: Take) -> Tracks:
+def _mesh_tracks(instance: _Instance, take: Take, switches: Switches) -> Tracks:
     tracks: Tracks = {}
-    if any("Visibility" in take.curves.get(node.element_id, {}) for node in instance.switches):
-        rests = {node: _visibility(node) for node in instance.switches}
-        tracks[instance.holder, "visible"] = [
-            (time, all(take.number(node, "Visibility", time, rest) > 0 for node, rest in rests.items()))
-            for time in take.times
-        ]
+    if keys := switches.keys(instance.node, take):
+        tracks[instance.holder, "visible"] = keys
     if any(channel.element_id in take.curves for channel in instance.channels):
         tracks[instance.holder, "weights"] = []
         for time in take.times if any(map(take.changing, instance.channels)) else take.times[:1]:

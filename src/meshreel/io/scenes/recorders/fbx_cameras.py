@@ -8,7 +8,7 @@ import ufbx
 from numpy.typing import NDArray
 
 from .fbx_handles import items, kept, lineage, matrix
-from .fbx_takes import Take, Tracks
+from .fbx_takes import Keys, Take, Tracks
 from .recording import Recording, lens_of
 
 # The viewports of MotionBuilder and of the FBX SDK, which are never the shot's camera.
@@ -27,20 +27,20 @@ class ShotCamera:
 def record_cameras(scene: Any, recording: Recording) -> list[ShotCamera]:
     """The one that the file looks through comes first."""
     nodes = items(scene.nodes)
-    targets = _targets(scene) if len(kept(scene.cameras)) else {}
+    targets = aim_targets(scene) if len(kept(scene.cameras)) else {}
     wanted = [node for node in nodes if kept(node.camera) and node.name not in _VIEWPORTS]
     cameras = []
     for node in sorted(wanted, key=lambda node: node.name != kept(scene.settings).default_camera):
         links = targets.get(node.element_id, {})
         number = node.typed_id
         if "LookAtProperty" in links:
-            number = recording.node(node.name, matrix=_aimed(node, links, None, 0))
+            number = recording.node(node.name, matrix=aimed(node, links, None, 0))
         recording.camera(node.name, number, _lens(kept(node.camera), node, scene))
         cameras.append(ShotCamera(node, number, links))
     return cameras
 
 
-def _targets(scene: Any) -> dict[int, dict[str, Any]]:
+def aim_targets(scene: Any) -> dict[int, dict[str, Any]]:
     """By element, the nodes that it aims at."""
     nodes = {node.element_id: node for node in items(scene.nodes)}
     found: dict[int, dict[str, Any]] = {}
@@ -55,11 +55,18 @@ def camera_tracks(camera: ShotCamera, take: Take, scene: Any) -> Tracks:
     for time, lens in zip(take.times, _zoom(camera.node, take, scene), strict=False):
         for name, value in lens.items():
             tracks.setdefault((camera.number, name), []).append((time, value))
-    if "LookAtProperty" in camera.links:
-        inputs = [link for node in (camera.node, *camera.links.values()) for link in lineage(node).values()]
-        if any(map(take.moves, inputs)) or "Roll" in take.changing(kept(camera.node.camera)):
-            tracks[camera.number, "matrix"] = [(t, _aimed(camera.node, camera.links, take, t)) for t in take.times]
+    if keys := aim_keys(camera.node, camera.links, take):
+        tracks[camera.number, "matrix"] = keys
     return tracks
+
+
+def aim_keys(node: Any, links: dict[str, Any], take: Take) -> Keys:
+    """The matrices of a camera or a light with a target, if the take moves either."""
+    if "LookAtProperty" not in links:
+        return []
+    inputs = [link for end in (node, *links.values()) for link in lineage(end).values()]
+    moves = any(map(take.moves, inputs)) or "Roll" in take.changing(kept(node.camera) or kept(node.light))
+    return [(time, aimed(node, links, take, time)) for time in take.times] if moves else []
 
 
 def _zoom(node: Any, take: Take, scene: Any) -> list[dict[str, float]]:
@@ -77,8 +84,8 @@ def _zoom(node: Any, take: Take, scene: Any) -> list[dict[str, float]]:
     return [_lens(items(copy.cameras)[camera.typed_id], node, scene) for copy in posed]
 
 
-def _aimed(node: Any, links: dict[str, Any], take: Take | None, time: float) -> NDArray[np.float64]:  # [4, 4]
-    """A camera with a target takes no notice of its own rotation."""
+def aimed(node: Any, links: dict[str, Any], take: Take | None, time: float) -> NDArray[np.float64]:  # [4, 4]
+    """A camera or a light with a target takes no notice of its own rotation."""
 
     def place(item: Any) -> NDArray[np.float64]:
         return (take.to_world(item, time) if take else matrix(item.node_to_world))[:3, 3]
@@ -88,9 +95,9 @@ def _aimed(node: Any, links: dict[str, Any], take: Take | None, time: float) -> 
     back = back / np.linalg.norm(back) if back.any() else np.array([0.0, 0, 1])
     right = np.cross(place(links["UpVectorProperty"]) - eye if "UpVectorProperty" in links else [0, 1, 0], back)
     right = right / np.linalg.norm(right) if right.any() else np.array([1.0, 0, 0])
-    camera = kept(node.camera)
-    degrees = ufbx.find_real(kept(camera.props), "Roll", 0.0)
-    roll = np.radians(take.number(camera, "Roll", time, degrees) if take else degrees)
+    carried = kept(node.camera) or kept(node.light)
+    degrees = ufbx.find_real(kept(carried.props), "Roll", 0.0)
+    roll = np.radians(take.number(carried, "Roll", time, degrees) if take else degrees)
     up = np.cross(back, right) * np.cos(roll) + right * np.sin(roll)
     return matrix([np.cross(up, back), up, back, eye])
 

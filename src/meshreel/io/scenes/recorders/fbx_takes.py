@@ -16,13 +16,15 @@ TRANSFORM = {"translation": "Lcl Translation", "rotation": "Lcl Rotation", "scal
 
 Keys = list[tuple[float, ArrayLike]]  # seconds from the take's start, and values
 Tracks = dict[tuple[int, str], Keys]
+Curves = dict[int, dict[str, list[Any]]]  # by element and property
 
 
 @dataclass(eq=False)
 class Take:
     name: str
     anim: Any
-    curves: dict[int, dict[str, list[Any]]]  # by element and property, the top layer's last
+    curves: Curves  # the top layer's last
+    channels: Curves  # only the top layer's, with None for a channel without keys
     start: float  # in the file's seconds
     duration: float
     times: list[float]  # of its frames, from its start
@@ -57,28 +59,33 @@ def read_takes(scene: Any, fps: float, recording: Recording) -> Iterator[Take]:
     """With the tracks of their nodes' transforms."""
     nodes = items(scene.nodes)
     for stack in items(scene.anim_stacks):
-        by_element = _curves(stack)
+        by_element, channels = _curves(stack)
         curves = [curve for properties in by_element.values() for group in properties.values() for curve in group]
         if not curves:
             continue  # Mixamo writes an empty take before the real one
         start, end = _span(stack, curves)
         times = [frame / fps for frame in recording.frames(0, (end - start) * fps)]
         is_cyclic = any(_goes_on(curve, side) for curve in curves for side in ("pre", "post"))
-        take = Take(stack.name, kept(stack.anim), by_element, start, max(0, end - start), times, is_cyclic)
+        take = Take(stack.name, kept(stack.anim), by_element, channels, start, max(0, end - start), times, is_cyclic)
         for baked in items(kept(ufbx.bake_anim(scene, take.anim, resample_rate=2 * fps)).nodes):
             for path, keys in _transform_keys(take, nodes[baked.typed_id], baked).items():
                 take.tracks[baked.typed_id, path] = keys
         yield take
 
 
-def _curves(stack: Any) -> dict[int, dict[str, list[Any]]]:
-    found: dict[int, dict[str, list[Any]]] = {}
+def _curves(stack: Any) -> tuple[Curves, Curves]:
+    """A take's `curves` and `channels`."""
+    found: Curves = {}
+    channels: Curves = {}
     for layer in items(stack.layers):
         for prop in items(layer.anim_props):
-            keyed = [curve for curve in items(kept(prop.anim_value).curves) if curve and len(kept(curve.keyframes))]
-            if keyed:
-                found.setdefault(kept(prop.element).element_id, {}).setdefault(prop.prop_name, []).extend(keyed)
-    return found
+            stated = items(kept(prop.anim_value).curves)
+            keyed = [curve if curve and len(kept(curve.keyframes)) else None for curve in stated]
+            if any(keyed):
+                element = kept(prop.element).element_id
+                found.setdefault(element, {}).setdefault(prop.prop_name, []).extend(filter(None, keyed))
+                channels.setdefault(element, {})[prop.prop_name] = keyed
+    return found, channels
 
 
 def _span(stack: Any, curves: list[Any]) -> tuple[float, float]:

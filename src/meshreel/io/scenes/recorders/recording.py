@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +16,10 @@ INDEX = "scene.reel"
 Z_UP = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
 # The exit status of a child that cannot write its recording. The last line of its stderr is the system's reason.
 CANNOT_WRITE = 74
+# A track whose path begins so is a light's, and has that light's number in place of a node's.
+LIGHT = "light."
+# Well over as many as can shine, so that the strongest are among them. It bounds the time for a field of instances.
+MOST_LIGHTS = 5000
 
 Json = dict[str, Any]
 
@@ -44,6 +48,20 @@ class Surface:
         return same_size and np.array_equal(self.counts, other.counts) and np.array_equal(self.corners, other.corners)
 
 
+@dataclass(frozen=True, eq=False)
+class Emitter:
+    """A light at one time. It shines along its -Z."""
+
+    name: str
+    kind: str
+    values: Json  # the parameters of a `Lamp`, in the units of a `Light`, and perhaps a `matrix` and `visible`
+    traits: Json = field(default_factory=dict)  # a `Lamp`'s other fields, the `parent` node, a panorama's `texture`
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        return self.kind in ("sun", "ambient"), float(np.max(self.values["colour"]) * self.values["strength"])
+
+
 @dataclass
 class _Series:
     first: NDArray[Any]
@@ -67,7 +85,8 @@ class Recording:
         self._series: dict[tuple[int, str], _Series] = {}
         self._meshes: dict[int, tuple[Surface, Json]] = {}
         self._written: dict[Surface, Json] = {}  # instances share their arrays
-        self.json: Json = {"nodes": [], "meshes": [], "cameras": [], "clips": [], "files": []}
+        self._lights: dict[object, int] = {}
+        self.json: Json = {"nodes": [], "meshes": [], "cameras": [], "lights": [], "clips": [], "files": []}
 
     def array(self, values: ArrayLike) -> Json:
         array = np.ascontiguousarray(values)
@@ -121,6 +140,28 @@ class Recording:
 
     def camera(self, name: str, node: int, lens: dict[str, float]) -> None:
         self.json["cameras"].append({"name": name, "node": node, "lens": lens})
+
+    def add_lights(self, emitters: Mapping[object, Emitter]) -> dict[object, int]:
+        """Those with new keys, as they are at rest. Returns the numbers of those that there was room for."""
+        new = [key for key in emitters if key not in self._lights]
+        if len(new) > (room := MOST_LIGHTS - len(self._lights)):
+            new = sorted(new, key=lambda key: emitters[key].rank, reverse=True)[:room]
+        for key in new:
+            emitter = emitters[key]
+            values = {name: np.asarray(value).tolist() for name, value in emitter.values.items()}
+            self._lights[key] = len(self._lights)
+            self.json["lights"].append({"name": emitter.name, "kind": emitter.kind, "values": values} | emitter.traits)
+        return {key: self._lights[key] for key in new}
+
+    def shine(self, time: float, emitters: Mapping[object, Emitter]) -> None:
+        """The lights that are on at one time of a timeline, by keys that last. All others are off."""
+        for number in self.add_lights(emitters).values():
+            if time:
+                self.key(number, LIGHT + "visible", 0, False)
+        for key, number in self._lights.items():
+            self.key(number, LIGHT + "visible", time, key in emitters)
+            for name, value in emitters[key].values.items() if key in emitters else ():
+                self.key(number, LIGHT + name, time, value)
 
     def check_frames(self, span: float) -> None:
         if not span <= self._limits.frames:

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pxr import Ar, Usd, UsdGeom, UsdShade, UsdSkel
+from pxr import Usd, UsdGeom, UsdShade, UsdSkel
 
-from .recording import Z_UP, Json, Recording, Surface, lens_of
+from .recording import Z_UP, Recording, Surface, lens_of
+from .usd_lights import UsdLights
+from .usd_materials import material_of
 from .usd_stage import frame_rate, lineage, named_files, open_stage, time_range, walk
 from .usd_subdivision import Subdivisions
 
@@ -30,6 +32,7 @@ def record(source: str, recording: Recording) -> None:
     _bake_skinning(stage)
     prims = list(_rendered(stage.GetPseudoRoot()))
     subdivisions = Subdivisions()
+    lights = UsdLights(stage, world, recording)
     nodes: dict[object, int] = {}
     shown: dict[int, float] = {}
     for frame in frames:
@@ -64,6 +67,7 @@ def record(source: str, recording: Recording) -> None:
                 shown[node] = time
         for node, latest in shown.items():
             recording.key(node, "visible", time, latest == time)
+        recording.shine(time, dict(lights.shining(transforms)))
     recording.end_clip("Timeline", (last - first) / fps)
     recording.save(fps, timeline=True)
 
@@ -170,7 +174,7 @@ def _surface(prim: Any, code: float, recording: Recording | None) -> Surface:
     subsets, slots = UsdShade.MaterialBindingAPI(prim).GetMaterialBindSubsets(), np.zeros(len(counts), np.int32)
     for slot, subset in enumerate(subsets, 1):
         slots[np.array(subset.GetIndicesAttr().Get(code) or [], np.int64)] = slot
-    materials = [_material(part.GetPrim(), recording) for part in (prim, *subsets)]
+    materials = [material_of(part.GetPrim(), recording) for part in (prim, *subsets)]
     return Surface(positions, counts, corners, uvs, materials, slots)
 
 
@@ -186,19 +190,3 @@ def _turned(kind: str, radius: float, height: float, axis: str) -> Surface:
     index = np.arange(points[..., 0].size).reshape(-1, _SIDES)
     quads = np.stack([index[:-1], np.roll(index, -1, 1)[:-1], np.roll(index, -1, 1)[1:], index[1:]], axis=-1)
     return Surface(np.roll(points.reshape(-1, 3), "ZXY".index(axis), 1), np.full(quads.size // 4, 4), quads.ravel())
-
-
-def _material(prim: Any, recording: Recording) -> Json:
-    material = UsdShade.MaterialBindingAPI(prim).ComputeBoundMaterial()[0]
-    if not material:
-        return {"name": ""}
-    result: Json = {"name": material.GetPrim().GetName()}
-    shader = material.ComputeSurfaceSource()[0]
-    for source in shader.GetInput("diffuseColor").GetValueProducingAttributes() if shader else ():
-        image = source.GetPrim().GetAttribute("inputs:file")
-        if image and image.Get() and (path := image.Get().resolvedPath):
-            packed = Ar.IsPackageRelativePath(path) and Ar.GetResolver().OpenAsset(Ar.ResolvedPath(path))
-            result["texture"] = recording.array(np.frombuffer(packed.GetBuffer(), np.uint8)) if packed else path
-        elif source.Get() is not None:
-            result["colour"] = [*source.Get(), 1]
-    return result

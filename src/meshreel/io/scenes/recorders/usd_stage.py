@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +48,9 @@ def time_range(stage: Any) -> tuple[float, float]:
     """In time codes. An end that the stage does not state is that of its motion; 0 to 0 states nothing."""
     layer, first, last = stage.GetRootLayer(), stage.GetStartTimeCode(), stage.GetEndTimeCode()
     if not (stage.HasAuthoredTimeCodeRange() and (first or last)):
-        keys = [code for prim in _drawn(stage) for code in _key_times(prim)] or [0]
+        keys = [code for prim in _drawn(stage) for code in _key_times(prim)]
+        if len(set(keys)) < 2:  # only then do the lights count
+            keys = [*keys, *(code for prim in light_prims(stage) for code in _key_times(prim))] or [0]
         is_stated = bool(first or last)
         first = first if is_stated and layer.HasStartTimeCode() else min(keys)
         last = last if is_stated and layer.HasEndTimeCode() else max(keys)
@@ -56,19 +58,31 @@ def time_range(stage: Any) -> tuple[float, float]:
 
 
 def is_left_out(prim: Any) -> bool:
-    """With all that is under it."""
+    """Of what is drawn, with all that is under it."""
+    return _is_unrendered(prim) or (_is_light(prim) and not prim.GetChildren())
+
+
+def light_prims(stage: Any) -> Iterator[Any]:
+    """But for a point instancer's prototypes."""
+    prims = walk(stage.GetPseudoRoot(), lambda prim: _is_unrendered(prim) or prim.IsA(UsdGeom.PointInstancer))
+    return (prim for prim, _ in prims if _is_light(prim))
+
+
+def _is_light(prim: Any) -> bool:
+    return bool(prim.HasAPI(UsdLux.LightAPI) and not prim.IsA(UsdGeom.Gprim))
+
+
+def _is_unrendered(prim: Any) -> bool:
     if prim.IsA(UsdShade.NodeGraph) or prim.IsA(UsdShade.Shader):
-        return True
-    if prim.HasAPI(UsdLux.LightAPI) and not prim.IsA(UsdGeom.Gprim) and not prim.GetChildren():
         return True
     return bool(prim.IsA(UsdGeom.Imageable)) and UsdGeom.Imageable(prim).GetPurposeAttr().Get() in ("guide", "proxy")
 
 
-def walk(root: Any) -> Iterator[tuple[Any, Any]]:
+def walk(root: Any, leaves_out: Callable[[Any], bool] = is_left_out) -> Iterator[tuple[Any, Any]]:
     """Each prim that is not left out, and the iterator, with which to prune it."""
     prims = iter(Usd.PrimRange(root, Usd.TraverseInstanceProxies()))
     for prim in prims:
-        if is_left_out(prim):
+        if leaves_out(prim):
             prims.PruneChildren()
         else:
             yield prim, prims
