@@ -7,6 +7,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+from benchmarks.truth.facts import SHOTS, SPACINGS
 from meshreel.config.options import DEFAULT_EMBEDDER
 from meshreel.config.presets import PRESETS
 
@@ -27,6 +28,7 @@ def main() -> int:
         "quality",
         "parity",
         "gallery",
+        "truth",
         *PAPERS,
         "papers",
     ]
@@ -45,13 +47,27 @@ def main() -> int:
     parser.add_argument("--steps", type=int, default=15, help="parity")
     parser.add_argument("--prompt", action="append", help="quality: in place of the usual six; may repeat")
     parser.add_argument("--peer", type=Path, help="frames: another checkout of meshreel, to measure beside this one")
-    parser.add_argument("--quick", action="store_true", help="suite: six scenes and one seed")
+    parser.add_argument(
+        "--quick", action="store_true", help="suite: six scenes and one seed; truth: only the scores without lights"
+    )
     parser.add_argument("--seeds", type=int, default=3, help="suite: 0 only reports what has been run")
     parser.add_argument("--embedder", default=DEFAULT_EMBEDDER, help="suite: for frame consistency")
+    parser.add_argument("--folder", type=Path, default=RUNS / "truth", help="truth: keeps the shots and the results")
+    parser.add_argument("--only", action="append", choices=SHOTS, help="truth: this shot; may repeat")
+    parser.add_argument("--held-out", action="store_true", help="truth: also the shots that are kept out of tuning")
+    parser.add_argument("--spacings", nargs="+", type=int, choices=SPACINGS, default=SPACINGS, help="truth: of keys")
+    parser.add_argument("--ebsynth", type=Path, help="truth: EbSynth's program, to measure beside meshreel")
     options = parser.parse_args()
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ["MESHREEL_KEYFRAME_CACHE"] = "0"  # every run draws its own keyframes
     if options.what in (*PAPERS, "papers"):
         _papers(_model(options.model), options)
+        return 0
+    if options.what == "truth":
+        from benchmarks.truth.tables import run
+
+        names = options.only or [name for name, facts in SHOTS.items() if options.held_out or not facts.held_out]
+        run([options.folder / name for name in names], options.spacings, options.ebsynth, is_quick=options.quick)
         return 0
     module, device = import_module(f"benchmarks.{options.what}"), options.device
     match options.what:

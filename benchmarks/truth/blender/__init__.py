@@ -1,0 +1,1 @@
+"""Builds and renders the shots inside Blender, in its axes: Z is up, and the front is -Y."""
