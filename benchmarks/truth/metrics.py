@@ -37,7 +37,7 @@ def ssim_map(first: Pixels, second: Pixels) -> NDArray[np.float32]:  # [H, W]
 def score(
     frames: Mapping[int, Pixels], truth: Mapping[int, Pixels], subject: Mapping[int, Bools], cuts: Collection[int] = ()
 ) -> Scores:
-    """The change error is the root mean square, in 8-bit levels, of the change since the frame before less the true one.
+    """The change error is the RMS, in 8-bit levels, of the change since the frame before less the true change.
 
     A frame has none if the one before is not among `frames`, or lies across a cut.
     """

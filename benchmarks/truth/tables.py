@@ -90,15 +90,13 @@ def _print_table(title: str, *tables: Table, decimals: int = 1) -> None:
 
 
 def _save_sheet(reference: Reference, results: Mapping[str, Result]) -> None:
-    """A row for each method: two frames, each with its error. The truth has the subject's mask there."""
-    numbers = EBSYNTH_FRAMES[1:]
-    truth = reference.frames
-    masks = {number: to_pixels(np.dstack([reference.subject[number].astype(float)] * 3)) for number in numbers}
-    strips = [np.hstack([labelled(np.hstack([truth[n], masks[n]]), f"Cycles, frame {n}") for n in numbers])]
+    """One frame by each method, above its error. The truth stands above the subject's mask."""
+    number = EBSYNTH_FRAMES[-1]
+    truth = reference.frames[number]
+    mask = to_pixels(np.dstack([reference.subject[number].astype(float)] * 3))
+    cells = [labelled(np.vstack([truth, mask]), f"Cycles, frame {number}")]
     for method, result in results.items():
-        cells = []
-        for number, pixels in read_frames(result.folder, numbers).items():
-            error = to_pixels(ERROR_GAIN * np.abs(pixels / 255 - truth[number] / 255))
-            cells.append(labelled(np.hstack([pixels, error]), f"{method}, {result.scores[number]['PSNR']:.1f} dB"))
-        strips.append(np.hstack(cells))
-    save_sheet(strips, reference.folder / "sheet.png")
+        pixels = read_frames(result.folder, [number])[number]
+        error = to_pixels(ERROR_GAIN * np.abs(pixels / 255 - truth / 255))
+        cells.append(labelled(np.vstack([pixels, error]), f"{method}, {result.scores[number]['PSNR']:.1f} dB"))
+    save_sheet([np.hstack(cells[:3]), np.hstack(cells[3:])], reference.folder / "sheet.png")

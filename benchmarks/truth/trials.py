@@ -20,8 +20,8 @@ from meshreel.io.video import Pixels
 from meshreel.scene.scene import Scene
 from meshreel.texturing.look import Look
 
-# EbSynth is slow, so it makes only these frames. The first two give it a change error.
-EBSYNTH_FRAMES = (3, 4, 18)
+# EbSynth is slow, so it makes only two neighbours, which lie as far from a key as the average frame does.
+EBSYNTH_FRAMES = (3, 4)
 
 Made = tuple[dict[int, Pixels], float]  # frames, and the processor seconds that they took
 
