@@ -40,9 +40,10 @@ def make_guides(
     choice = choose_keys(shot, size[0] / size[1], count, settings.frames, with_background=is_painted, progress=progress)
 
     def frames(kind: str) -> Iterator[Pixels]:
-        made = (
-            render(choice.frames, size) if render and kind == RENDER else pass_frames(shot, choice.frames, size, kind)
-        )
+        if render and kind == RENDER:
+            made = render(choice.frames, size)
+        else:
+            made = pass_frames(shot, choice.frames, size, kind, settings.light)
         yield from counted(iter(made), kind.capitalize(), len(choice.frames), progress)
 
     whole = replace(settings, frames=None)

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import warp as wp
 from numpy.typing import NDArray
 
 from meshreel.geometry.gbuffer import GBuffer, rasterise, side_seen
-from meshreel.geometry.kernels import CPU, Size, empty, kernel, launch
+from meshreel.geometry.kernels import CPU, empty, kernel, launch
 from meshreel.geometry.panorama import screen_to_ray
 from meshreel.geometry.probes import Probes, read_cells, upload_probes
 from meshreel.geometry.projection import project_point
@@ -22,6 +23,8 @@ MOST_STRETCH = 2.0
 MOST_EMPHASIS = 50.0
 # Frames are rasterised, and sampled, at the areas of squares this wide.
 _RASTER_SIDE, _GRID_SIDE = 200, 64
+# A short shot's frames are posed and rasterised only once.
+_KEPT_FRAMES, _KEPT_FACES = 32, 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,12 +45,18 @@ class Samples:
 
 class Coverage:
     def __init__(self, shot: Shot, aspect: float, *, with_background: bool = True) -> None:
-        self._shot = shot
-        self._aspect = aspect
+        size = Shot.size_near(_RASTER_SIDE, 1, aspect)
+
+        @lru_cache(min(_KEPT_FRAMES, _KEPT_FACES // len(shot.scene.faces)))
+        def gbuffer_at(number: int) -> GBuffer:
+            return rasterise(shot.viewpoint(number), size, aspect=aspect)
+
+        self._rasterise = gbuffer_at
+        self._grid = Shot.size_near(_GRID_SIDE, 1, aspect)
         self._with_background = with_background
         objects = shot.scene.objects
         self._objects = np.repeat(np.arange(len(objects)), [len(o.faces) for o in objects])
-        bounds = np.array([np.hstack(viewpoint.pose.object_bounds) for viewpoint in shot.spread(7)])
+        bounds = np.array([np.hstack(viewpoint.pose.object_bounds) for viewpoint in shot.spread(4)])
         self._moves = ~np.isclose(bounds, bounds[0], rtol=0).all((0, 2))
 
     def samples(self, numbers: Sequence[int], each: int) -> Samples:
@@ -71,16 +80,10 @@ class Coverage:
             seen[seen] = ~unpainted[(v[seen] * height).astype(int), (u[seen] * width).astype(int)]
         return seen
 
-    def _rasterise(self, number: int) -> GBuffer:
-        return rasterise(self._shot.viewpoint(number), self._size(_RASTER_SIDE), aspect=self._aspect)
-
-    def _size(self, side: int) -> Size:
-        return Shot.size_near(side, 1, self._aspect)
-
     def _pick(self, gbuffer: GBuffer, count: int, random: np.random.Generator) -> Probes:
         """Stratified importance sampling of a grid of cells."""
-        width, height = self._size(_GRID_SIDE)
-        faces, weights, _, is_subject = (array.numpy() for array in read_cells(gbuffer, (width, height)))
+        width, height = self._grid
+        faces, weights, _, is_subject = (array.numpy() for array in read_cells(gbuffer, self._grid))
         faces = faces.ravel()
         total = np.cumsum(self._importance(faces, is_subject.ravel()))
         strata = (np.arange(count) + random.random(count)) / count
