@@ -179,12 +179,12 @@ def fbx_light(number, name, place=(0, 0, 0), **properties):
 def test_fbx_lights_are_as_bright_at_the_scene_as_in_the_program_that_made_them(tmp_path):
     far = (0, 100, 10_000)  # 100 m from the strip
     lights = [
-        *fbx_light(40, "Sun", LightType=[1], Intensity=[50], Color=(1, 1, 1), CastShadows=[0]),
+        *fbx_light(40, "Sun", LightType=[1], Intensity=[50], Color=(1, 1, 1)),
         *fbx_light(42, "Even", far, Intensity=[100]),
         *fbx_light(44, "Linear", far, Intensity=[2e6], DecayType=[1]),
         *fbx_light(46, "Square", far, Intensity=[300], DecayType=[2], DecayStart=[5000]),
-        *fbx_light(48, "Spot", (0, 0, 100), LightType=[2], InnerAngle=[40], OuterAngle=[60]),
-        *fbx_light(50, "Off", CastLight=[0]),
+        *fbx_light(48, "Spot", (0, 0, 100), LightType=[2], InnerAngle=[40], CastShadows=[1]),
+        *fbx_light(50, "Off", CastLightOnObject=[0]),
         (2, 48, "LookAtProperty"),
     ]
     keys = [(41, "Color", "Y", 1, 0), (41, "Intensity", "Intensity", 50, 150), (42, "Visibility", "Visibility", 1, 0)]
@@ -194,7 +194,8 @@ def test_fbx_lights_are_as_bright_at_the_scene_as_in_the_program_that_made_them(
     sun, *lamps, spot = scene.lights(0).direct
     assert (sun.colour, sun.direction, sun.casts_shadows) == ((0.5, 0.5, 0.5), (0, -1, 0), False)
     assert_allclose([lamp.colour[0] / 100**2 for lamp in lamps], [1, 2, 0.75], rtol=1e-3)
-    assert_allclose([*np.degrees(spot.cone), *spot.direction], [20, 30, 0, 0.5**0.5, -(0.5**0.5)], atol=1e-6)
+    assert_allclose([*np.degrees(spot.cone), *spot.direction], [20, 22.5, 0, 0.5**0.5, -(0.5**0.5)], atol=1e-6)
+    assert spot.casts_shadows
     sun, even, *_, spot = scene.lights(1).direct
     assert_allclose([sun.colour, even.colour, spot.direction], [[1.5, 0, 1.5], [0, 0, 0], [0, 0, -1]], atol=1e-6)
 

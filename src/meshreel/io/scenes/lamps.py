@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -75,5 +76,6 @@ def _linear_pixels(data: bytes) -> list[Floats]:  # three of [H, W]
         return list(np.where(small < 0.04045, small / 12.92, ((small + 0.055) / 1.055) ** 2.4).transpose(2, 0, 1))
     # FFmpeg's conversions clip at 1, so the planes are read as they are: green, blue and red, or one grey.
     dtype = np.float16 if "f16" in frame.format.name else np.float32
-    planes = [np.frombuffer(plane, dtype).reshape(frame.height, -1)[:, : frame.width] for plane in frame.planes]
+    buffers: Iterable[Any] = frame.planes
+    planes = [np.frombuffer(buffer, dtype).reshape(frame.height, -1)[:, : frame.width] for buffer in buffers]
     return [planes[index] for index in ((2, 0, 1) if len(planes) > 2 else (0, 0, 0))]

@@ -19,7 +19,7 @@ EXTENSION = "KHR_lights_punctual"
 LUMENS_PER_WATT = 683
 # What Blender's lighting modes (Standard, Unitless, Raw) write for a sun of 1 W/m2 and for a lamp of 1 W.
 # The first gives the specification's lux and candela.
-_BLENDER_MODES = (
+_BLENDER_MODES: tuple[dict[str, float], ...] = (
     {"sun": LUMENS_PER_WATT, "point": LUMENS_PER_WATT / (4 * math.pi)},
     {"sun": 1, "point": 1 / (4 * math.pi)},
     {"sun": 1, "point": 1},

@@ -21,6 +21,8 @@ _KINDS = {ufbx.LightType.DIRECTIONAL: "sun", ufbx.LightType.AREA: "area"}
 _BLENDER_DECAY_START = 25
 # In metres. Maya's lights fade from here, whatever the file's unit.
 _CENTIMETRE = 0.01
+# A file omits what equals its writer's default. ufbx does not find those of lights in every file.
+_DEFAULT_OUTER_ANGLE = 45.0
 _OLD_NAMES = {"HotSpot": "InnerAngle", "Cone angle": "OuterAngle"}
 
 
@@ -35,7 +37,8 @@ class _Source:
     @property
     def rest(self) -> dict[str, list[float]]:
         light = self.light
-        numbers = {"Intensity": 100 * light.intensity, "InnerAngle": light.inner_angle, "OuterAngle": light.outer_angle}
+        outer = light.outer_angle or ufbx.find_real(kept(light.props), "OuterAngle", _DEFAULT_OUTER_ANGLE)
+        numbers = {"Intensity": 100 * light.intensity, "InnerAngle": light.inner_angle, "OuterAngle": outer}
         return {name: [value] for name, value in numbers.items()} | {"Color": list(light.color)}
 
     def values(self, properties: Mapping[str, list[float]]) -> Json:
@@ -55,15 +58,16 @@ class FbxLights:
         targets = aim_targets(scene) if len(kept(scene.lights)) else {}
         emitters: dict[object, Emitter] = {}
         for node in items(scene.nodes):
-            if not (light := kept(node.light)) or not light.cast_light:
+            light = kept(node.light)
+            if not (light and light.cast_light and ufbx.find_bool(kept(light.props), "CastLightOnObject", True)):
                 continue
             kind = _KINDS.get(light.type, "point")
             unit = _unit(light, kind, settings.unit_meters, from_blender)
             source = _Source(node, light, kind, unit, targets.get(node.element_id, {}))
             values = source.values(source.rest) | {"visible": switches.is_shown(node)}
             traits = {
-                "decay": 2 if from_blender else int(light.decay),  # ufbx misses the default that Blender states
-                "casts_shadows": ufbx.find_bool(kept(light.props), "CastShadows", True),
+                "decay": 2 if from_blender else int(light.decay),
+                "casts_shadows": ufbx.find_bool(kept(light.props), "CastShadows", from_blender),
                 "from_blender": from_blender,
                 "groups": [each.name for each in lineage(node).values()],
             }
