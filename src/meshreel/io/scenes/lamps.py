@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from meshreel.config import limits
 from meshreel.errors import MeshreelError
@@ -61,7 +61,7 @@ def panorama_mean(read: Callable[[], bytes], name: str) -> Floats:  # [3]
     return np.average(rows, axis=1, weights=weights)
 
 
-def _linear_pixels(data: bytes) -> list[Floats]:  # three of [H, W]
+def _linear_pixels(data: bytes) -> list[NDArray[Any]]:  # three of [H, W]
     import av
 
     codec = next((codec for start, codec in _CODECS.items() if data.startswith(start)), None)
