@@ -26,7 +26,7 @@ class Lamp:
     kind: Literal["sun", "point", "area", "ambient"]
     # Tracks may replace them: colour and strength, and perhaps a radius, and a cone's inner and outer angles.
     parameters: Mapping[str, ArrayLike]
-    gain: ArrayLike = 1.0  # takes colour times strength to the units of a `Light`
+    gain: float | Floats = 1.0  # takes colour times strength to the units of a `Light`
     decay: int = 2  # the power of the distance by which it fades in the program that made it
     casts_shadows: bool = True
     from_blender: bool = False
