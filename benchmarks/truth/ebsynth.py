@@ -15,7 +15,8 @@ from meshreel.geometry.passes import pass_frames
 from meshreel.geometry.probes import read_cells
 from meshreel.io.video import Pixels
 
-WEIGHTS = {"position": 200, "ripples": 20, "normal": 2, "clay": 2, "masks": 10}
+# The best of those tried. Clay is left out: with no lights in the file it says what the normals do.
+WEIGHTS = {"position": 600, "ripples": 100, "normal": 10, "masks": 100}
 OPTIONS = ("-patchsize", "3", "-uniformity", "0")
 # Eight bits of position do not tell neighbouring pixels apart, so a second guide repeats every so many metres.
 RIPPLE = 0.8
@@ -28,8 +29,6 @@ def synthesise(
     reference: Reference,
     keys: Mapping[int, Pixels],
     numbers: Sequence[int],
-    weights: Mapping[str, float] = WEIGHTS,
-    options: Sequence[str] = OPTIONS,
 ) -> tuple[dict[int, Pixels], float]:
     """Also gives the processor seconds of the program alone, without the making of its guides."""
     cuts = reference.facts.cuts
@@ -46,9 +45,9 @@ def synthesise(
             for key in neighbours[number]:
                 Image.fromarray(keys[key]).save(folder / "style.png")
                 command = [str(program.absolute()), "-style", "style.png", "-output", "output.png", "-backend", "cpu"]
-                for guide, weight in weights.items():
+                for guide, weight in WEIGHTS.items():
                     command += ["-guide", f"{guide}{key}.png", f"{guide}{number}.png", "-weight", str(weight)]
-                subprocess.run([*command, *options], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+                subprocess.run([*command, *OPTIONS], cwd=folder, check=True, stdout=subprocess.DEVNULL)
                 results[key] = np.asarray(Image.open(folder / "output.png").convert("RGB"))
             frames[number] = cross_fade(results, number, cuts)
     return frames, _children_seconds() - start
@@ -62,12 +61,11 @@ def _guides(reference: Reference, number: int) -> dict[str, Pixels]:
     positions = np.einsum("hwc,hwcx->hwx", weights, scene.vertices(0).astype(np.float32)[scene.faces][faces])
     directions = view_directions(gbuffer.camera, ((np.argwhere(faces < 0) + 0.5) / faces.shape)[:, ::-1])
     positions[faces < 0] = SKY * directions / np.linalg.norm(directions, axis=1, keepdims=True)
-    normal, clay = (next(pass_frames(reference.shot, [number], gbuffer.size, name)) for name in ("normal", "clay"))
+    normal = next(pass_frames(reference.shot, [number], gbuffer.size, "normal"))
     return {
         "position": to_pixels(resolve(0.5 + np.arctan(positions / 2) / np.pi)),
         "ripples": to_pixels(resolve(np.abs(2 * (positions / RIPPLE % 1) - 1))),
         "normal": to_pixels(normal / 65535),
-        "clay": clay[..., 1],
         "masks": to_pixels(resolve(faces >= 0) / 2 + reference.subject[number] / 2),
     }
 
