@@ -225,6 +225,15 @@ def test_16_bits_are_rounded(read, channels):
         assert np.array_equal(read(tiff16(DEEP[..., channels], ">", orientation=6)), np.rot90(expected, -1))
 
 
+def test_a_bigtiff_of_16_bits_is_read(read):
+    pixels = DEEP[..., :3].astype("<u2").tobytes()
+    tags = {256: 32, 257: 18, 258: 0x0010_0010_0010, 259: 1, 262: 2, 273: 16, 277: 3, 278: 18, 279: len(pixels)}
+    entries = b"".join(struct.pack("<HHQQ", tag, 3, 3 if tag == 258 else 1, value) for tag, value in tags.items())
+    header = b"II" + struct.pack("<HHHQ", 43, 8, 0, 16 + len(pixels))
+    data = header + pixels + struct.pack("<Q", len(tags)) + entries + bytes(8)
+    assert np.abs(read(data) - DEEP / 257)[..., :3].max() < 1
+
+
 def test_a_premultiplied_tiff_gives_straight_alpha(read):
     pixels = read(tiff16(np.full((2, 2, 4), (16384, 4096, 0, 16384)), alpha_kind=1))
     assert pixels[0, 0].tolist() == [255, 64, 0, 64]
@@ -277,3 +286,12 @@ def test_resizing_keeps_the_colour_of_a_faint_stroke(read, size):
     assert pixels.shape == (size[1], size[0], 4)
     assert np.unique(pixels[pixels[..., 3] > 0][:, :3], axis=0).tolist() == [[200, 30, 90]]
     assert pixels[..., 3].mean() == pytest.approx(layer[..., 3].mean(), rel=0.1)
+
+
+def test_the_size_is_that_of_the_largest_key_once_it_is_upright(tmp_path):
+    exif = Image.Exif()
+    exif[274] = 6
+    Image.new("RGB", (36, 64)).save(folder_of(tmp_path, "0.png", "9.png") / "5.JPG", exif=exif)
+    keys = find_keys(tmp_path)
+    keys.check(10, 16 / 9)
+    assert keys.size == (64, 36)

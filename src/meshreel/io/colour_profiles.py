@@ -42,7 +42,7 @@ def _transform(profile: bytes, channels: int) -> Transform | None:
     """None for sRGB itself, and for a profile that is left over from the picture's former mode."""
     try:
         source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        mode = {"GRAY": "L", "RGB": "RGB", "CMYK": "CMYK"}.get(source.profile.xcolor_space.strip())
+        mode = {"GRAY": "L", "RGB": "RGB", "CMYK": "CMYK"}.get(source.profile.xcolor_space.strip(), "")
         if mode != _MODES[channels] and (mode, channels) != ("RGB", 1):
             return None
         # LittleCMS would resample a grey curve at 33 points, which bands the shadows of a linear one.
@@ -56,7 +56,7 @@ def _transform(profile: bytes, channels: int) -> Transform | None:
 
     if channels == 4:
         return apply
-    levels = np.arange(0, 256, 1 if channels == 1 else 15, np.uint8)
+    levels = np.arange(0, 256, 1 if channels == 1 else 15, dtype=np.uint8)
     chart = np.stack(np.meshgrid(*[levels] * channels), -1).reshape(1, -1, channels)
     table = apply(chart)
     if np.abs(table.astype(int) - chart).max() <= 1:
@@ -69,7 +69,7 @@ def _interpolated(transform: Transform, colours: NDArray[np.uint16]) -> NDArray[
     below, rest = np.divmod(colours, 257)
     total = np.zeros((*colours.shape[:2], 3), np.uint16)
     start = np.zeros_like(rest[..., :1])
-    for end in [*np.split(np.sort(rest), rest.shape[2], axis=2), np.uint16(257)]:
+    for end in [*np.split(np.sort(rest), rest.shape[2], axis=2), np.full_like(start, 257)]:
         total += (end - start) * transform((below + (rest > start)).astype(np.uint8))
         start = end
     return to_bytes(total)

@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import av
 import numpy as np
@@ -39,9 +39,8 @@ def read_image(source: str | bytes, label: str = "") -> Image.Image:
     with _opened(source, label) as file:
         turn = _TURNS.get(_orientation(file))
         file.load()
-        if _has_deep_colour(file, source):
-            samples = _deep_samples(file, source)
-        else:
+        samples = _deep_samples(file, source) if _has_deep_colour(file, source) else None
+        if samples is None:
             samples = _samples(file)
             turn = None if file.format == "TIFF" else turn  # which Pillow turns as it loads
         has_alpha = file.mode != "CMYK" and samples.shape[2] in (2, 4)
@@ -68,7 +67,7 @@ def resized(image: Image.Image, size: tuple[int, int]) -> NDArray[np.uint8]:  # 
     # Pillow would premultiply in 8 bits, and Lanczos would leave a faint ring of paint around each stroke.
     *colours, alpha = (np.asarray(band, np.float32) for band in image.split())
     planes = [*(colour * alpha for colour in colours), alpha]
-    pixels = np.dstack([Image.fromarray(plane).resize(size, Image.Resampling.BICUBIC) for plane in planes])
+    pixels = np.dstack([np.asarray(Image.fromarray(plane).resize(size, Image.Resampling.BICUBIC)) for plane in planes])
     pixels[..., :3] /= np.maximum(pixels[..., 3:], 1e-3)
     return pixels.clip(0, 255).round().astype(np.uint8)
 
@@ -88,11 +87,11 @@ def _opened(source: str | bytes, label: str = "") -> Iterator[Any]:
                 yield file
         except Image.DecompressionBombError as error:
             raise MeshreelError(too_large) from error
-        except (OSError, ValueError, SyntaxError, av.FFmpegError) as error:
+        except (OSError, ValueError, SyntaxError) as error:
             raise MeshreelError("It is not a picture, or is damaged. Save it as PNG or JPEG.") from error
 
 
-def _stream(source: str | bytes) -> io.BufferedIOBase:
+def _stream(source: str | bytes) -> BinaryIO:
     return Path(source).expanduser().open("rb") if isinstance(source, str) else io.BytesIO(source)
 
 
@@ -121,10 +120,14 @@ def _has_deep_colour(file: Any, source: str | bytes) -> bool:
         return file.format == "PNG" and stream.read(25)[24] == 16
 
 
-def _deep_samples(file: Any, source: str | bytes) -> NDArray[np.uint16]:  # [H, W, C], with straight alpha
-    with _stream(source) as stream:
-        codec: Any = av.CodecContext.create(file.format.lower(), "r")
-        (frame,) = [*codec.decode(av.Packet(stream.read())), *codec.decode()]
+def _deep_samples(file: Any, source: str | bytes) -> NDArray[np.uint16] | None:  # [H, W, C], with straight alpha
+    """None for a kind that FFmpeg does not know, such as BigTIFF, whose high bytes then have to do."""
+    codec: Any = av.CodecContext.create(file.format.lower(), "r")
+    try:
+        with _stream(source) as stream:
+            frame = (codec.decode(av.Packet(stream.read())) + codec.decode())[0]
+    except av.FFmpegError:
+        return None
     if frame.format.name == "ya16be":  # which PyAV has no array for
         rows = np.frombuffer(frame.planes[0], ">u2").reshape(frame.height, -1, 2)
         return rows[:, : frame.width].astype(np.uint16)

@@ -128,7 +128,7 @@ class _Cover:
         columns = (coverage.seen(number, samples) for number in candidates)
         seen = np.stack(list(counted(columns, "Choosing keys", len(candidates), progress)), axis=1)
         needed = np.where(groups % 2, ENOUGH_BACKGROUND, ENOUGH) * seen.any(1)
-        return _Cover(frames, candidates, seen, groups, np.bincount(groups, 1 - needed, 2 * count))
+        return _Cover(frames, candidates, seen, groups, np.bincount(groups, 1 - needed, 2 * count).astype(float))
 
     def choice(self, keys: list[int]) -> Choice:
         share = 1 - self._unseen(keys).sum() / max(1, len(self.seen))
@@ -168,7 +168,7 @@ class _Cover:
         return keys
 
     def _unseen(self, keys: list[int]) -> Bools:  # [P]
-        return ~self.seen[:, keys].any(1)
+        return self.seen[:, keys].sum(1) == 0
 
     def _shortfall(self, keys: list[int]) -> float:
         unseen = np.bincount(self.groups[self._unseen(keys)], minlength=len(self.spare))
