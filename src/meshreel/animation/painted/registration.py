@@ -35,7 +35,9 @@ WIDEST_OUTLINE = 8
 # Creases and borders often do not show, so they count for less than silhouettes.
 INNER_WEIGHT = 0.3
 # A warp is applied only if it scores this much, and this many times what the key does as it is.
-LEAST_SCORE, LEAST_RATIO = 0.35, 1.5
+LEAST_SCORE, LEAST_RATIO = 0.25, 1.5
+# Few points match by chance, so the least score rises by this over the square root of their number.
+CHANCE = 1.2
 # The work stops early where even a sharp render would not score enough, or the search finds under this share of it.
 PERFECT_SCORE, COARSE_SHARE = 0.85, 0.7
 
@@ -58,7 +60,7 @@ def estimate_warp(pixels: NDArray[np.uint8], gbuffer: GBuffer) -> NDArray[np.flo
         return None
     size = np.array(gbuffer.size) / factor
     matcher = _Matcher(replace(edges, points=edges.points / factor), _orientation_field(pixels, factor), size)
-    needed = max(LEAST_SCORE, LEAST_RATIO * matcher.score(np.zeros(2)))
+    needed = max(LEAST_SCORE + CHANCE / math.sqrt(len(edges)), LEAST_RATIO * matcher.score(np.zeros(2)))
     if needed > PERFECT_SCORE:
         return None
     start, coarse_score = matcher.search()
