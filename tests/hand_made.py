@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from meshreel.animation import pipeline
-from meshreel.animation.backdrop import Backdrop
+from meshreel.animation.backdrop import stored_backdrop
 from meshreel.animation.binding import LookBinding
 from meshreel.animation.canvas import Canvas
 from meshreel.animation.composite import Compositor
@@ -15,7 +15,7 @@ from meshreel.config.presets import PlannerConfig, PropagationConfig
 from meshreel.config.prompt import Prompt
 from meshreel.config.resolve import Provenance
 from meshreel.geometry.atlas import unwrap
-from meshreel.geometry.panorama import Panorama
+from meshreel.scene.environment import Environment
 from meshreel.scene.shapes import torus
 from meshreel.scene.shot import make_shot
 from meshreel.texturing.look import Look, Trajectory
@@ -42,10 +42,8 @@ def compositor_for(canvas, device="cpu"):
         sides=("",),
         face_regions=np.zeros(len(atlas.uvs), np.uint8),
     )
-    panorama = Panorama(rng.integers(60, size=(16, 48, 3), dtype=np.uint8), 0, device)
-    return Compositor(
-        canvas, LookBinding(SHOT.scene.objects, [look], device), Backdrop(lambda g: panorama(g.camera, g.size))
-    )
+    backdrop = stored_backdrop(Environment(rng.integers(60, size=(72, 144, 3), dtype=np.uint8)), SHOT, device)
+    return Compositor(canvas, LookBinding(SHOT.scene.objects, [look], device), backdrop)
 
 
 @dataclass

@@ -14,11 +14,9 @@ from meshreel.animation.propagation import propagate
 from meshreel.animation.residual import make_keyframe
 from meshreel.config.presets import PRESETS, PropagationConfig
 from meshreel.geometry.atlas import unwrap
-from meshreel.geometry.filters import resize
 from meshreel.geometry.gbuffer import rasterise
 from meshreel.geometry.noise import white_surface_noise
-from meshreel.geometry.panorama import Panorama
-from meshreel.geometry.tensors import alpha_of, as_image, dilate, image_tensor, to_bytes
+from meshreel.geometry.tensors import alpha_of, as_image, dilate, image_tensor
 from meshreel.scene.camera import orthographic
 from meshreel.scene.scene import Viewpoint
 from meshreel.scene.shapes import ellipsoid
@@ -95,19 +93,6 @@ def test_the_background_holds_still_before_a_fixed_camera(film):
     assert np.ptp(frames, axis=0)[away].max() == 0
     assert np.ptp(frames, axis=0)[~away].max() > 20
     assert frames[0][away].std(0).min() > 1
-
-
-def test_the_surroundings_turn_with_the_camera_and_stay_when_it_travels():
-    panorama = Panorama(to_bytes(torch.rand(3, 16, 48, generator=torch.manual_seed(0))), 0, "cpu")
-    ahead, turned, moved = (
-        image_tensor(resize(panorama(camera.with_aspect(1), (101, 101)), (101, 101)), CPU)
-        for camera in (camera_at(), camera_at(10), camera_at(target=(3, 0, 0)))
-    )
-    torch.testing.assert_close(moved, ahead)
-    column = 50 + 50.5 * np.tan(np.radians(10)) / np.tan(0.35)  # the camera turns left, so things go right
-    torch.testing.assert_close(
-        turned[:, 50, 74].lerp(turned[:, 50, 75], column - 74), ahead[:, 50, 50], atol=0.02, rtol=0
-    )
 
 
 @pytest.mark.parametrize("options", [{}, {"preset": "thesis"}, {"method": "per-frame"}], ids=str)

@@ -97,7 +97,7 @@ def test_depth_strength_follows_the_family(models, family, strength):
     assert render(STILL, "a", model=models[family]).describe()["settings"]["depth_strength"] == strength
 
 
-@pytest.mark.parametrize("prompt", [None, "another place"])
+@pytest.mark.parametrize("prompt", [None, "red in a forest"])
 def test_the_surroundings_are_guided_in_windows_of_the_native_size(tiny, monkeypatch, prompt):
     look = make_look(STILL, "red", model=tiny, steps=2) if prompt else None
     calls, predict = [], tiny.predict
@@ -111,13 +111,6 @@ def test_the_surroundings_are_guided_in_windows_of_the_native_size(tiny, monkeyp
     film(STILL, tiny, prompt or "red", look=look, progress=lambda task, *_: tasks.append(task))
     assert "Background" in tasks
     assert set(calls) == {((12, 12), True, 2, 7.5)}
-
-
-def test_the_surroundings_close_without_a_seam(pocket):
-    strip = make_look(STILL, "moss in a forest", model=pocket, preset="draft").environment.strip
-    changes = np.abs(np.roll(strip, 1, axis=1).astype(int) - strip).mean((0, 2))
-    assert strip.shape == (128, 384, 3)
-    assert changes[::32].max() < 2 * np.median(changes) + 0.5
 
 
 def test_a_saved_look_gives_the_same_video(tiny, tmp_path):

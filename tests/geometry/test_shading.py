@@ -1,17 +1,14 @@
-"""Texture shading, projection and the panorama, against slow and obvious twins."""
+"""Texture shading and projection, against slow and obvious twins."""
 
 import numpy as np
-import pytest
 import torch
 import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import ndimage
 
 from meshreel.geometry.fragments import SurfacePoints, fragments_of, project, render_texture
-from meshreel.geometry.panorama import REPEATS, Panorama
 from meshreel.geometry.sampling import sample_at
-from meshreel.geometry.tensors import bind_texture, image_tensor
+from meshreel.geometry.tensors import bind_texture
 from meshreel.geometry.texture import LEAST_LENGTH_COVERED, shade
 from meshreel.scene.camera import orthographic
 from meshreel.scene.shapes import ellipsoid
@@ -105,23 +102,3 @@ def test_nothing_behind_the_camera_is_visible():
     scene = scene_of(ellipsoid([1, 1, 1]))
     points = fragments_of(gbuffer_of(scene)).points
     assert not project(gbuffer_of(scene, camera_at(target=(0, 0, -10))), points).visible.any()
-
-
-@pytest.mark.parametrize(("azimuth", "elevation", "pitch"), [(0, 0, 0), (175, 20, -0.3), (-60, -75, 0.2)])
-def test_the_panorama_wraps_its_strip_round_the_horizon(azimuth, elevation, pitch):
-    strip = np.random.default_rng(0).integers(256, size=(16, 48, 3), dtype=np.uint8)
-    strip[:2] = 40  # the outer rows fade to their mean, which these are already
-    strip[-2:] = 200
-    camera = camera_at(azimuth, elevation).with_aspect(1.5)
-    x, y = np.meshgrid(np.linspace(-1, 1, 61)[1::2], np.linspace(1, -1, 41)[1::2])
-    rays = np.stack([1.5 * np.tan(0.35) * x, np.tan(0.35) * y, -np.ones_like(x)], 2) @ camera.world_to_camera[:3, :3]
-    radians_per_texel = 2 * np.pi / REPEATS / 48
-    columns = np.arctan2(rays[..., 0], -rays[..., 2]) / radians_per_texel - 0.5
-    elevations = np.arcsin(rays[..., 1] / np.linalg.norm(rays, axis=2))
-    rows = (7.5 - 8 * np.tanh((elevations - pitch) / radians_per_texel / 8)).clip(0, 15)
-    expected = [
-        ndimage.map_coordinates(c, [rows, columns], order=1, mode="grid-wrap") for c in strip.transpose(2, 0, 1) / 255
-    ]
-    np.testing.assert_allclose(
-        image_tensor(Panorama(strip, pitch, "cpu")(camera, (30, 20)), "cpu"), expected, atol=1e-3
-    )

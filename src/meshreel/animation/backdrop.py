@@ -1,26 +1,37 @@
 """What lies behind a shot's own objects."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+import numpy as np
+import warp as wp
+
 from meshreel.config.resolve import Config
 from meshreel.geometry.filters import resize, upload_image
 from meshreel.geometry.gbuffer import GBuffer
-from meshreel.geometry.kernels import Image
-from meshreel.geometry.panorama import Panorama
+from meshreel.geometry.ground_plane import GroundPlane
+from meshreel.geometry.kernels import Image, Size
+from meshreel.geometry.panorama import Panorama, ordinary_focus, screen_to_ray, span, view_span
 from meshreel.progress import Progress
+from meshreel.scene.environment import Environment
+from meshreel.scene.ground import Ground, find_site
 from meshreel.scene.shot import Shot
 from meshreel.texturing.look import Look
 
 if TYPE_CHECKING:
     from meshreel.diffusion.model import Model
 
+# A backdrop has at most this many rows for each of its stored pictures' rows, unless that is fewer than `LEAST_ROWS`.
+OVERSAMPLING = 1.4
+LEAST_ROWS = 540
+
 
 @dataclass(frozen=True, eq=False)
 class Backdrop:
-    image: Callable[[GBuffer], Image]  # of any size, filling the G-buffer's picture
+    image: Callable[[GBuffer], Image]  # of any size, filling the G-buffer's picture. It may be shared
     ground_level: float | None = None  # the height of a ground that takes shadows
 
 
@@ -34,12 +45,51 @@ def still_backdrop(look: Look, device: str) -> Backdrop:
 def generated_backdrop(
     model: "Model", look: Look, shot: Shot, config: Config, device: str, progress: Progress
 ) -> Backdrop:
+    """The look's environment, with whatever it lacks for this shot."""
     from meshreel.texturing.environment import paint_environment
 
     if not config.preset.has_environment:
         return still_backdrop(look, device)
-    environment = look.environment
-    if environment is None or config.prompt.text != look.prompt:
-        environment = paint_environment(model, look, config, progress)
-    panorama = Panorama(environment.strip, environment.pitch, device)
-    return Backdrop(lambda gbuffer: panorama(gbuffer.camera, gbuffer.size))
+    site = find_site(shot)
+    environment = paint_environment(model, look, shot, config, progress, site)
+    return _backdrop(environment, site.ground if config.allows_ground else None, shot, device)
+
+
+def stored_backdrop(environment: Environment, shot: Shot, device: str, *, allows_ground: bool = True) -> Backdrop:
+    """From what the environment holds, without a model."""
+    ground = find_site(shot).ground if allows_ground and environment.tile else None
+    return _backdrop(environment, ground, shot, device)
+
+
+def _backdrop(environment: Environment, ground: Ground | None, shot: Shot, device: str) -> Backdrop:
+    panorama = Panorama(environment, device)
+    plane = GroundPlane(environment.tile, ground, device) if ground and environment.tile else None
+    focus = ordinary_focus(shot.camera(0))
+    most_rows = _most_rows(environment, span(screen_to_ray(shot.camera(0))))
+    last: dict[Size, tuple[bytes, Image]] = {}
+
+    def image(gbuffer: GBuffer) -> Image:
+        camera = gbuffer.camera
+        slid = ground.offset(gbuffer.time) if ground else []
+        state = np.r_[camera.world_to_camera.ravel(), camera.camera_to_clip.ravel(), slid].tobytes()
+        if (known := last.get(gbuffer.size)) and known[0] == state:
+            return known[1]
+        scale = min(1, most_rows / min(gbuffer.size))
+        size = math.ceil(scale * gbuffer.size[0]), math.ceil(scale * gbuffer.size[1])
+        drawn = plane(camera, gbuffer.time, size) if plane else wp.zeros(size[::-1], wp.vec4, device=device)
+        panorama.draw_behind(drawn, screen_to_ray(camera, focus))
+        if len(last) > 2:
+            last.clear()
+        last[gbuffer.size] = state, drawn
+        return drawn
+
+    return Backdrop(image, ground.level if ground and plane else None)
+
+
+def _most_rows(environment: Environment, shot_span: float) -> float:
+    """More would show nothing more."""
+    rows = [len(environment.sphere) * shot_span / math.pi]
+    rows += [len(view.pixels) * max(1, shot_span / view_span(view)) for view in environment.views]
+    if environment.tile:
+        rows.append(len(environment.tile.pixels))
+    return max(LEAST_ROWS, OVERSAMPLING * max(rows))

@@ -37,6 +37,7 @@ def paint_look(
 ) -> Look:
     """For the shot's objects, or `only` some. `cameras` holds the user's own source views."""
     model, config, scene = painter.model, painter.config, shot.scene
+    whole_shot = shot
     is_set = False
     if only is not None:
         is_set = bool(find_scenery(scene.pose(0))[only].all())
@@ -56,7 +57,7 @@ def paint_look(
     look = paint_multiview(painter, layout, texturing, base)
     if placement.further and (base is None or config.repaint):
         look = add_views(painter, look, placement.further, atlas, texturing)
-    return replace(look, environment=paint_environment(model, look, config, painter.progress))
+    return replace(look, environment=paint_environment(model, look, whole_shot, config, painter.progress))
 
 
 def extend_look(painter: Painter, look: Look, shot: Shot) -> Look:

@@ -2,20 +2,21 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from meshreel.scene.arrays import Floats
 from meshreel.scene.assets import Asset
 from meshreel.scene.camera import look_along
 from meshreel.scene.clips import Clip
 from meshreel.scene.examples.gait import Gait
 from meshreel.scene.examples.skeleton import Limb, Skeleton, X, Y
-from meshreel.scene.lights import Light, Lights
+from meshreel.scene.lamps import Lamp
 from meshreel.scene.rig import Lens, Rig, RiggedMesh
-from meshreel.scene.scene import Material, Scene, SceneObject
+from meshreel.scene.scene import Material, SceneObject
 from meshreel.scene.shapes import Shape, box, capsule, ellipsoid, grid, join, lathe, torus
 from meshreel.scene.tracks import Track
 
@@ -23,8 +24,9 @@ SECONDS = 4.0
 FPS = 24
 # Just before frame 60.
 CUT = 2.49
-SUN = Light(kind="sun", colour=(0.92, 0.82, 0.66), direction=(0.64, -0.6, -0.48), radius=0.015)
-AMBIENT = (0.3, 0.35, 0.45)
+SUN_DIRECTION = (0.64, -0.6, -0.48)
+SUNLIGHT = (0.92, 0.82, 0.66)
+SKYLIGHT = (0.3, 0.35, 0.45)
 # Linear RGB.
 COLOURS = {
     "Jacket": (0.62, 0.03, 0.025),
@@ -44,17 +46,12 @@ COLOURS = {
 Piece: TypeAlias = tuple[SceneObject, RiggedMesh]
 
 
-@dataclass(frozen=True, eq=False)
-class _Sunlit(Asset):
-    def play(self, *arguments: Any, **keywords: Any) -> Scene:
-        return replace(super().play(*arguments, **keywords), lights=lambda _: Lights((SUN,), AMBIENT))
-
-
 def yard() -> Asset:
     skeleton = Skeleton(SECONDS)
     objects, meshes = zip(*_gnome(skeleton), _robot(skeleton), *_set(skeleton), strict=True)
     lenses = {"Camera": _camera(skeleton)}
-    return _Sunlit(objects, Rig(skeleton.nodes, meshes), lenses, [Clip("Yard", skeleton.tracks)], fps=FPS)
+    lamps = _lamps(skeleton)
+    return Asset(objects, Rig(skeleton.nodes, meshes), lenses, [Clip("Yard", skeleton.tracks)], fps=FPS, lamps=lamps)
 
 
 def _gnome(skeleton: Skeleton) -> tuple[Piece, Piece]:
@@ -155,12 +152,25 @@ def _camera(skeleton: Skeleton) -> Lens:
     times = np.array([0, CUT - 0.001, CUT, SECONDS])
     positions = np.array([[-1.5, 1.6, 6.8], [-0.3, 1.5, 6.4], [1.2, 1.05, 4.6], [2.6, 1.1, 4.8]])
     targets = np.array([[-1.1, 1.15, 0], [0.4, 1.1, 0], [0.85, 0.93, 0.4], [1.05, 0.94, 0.9]])
-    views = [look_along(at, target - at, np.eye(3)[Y]) for at, target in zip(positions, targets, strict=True)]
-    rotations = Rotation.from_matrix(np.array(views)[:, :3, :3]).inv().as_quat()
+    rotations = np.array([_facing(forward) for forward in targets - positions])
     node = skeleton.node(-1, name="Camera")
     skeleton.tracks[node, "translation"] = Track(times, positions)
     skeleton.tracks[node, "rotation"] = Track(times, rotations, is_rotation=True)
     return Lens(node, {"yfov": math.radians(32), "aspectRatio": 16 / 9, "znear": 0.1})
+
+
+def _lamps(skeleton: Skeleton) -> dict[str, Lamp]:
+    sun = skeleton.node(-1, name="Sun")
+    skeleton.nodes[sun] = replace(skeleton.nodes[sun], rotation=_facing(np.array(SUN_DIRECTION)).tolist())
+    return {
+        "Sun": Lamp(sun, "sun", {"colour": SUNLIGHT, "strength": 1.0, "radius": 0.015}),
+        "Sky": Lamp(skeleton.node(-1, name="Sky"), "ambient", {"colour": SKYLIGHT, "strength": 1.0}),
+    }
+
+
+def _facing(forward: Floats) -> Floats:  # [3] -> [4]
+    """The upright rotation that takes -Z there."""
+    return Rotation.from_matrix(look_along(np.zeros(3), forward, np.eye(3)[Y])[:3, :3].T).as_quat()
 
 
 def _actor(skeleton: Skeleton, root: int, limbs: Mapping[str, Sequence[Limb]]) -> Piece:
