@@ -56,7 +56,7 @@ def test_the_sphere_is_equirectangular_wherever_the_camera_is(azimuth, elevation
     rays = np.stack([1.5 * np.tan(0.35) * x, np.tan(0.35) * y, -np.ones_like(x)], 2) @ camera.world_to_camera[:3, :3]
     rows = np.arccos(rays[..., 1] / np.linalg.norm(rays, axis=2)) * 32 / np.pi - 0.5
     columns = np.arctan2(rays[..., 0], -rays[..., 2]) * 32 / np.pi + 31.5
-    np.testing.assert_allclose(drawn(Environment(sphere), camera), looked_up(sphere, rows, columns), atol=1e-3)
+    np.testing.assert_allclose(drawn(Environment(sphere), camera), looked_up(sphere, rows, columns), atol=1.2 / 255)
 
 
 @pytest.mark.parametrize(("azimuth", "elevation", "pitch"), [(0, 0, 0), (175, 20, -0.3), (-60, -55, 0.2)])

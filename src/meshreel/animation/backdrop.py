@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from meshreel.diffusion.model import Model
 
 # A backdrop has at most this many rows for each of its stored pictures' rows, unless that is fewer than `LEAST_ROWS`.
-OVERSAMPLING = 1.4
+OVERSAMPLING = 1.25
 LEAST_ROWS = 540
 
 

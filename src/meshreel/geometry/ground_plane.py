@@ -6,10 +6,9 @@ import numpy as np
 import warp as wp
 from numpy.typing import NDArray
 
-from meshreel.geometry.filters import pixel_centre
-from meshreel.geometry.kernels import CPU, Image, Size, empty, full, kernel, launch, ramp, upload
+from meshreel.geometry.kernels import CPU, Image, Size, empty, full, kernel, launch, upload
 from meshreel.geometry.panorama import screen_to_ray
-from meshreel.geometry.pyramid import Pyramids, trilinear, upload_pyramids
+from meshreel.geometry.pyramid import Pyramids, packed_sample, unpacked, upload_pyramids
 from meshreel.scene.camera import Camera
 from meshreel.scene.environment import GroundTile
 from meshreel.scene.ground import Ground
@@ -20,9 +19,11 @@ FADE_DISTANCES = 2.5
 # It is gone at this share of that dip.
 FADED = 0.08
 # Anisotropic filtering takes this many samples at most, and blurs what they cannot resolve.
-MOST_TAPS = 6.0
+MOST_TAPS = 4.0
 # A pixel's footprint is taken this much wider, as box-filtered levels would otherwise shimmer.
-FILTER_WIDTH = 1.25
+FILTER_WIDTH = 1.1
+# A row is drawn in about this many runs of pixels, each with one footprint.
+RUNS = 64
 # The tile is scattered over a square of at least this many tiles a side, within these sizes in texels.
 SCATTERED_TILES = 3
 SCATTERED_SIDES = (1024, 4096)
@@ -54,7 +55,9 @@ class GroundPlane:
         to_origin[:, 2] += eye
         image = empty(size[::-1], wp.vec4, self._device)
         matrices = wp.mat33(to_origin), wp.mat33(to_ray)
-        launch(_draw, image.shape, self._device, self._field, *matrices, fade_dip(self._ground, camera), image)
+        length = -(-size[0] // RUNS)
+        runs = size[1], -(-size[0] // length)
+        launch(_draw, runs, self._device, self._field, *matrices, fade_dip(self._ground, camera), length, image)
         return image
 
 
@@ -117,9 +120,8 @@ def _step_on_ground(origin_step: wp.vec3, ray_step: wp.vec3, ray: wp.vec3, dista
 
 
 @wp.func
-def _filtered(field: Pyramids, uv: wp.vec2, across: wp.vec2, down: wp.vec2) -> wp.vec4:
-    """Samples along the long axis of the pixel's footprint, each as wide as its short axis."""
-    side = float(field.levels[0, 0][1])
+def _taps(across: wp.vec2, down: wp.vec2, side: float) -> tuple[int, wp.vec2, float]:
+    """How many samples fill a pixel's footprint along its long axis, the stride between them, and their level."""
     xx = across[0] * across[0] + down[0] * down[0]
     xy = across[0] * across[1] + down[0] * down[1]
     yy = across[1] * across[1] + down[1] * down[1]
@@ -128,32 +130,37 @@ def _filtered(field: Pyramids, uv: wp.vec2, across: wp.vec2, down: wp.vec2) -> w
     major = FILTER_WIDTH * side * wp.sqrt(largest)
     minor = FILTER_WIDTH * side * wp.sqrt(wp.max(xx + yy - largest, 0.0))
     width = wp.max(wp.max(minor, major / MOST_TAPS), 1.0)
-    taps = wp.max(wp.ceil(major / width - 0.05), 1.0)
-    stride = axis * (wp.max(major - width, 0.0) / (side * wp.max(taps - 1.0, 1.0)))
-    place = uv - 0.5 * (taps - 1.0) * stride
-    level = wp.log2(width)
-    total = wp.vec4(0.0)
-    for _ in range(int(taps)):
-        total += trilinear(field, 0, wp.vec2(place[0] - wp.floor(place[0]), place[1] - wp.floor(place[1])), level)
-        place += stride
-    return total / taps
+    count = wp.max(wp.round(major / width), 1.0)
+    return int(count), axis * (wp.max(major - width, 0.0) / (side * wp.max(count - 1.0, 1.0))), wp.log2(width)
 
 
 @kernel
-def _draw(field: Pyramids, to_origin: wp.mat33, to_ray: wp.mat33, opaque_dip: float, image: Image) -> None:
-    y, x = wp.tid()
-    centre = pixel_centre(x, y, image.shape[1], image.shape[0])
-    screen = wp.vec3(centre[0], centre[1], 1.0)
-    ray = to_ray * screen
-    nearness = ramp(-ray[1] / (wp.length(ray) * opaque_dip), FADED, 1.0)
-    colour = wp.vec4(0.0)
-    if nearness > 0.0:
-        origin = to_origin * screen
-        distance = -origin[1] / ray[1]
-        right = wp.vec3(1.0 / float(image.shape[1]), 0.0, 0.0)
-        below = wp.vec3(0.0, 1.0 / float(image.shape[0]), 0.0)
-        across = _step_on_ground(to_origin * right, to_ray * right, ray, distance)
-        down = _step_on_ground(to_origin * below, to_ray * below, ray, distance)
-        point = origin + distance * ray
-        colour = wp.smoothstep(0.0, 1.0, nearness) * _filtered(field, wp.vec2(point[0], point[2]), across, down)
-    image[y, x] = colour
+def _draw(field: Pyramids, to_origin: wp.mat33, to_ray: wp.mat33, opaque_dip: float, length: int, image: Image) -> None:
+    y, run = wp.tid()
+    right = wp.vec3(1.0 / float(image.shape[1]), 0.0, 0.0)
+    below = wp.vec3(0.0, 1.0 / float(image.shape[0]), 0.0)
+    count = int(0)
+    stride = wp.vec2(0.0)
+    level = float(0.0)
+    for x in range(length * run, wp.min(length * (run + 1), image.shape[1])):
+        screen = (float(x) + 0.5) * right + (float(y) + 0.5) * below + wp.vec3(0.0, 0.0, 1.0)
+        ray = to_ray * screen
+        opacity = float(1.0)
+        if -ray[1] * wp.abs(ray[1]) < opaque_dip * opaque_dip * wp.length_sq(ray):
+            opacity = wp.smoothstep(FADED, 1.0, -ray[1] / (wp.length(ray) * opaque_dip))
+        colour = wp.vec4(0.0)
+        if opacity > 0.0:
+            origin = to_origin * screen
+            distance = -origin[1] / ray[1]
+            if count == 0:
+                across = _step_on_ground(to_origin * right, to_ray * right, ray, distance)
+                down = _step_on_ground(to_origin * below, to_ray * below, ray, distance)
+                count, stride, level = _taps(across, down, float(field.levels[0, 0][1]))
+            point = origin + distance * ray
+            place = wp.vec2(point[0], point[2]) - 0.5 * float(count - 1) * stride
+            total = wp.uint64(0)
+            for _ in range(count):
+                total += packed_sample(field, 0, place - wp.vec2(wp.floor(place[0]), wp.floor(place[1])), level)
+                place += stride
+            colour = unpacked(total, opacity / float(count))
+        image[y, x] = colour

@@ -8,7 +8,7 @@ import warp as wp
 
 from meshreel.geometry.filters import pixel_centre
 from meshreel.geometry.kernels import Image, Size, kernel, launch, upload
-from meshreel.geometry.pyramid import Pyramids, trilinear, upload_pyramids
+from meshreel.geometry.pyramid import Pyramids, packed_sample, unpacked, upload_pyramids
 from meshreel.scene.arrays import Floats
 from meshreel.scene.camera import Camera
 from meshreel.scene.environment import DistantView, Environment
@@ -127,6 +127,8 @@ def _draw_behind(
 ) -> None:
     y, x = wp.tid()
     colour = image[y, x]
+    if colour[3] >= 0.999:
+        return
     centre = pixel_centre(x, y, image.shape[1], image.shape[0])
     screen = wp.vec3(centre[0], centre[1], 1.0)
     view = int(0)
@@ -136,11 +138,12 @@ def _draw_behind(
         inside = wp.cw_div(wp.min(uv, wp.vec2(1.0) - uv) - OUTER, INNER - OUTER)
         if inside[0] > 0.0 and inside[1] > 0.0:
             weight = wp.min(inside[0], 1.0) * wp.min(inside[1], 1.0)
-            colour += (1.0 - colour[3]) * weight * trilinear(pictures, numbers[view], uv, levels[view])
+            colour += unpacked(packed_sample(pictures, numbers[view], uv, levels[view]), (1.0 - colour[3]) * weight)
         view += 1
     if colour[3] < 0.999:
         ray = to_ray * screen
         turns = wp.atan2(ray[0], -ray[2]) * float(repeats) / math.tau + 0.5
         down = wp.atan2(wp.length(wp.vec2(ray[0], ray[2])), ray[1]) / math.pi
-        colour += (1.0 - colour[3]) * trilinear(sphere, 0, wp.vec2(turns - wp.floor(turns), down), sphere_level)
+        texel = packed_sample(sphere, 0, wp.vec2(turns - wp.floor(turns), down), sphere_level)
+        colour += unpacked(texel, 1.0 - colour[3])
     image[y, x] = colour
