@@ -135,9 +135,9 @@ class LightProbes:
         launch(_probe_openness, len(result), self._device, self.hierarchies.occluders, self.surfels, reach, result)
         return result.numpy()
 
-    def arriving(self, lights: Sequence[Light], rays: int = 1, count: int | None = None) -> NDArray[np.float32]:
-        """[lights, P, 2] for the first `count` surfels: the share of each light's colour that arrives, and n.l."""
-        result = empty((len(lights), len(self.surfels) if count is None else count), wp.vec2, self._device)
+    def arriving(self, lights: Sequence[Light], rays: int = 1) -> NDArray[np.float32]:  # [lights, P, 2]
+        """The share of each light's colour that arrives, and n.l."""
+        result = empty((len(lights), len(self.surfels)), wp.vec2, self._device)
         inputs = self.hierarchies.occluders, emitters_of(lights, self.origin, self._device), self.surfels, rays
         launch(_probe_arriving, result.shape, self._device, *inputs, result)
         return result.numpy()

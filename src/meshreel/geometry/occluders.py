@@ -31,9 +31,8 @@ def is_blocked(occluders: Occluders, start: wp.vec3, direction: wp.vec3, length:
         return True
     for mesh in range(2):
         handle = wp.where(mesh == 0, occluders.moving, occluders.still)
-        if handle != wp.uint64(0):  # noqa: SIM102  (a kernel's `and` evaluates both sides)
-            if wp.mesh_query_ray_anyhit(handle, start, direction, length):
-                return True
+        if handle != wp.uint64(0) and wp.mesh_query_ray_anyhit(handle, start, direction, length):
+            return True
     return False
 
 

@@ -1,0 +1,205 @@
+"""Finishes a frame: lights its albedo, and lays on what the keys have along its edges."""
+
+from typing import Any
+
+import numpy as np
+import warp as wp
+from numpy.typing import NDArray
+
+from meshreel.animation.painted.contours import (
+    NO_EDGE,
+    Edge,
+    edge_at,
+    edge_coverage,
+    finite_depth,
+    sample_of,
+    to_float,
+    to_pixel,
+)
+from meshreel.animation.painted.maps import (
+    FrameMaps,
+    Fringe,
+    LitFrame,
+    WeightedKey,
+    diffuse_at,
+    is_inside,
+    lit_colour,
+    point_at,
+    project,
+    sample_cubic,
+    times,
+)
+from meshreel.animation.painted.propagation import tone_at
+from meshreel.geometry.filters import sample, store
+from meshreel.geometry.kernels import Array, Image, full, kernel, launch, ramp, rgb, rgba, upload
+from meshreel.geometry.rasteriser import Raster
+from meshreel.scene.shading import SRGB_OFFSET
+
+# Pixels this near to an edge show both of its sides. The rim reaches farther in by the width of an outline.
+MIXED, RIM = 0.75, 1.5
+# An edge is placed only this well, in pixels. Within that, a key's own antialiasing is the better guide.
+SLACK = 0.3
+# A silhouette may have slid over its surface by about this share of the picture's height, and still be the same one.
+MOST_SLIDE = 0.015
+
+
+@wp.struct
+class Bands:
+    """Where a frame takes fringes."""
+
+    rim: wp.array2d[int]  # from `Edges.nearest`
+    strokes: wp.array2d[int]  # or empty
+    outlines: wp.array[float]  # [owners]: their widths
+
+
+def composite(frame: LitFrame, albedo: Image, keys: Array, bands: Any, under: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """`under` [H or 1, W or 1, 3 or 4] shows where there is no albedo. The frame has as many channels."""
+    device = frame.gbuffer.device
+    pixels: Array = full((*albedo.shape, under.shape[2]), 0, wp.uint8, device)
+    launch(_composite, albedo.shape, device, frame.maps, albedo, keys, bands, upload(under, wp.uint8, device), pixels)
+    return pixels.numpy()
+
+
+@wp.func
+def behind_pixel(edge: Edge, pixel: wp.vec2i) -> wp.vec2i:
+    return wp.where(edge.distance > MIXED, pixel, edge.back)
+
+
+@wp.func
+def fringe_light(frame: FrameMaps, edge: Edge, pixel: wp.vec2i) -> wp.vec3:
+    """A fringe is lit as its occluder is."""
+    return diffuse_at(frame, wp.where(edge.distance < -MIXED, pixel, edge.front))
+
+
+@wp.func
+def _face_axes(raster: Raster, face: int, corners: wp.vec3i) -> wp.mat33:
+    normal = rgb(raster.normals[face])
+    along = wp.normalize(raster.positions[corners[1]] - raster.positions[corners[0]])
+    return wp.matrix_from_rows(along, wp.cross(normal, along), normal)
+
+
+@wp.func
+def _turned(rotation: wp.mat33, offset: wp.vec2) -> wp.vec2:
+    turned = rotation * wp.vec3(offset[0], -offset[1], 0.0)
+    return wp.vec2(turned[0], -turned[1])
+
+
+@wp.func
+def _with_fringe(
+    frame: FrameMaps,
+    keys: wp.array[WeightedKey],
+    edge: Edge,
+    pixel: wp.vec2i,
+    is_rim: bool,
+    behind: wp.vec4,
+    plain: wp.vec4,
+) -> wp.vec4:
+    """A fringe hangs on the occluder's nearest point, turns with it, and slides to the key's own edge."""
+    anchor = point_at(frame, edge.front)
+    axes = _face_axes(frame.raster, anchor.face, anchor.corners)
+    light = fringe_light(frame, edge, pixel)
+    size = wp.vec2(float(frame.edges.shape[1]), float(frame.edges.shape[0]))
+    total = wp.vec4(0.0)
+    weights = float(0.0)
+    best = float(0.0)
+    nearest_best = float(0.0)
+    for index in range(keys.shape[0]):
+        key = keys[index]
+        fringe = wp.where(is_rim, key.maps.rim, key.maps.strokes)
+        weight = key.weight * wp.where(key.is_nearest, 1.0, ramp(nearest_best, 0.5, 0.0))
+        seen = project(frame, anchor, key)
+        if weight == 0.0 or not is_inside(seen.position, key.maps.albedo):
+            continue
+        rotation = wp.transpose(_face_axes(key.maps.raster, anchor.face, anchor.corners)) * axes
+        outwards = wp.normalize(_turned(rotation, edge.outwards))
+        scale = wp.where(is_rim, 1.0, wp.clamp(seen.zoom, 0.25, 4.0))
+        start = seen.position + scale * _turned(rotation, to_float(pixel - edge.front))
+        found = _slide(
+            wp.where(fringe.mattes.shape[0] > 0, fringe, key.maps.rim), start, outwards, scale * edge.distance
+        )
+        position = wp.vec2(found[0], found[1])
+        slid = wp.length(position - start) / (MOST_SLIDE * size[1] + 0.3 * wp.abs(edge.distance))
+        trust = wp.exp(-found[2] * found[2] - slid * slid * slid * slid)
+        there = to_pixel(position, frame.edges.shape[1], frame.edges.shape[0])
+        colour = behind
+        if fringe.mattes.shape[0] > 0:
+            matte = fringe.mattes[there[1], there[0]]
+            trust *= wp.where(int(matte[2]) == anchor.owner and is_inside(position, fringe.colour), matte[3], 0.0)
+            tone = light
+            if key.maps.tones.shape[0] > 0:
+                tone = wp.cw_mul(light, tone_at(key.maps, key.tone_shares, seen.position, anchor.owner))
+            opacity = sample_cubic(fringe.mattes, position)[0]
+            colour = times(sample_cubic(fringe.colour, position), tone) + (1.0 - opacity) * behind
+        else:  # a key without strokes fades those of the others, if it is painted there
+            trust = key.maps.albedo[there[1], there[0]][3] * ramp(wp.abs(found[2]), 3.0 + edge.distance, edge.distance)
+        total += weight * trust * colour
+        weights += weight * trust
+        best = wp.max(best, trust)
+        if key.is_nearest:
+            nearest_best = best
+    return wp.lerp(plain, total / wp.max(weights, 1e-30), ramp(best, 0.1, 0.6))
+
+
+@wp.func
+def _slide(fringe: Fringe, start: wp.vec2, outwards: wp.vec2, wanted: float) -> wp.vec3:
+    """Along `outwards` to the `wanted` distance from the key's edge. Also gives by how much that is missed."""
+    size = wp.vec2(float(fringe.mattes.shape[1]), float(fringe.mattes.shape[0]))
+    slack = SLACK + 0.05 * wp.abs(wanted)
+    position = start
+    miss = float(0.0)
+    step = int(0)
+    while step < 3:
+        position += wp.clamp(miss, -4.0 * MOST_SLIDE * size[1], 4.0 * MOST_SLIDE * size[1]) * outwards
+        miss = wanted - sample(fringe.mattes, wp.cw_div(position + wp.vec2(0.5), size))[1]
+        miss -= wp.clamp(miss, -slack, slack)
+        step += wp.where(miss == 0.0, 3, 1)
+    return wp.vec3(position[0], position[1], miss / (1.5 * slack))
+
+
+@kernel
+def _composite(
+    frame: FrameMaps,
+    albedo: Image,
+    keys: wp.array[WeightedKey],
+    bands: Bands,
+    under: wp.array3d[wp.uint8],
+    pixels: wp.array3d[wp.uint8],
+) -> None:
+    y, x = wp.tid()
+    pixel = wp.vec2i(x, y)
+    colour = lit_colour(frame, albedo, pixel)
+    for band in range(wp.where(bands.strokes.shape[0] > 0, 2, 1)):
+        nearest = wp.where(band == 0, bands.rim, bands.strokes)[y, x]
+        if nearest != NO_EDGE:
+            edge = edge_at(frame.edges, nearest, x, y)
+            front = sample_of(frame.raster, edge.front)
+            behind = colour
+            share = float(0.0)
+            if band == 0:
+                behind = lit_colour(frame, albedo, behind_pixel(edge, pixel))
+                if wp.abs(edge.distance) < MIXED:
+                    colour = wp.lerp(behind, lit_colour(frame, albedo, edge.front), edge_coverage(edge.distance))
+                inner = RIM + bands.outlines[frame.owners[wp.int32(front)]]
+                share = ramp(edge.distance, -inner - 0.5, -inner + 0.5) * ramp(edge.distance, RIM + 0.5, RIM - 0.5)
+            elif edge.distance > 0.0 and finite_depth(sample_of(frame.raster, pixel)) > 0.9 * finite_depth(front):
+                share = 1.0
+            if share > 0.0:
+                colour = wp.lerp(colour, _with_fringe(frame, keys, edge, pixel, band == 0, behind, colour), share)
+    opacity = wp.clamp(colour[3], 0.0, 1.0)
+    result = rgba((1.0 + SRGB_OFFSET) * rgb(colour) - wp.vec3(SRGB_OFFSET * opacity), opacity)
+    if opacity < 0.999:
+        result = _over(result, under, wp.min(x, under.shape[1] - 1), wp.min(y, under.shape[0] - 1))
+    store(pixels, x, y, result)
+
+
+@wp.func
+def _over(colour: wp.vec4, under: wp.array3d[wp.uint8], x: int, y: int) -> wp.vec4:
+    """`colour` is premultiplied. The other and the result are not."""
+    below = wp.vec4(255.0)
+    for channel in range(under.shape[2]):
+        below[channel] = float(under[y, x, channel])
+    below /= 255.0
+    if colour[3] < 1e-3:
+        return below
+    total = colour + (1.0 - colour[3]) * below[3] * rgba(rgb(below), 1.0)
+    return rgba(rgb(total) / total[3], total[3])

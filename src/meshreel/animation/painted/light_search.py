@@ -1,0 +1,104 @@
+"""Searches for the one sun or lamp that explains most of what a light so far leaves unexplained."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from meshreel.animation.painted.pairs import Pairs, Values, soft_absolute
+from meshreel.geometry.light_transport import sphere_points
+from meshreel.scene.arrays import Floats
+from meshreel.scene.lights import Light
+from meshreel.scene.shading import SRGB_POWER, vector
+
+# First guesses: directions on a whole sphere, of which those above this height are tried.
+SUN_DIRECTIONS, LAMP_DIRECTIONS, LOWEST = 240, 60, -0.1
+LAMP_DISTANCES = (0.5, 1.0, 2.0)  # times the size of the action
+# A candidate is tried at these strengths, against a light so far of 1.
+STRENGTHS = (0.15, 0.5, 1.5, 5.0)
+# Its size, as an angle seen from the action.
+RADII = (0.004, 0.012, 0.03, 0.07, 0.15, 0.3)
+# A lamp can pose as a sun, so it must gain this many times as much.
+LAMP_HANDICAP = 1.06
+GUESSES, TRIALS = 2, 14
+
+
+@dataclass(frozen=True)
+class Candidate:
+    towards: tuple[float, float, float]  # from the middle of the action
+    distance: float = math.inf
+    radius: float = RADII[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    pairs: Pairs
+    so_far: Values  # [2, N], grey
+    middle: Floats  # of the action, in the world
+
+    def light(self, candidate: Candidate) -> Light:
+        """Of unit strength at the middle."""
+        towards = np.array(candidate.towards)
+        if math.isinf(distance := candidate.distance):
+            return Light(kind="sun", colour=vector(1), direction=vector(-towards), radius=candidate.radius)
+        position = vector(self.middle + distance * towards)
+        return Light(kind="point", colour=vector(distance**2), position=position, radius=candidate.radius * distance)
+
+    def best_new(self, size: float) -> Candidate:
+        suns = [Candidate(vector(d)) for d in sphere_points(SUN_DIRECTIONS) if d[1] > LOWEST]
+        directions = [vector(d) for d in sphere_points(LAMP_DIRECTIONS) if d[1] > LOWEST]
+        lamps = [Candidate(d, size * distance, RADII[2]) for d in directions for distance in LAMP_DISTANCES]
+        sun, sun_gain = self._best_of(suns, spread=0.12)
+        lamp, lamp_gain = self._best_of(lamps, spread=0.25)
+        return lamp if lamp_gain > LAMP_HANDICAP * sun_gain else sun
+
+    def polished(self, candidate: Candidate, strength: float) -> Candidate:
+        sizes = [replace(candidate, radius=radius) for radius in RADII]
+        candidate = sizes[self._gains(sizes, (strength,), rays=8).argmax()]
+        return self._refined(candidate, 0.02 + candidate.radius / 3, 3, (strength,), rays=2)[0]
+
+    def _best_of(self, candidates: Sequence[Candidate], spread: float) -> tuple[Candidate, float]:
+        order = np.argsort(-self._gains(candidates, STRENGTHS))[:GUESSES]
+        rough = max((self._refined(candidates[i], spread, 2, STRENGTHS) for i in order), key=lambda found: found[1])
+        return self._refined(rough[0], spread / 2.5, 3, STRENGTHS)
+
+    def _refined(
+        self, best: Candidate, spread: float, rounds: int, strengths: Sequence[float], rays: int = 1
+    ) -> tuple[Candidate, float]:
+        """Pattern search: the best of a stencil round the best so far, which shrinks."""
+        gain = 0.0
+        for turn in range(rounds):
+            stencil = np.roll(sphere_points(TRIALS), turn, axis=1) * spread * 0.6**turn
+            trials = [best, *(_moved(best, step) for step in stencil)]
+            gains = self._gains(trials, strengths, rays)
+            best = trials[gains.argmax()]
+            gain = float(gains.max())
+        return best, gain
+
+    def _gains(self, candidates: Sequence[Candidate], strengths: Sequence[float], rays: int = 1) -> Values:  # [C]
+        lights = list(map(self.light, candidates))
+        units = np.array([light.colour[0] for light in lights], np.float32)[:, None]
+        direct = units * self.pairs.measure(lambda view, _: view.arriving(lights, rays).prod(2), axis=1)
+        losses = [self._loss(self.so_far[:, None] + np.float32(strength) * direct) for strength in strengths]
+        return self._loss(self.so_far[:, None]) - np.min(losses, axis=0)
+
+    def _loss(self, light: Values) -> Values:  # [2, C, N] -> [C]
+        ratios, brightness = self._grey
+        errors = (ratios - np.log(light[0] / light[1]) / np.float32(SRGB_POWER)) * brightness
+        return soft_absolute(errors) @ self.pairs.weights
+
+    @cached_property
+    def _grey(self) -> tuple[Values, Values]:
+        first, second = self.pairs.colours.mean(2)
+        return np.log(first / second), (first + second) / 2
+
+
+def _moved(candidate: Candidate, step: Floats) -> Candidate:
+    """The part of the step that is along its direction moves a lamp nearer or farther."""
+    towards = np.array(candidate.towards)
+    along = float(step @ towards)
+    turned = towards + step - along * towards
+    distance = candidate.distance * math.exp(1.5 * along)
+    return replace(candidate, towards=vector(turned / np.linalg.norm(turned)), distance=distance)

@@ -1,0 +1,213 @@
+"""What kernels know of a frame and of a key, and how a point of the one is found in the other.
+
+Colours are premultiplied, and are powers of light, so that light multiplies them: see `SRGB_POWER`.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import warp as wp
+
+from meshreel.animation.painted.contours import Edges, owner_of, sample_of
+from meshreel.geometry.gbuffer import SUPERSAMPLING, GBuffer
+from meshreel.geometry.kernels import Image, rgb, rgba
+from meshreel.geometry.rasteriser import Raster, barycentrics, depth_of, face_of, interpolate
+from meshreel.geometry.surfels import DISTANT
+
+# Of Keys's cubic. Its usual -0.5 loses detail at each resampling.
+CUBIC = -0.65
+
+
+@wp.struct
+class FrameMaps:
+    raster: Raster
+    owners: wp.array[int]  # [F]
+    diffuse: Image  # empty without light
+    specular: Image  # likewise
+    edges: Image
+
+
+@dataclass(frozen=True, eq=False)
+class LitFrame:
+    gbuffer: GBuffer
+    edges: Edges
+    maps: Any  # FrameMaps
+
+
+@wp.struct
+class Guide:
+    """What lies under one pixel of a key."""
+
+    depth: float
+    tolerance: float  # how far its own surface may be from that depth within a pixel
+    light: float
+    confidence: float
+    distance: float  # from the nearest edge
+    owner: int
+
+
+@wp.struct
+class Fringe:
+    """What is painted along edges, and moves with them: frame = colour + (1 - matte) * what lies behind."""
+
+    colour: Image
+    mattes: Image  # the matte, the distance from the edge, the edge's owner, and whether anything is painted there
+
+
+@wp.struct
+class KeyMaps:
+    raster: Raster  # without its samples
+    albedo: Image
+    guides: wp.array2d[Guide]
+    rim: Fringe  # antialiasing, and outlines inside the silhouette
+    strokes: Fringe  # past the silhouette; empty if there are none
+    tones: wp.array3d[wp.vec4]  # [2, h, w]: the previous and the next key over this one, less 1, and the owner
+
+
+@wp.struct
+class WeightedKey:
+    maps: KeyMaps
+    weight: float
+    is_nearest: bool  # the others count only where these fail
+    tone_shares: wp.vec2
+    sky: wp.mat33  # from the frame's pixels to its own, for the background
+
+
+@wp.struct
+class Point:
+    """The surface at a pixel's centre."""
+
+    position: wp.vec2
+    face: int
+    owner: int
+    corners: wp.vec3i
+    weights: wp.vec3
+    offset: wp.vec2  # from the weights' point to the centre
+    w: float
+    area: float  # on the screen, for a unit of barycentric area; its sign is the side
+
+
+@wp.struct
+class Sighting:
+    position: wp.vec2
+    depth: float
+    resolution: float  # the key's pixels to one of the frame's; negative if it saw the other side
+    zoom: float  # likewise in length, if the surface faced both
+
+
+@wp.func
+def point_at(frame: FrameMaps, pixel: wp.vec2i) -> Point:
+    raster = frame.raster
+    sample = sample_of(raster, pixel)
+    point = Point()
+    point.position = wp.vec2(float(pixel[0]), float(pixel[1]))
+    point.face = face_of(sample)
+    point.owner = owner_of(frame.owners, sample)
+    if point.face >= 0:
+        point.corners = raster.faces[point.face]
+        a = raster.screen[point.corners[0]]
+        b = raster.screen[point.corners[1]]
+        c = raster.screen[point.corners[2]]
+        w = wp.vec3(a[3], b[3], c[3])
+        centre = float(SUPERSAMPLING) * point.position + wp.vec2(0.5)
+        areas = wp.cross(wp.vec3(a[0], b[0], c[0]) - centre[0] * w, wp.vec3(a[1], b[1], c[1]) - centre[1] * w)
+        total = areas[0] + areas[1] + areas[2]
+        point.weights = areas / total
+        # The centre may lie off the face. Far off a sliver, or a face that is edge-on, its plane is no guide.
+        depth = wp.dot(point.weights, wp.vec3(a[2], b[2], c[2]))
+        is_near = wp.abs(depth - depth_of(sample)) < 0.01 * wp.abs(depth) or wp.min(point.weights) >= 0.0
+        if not (is_near and wp.min(point.weights) > -1.0):
+            point.weights = barycentrics(raster, point.face, SUPERSAMPLING * pixel[0], SUPERSAMPLING * pixel[1])
+            point.offset = wp.vec2(0.25)
+        point.w = wp.dot(point.weights, w)
+        point.area = wp.dot(wp.vec3(a[0], a[1], a[3]), wp.cross(wp.vec3(b[0], b[1], b[3]), wp.vec3(c[0], c[1], c[3])))
+    return point
+
+
+@wp.func
+def project(frame: FrameMaps, point: Point, key: WeightedKey) -> Sighting:
+    """Whether the key sees it there is for its guides to say. Behind the key's camera, it is far off the picture."""
+    seen = Sighting()
+    seen.position = wp.vec2(-9.0)
+    if point.face < 0:
+        ray = key.sky * wp.vec3(point.position[0], point.position[1], 1.0)
+        if ray[2] > 0.0:
+            seen.position = wp.vec2(ray[0], ray[1]) / ray[2]
+        seen.depth = DISTANT
+        seen.resolution = 1.0
+        seen.zoom = 1.0
+        return seen
+    screens = key.maps.raster.screen
+    screen = interpolate(screens, point.corners, point.weights)
+    if screen[3] > 0.0:
+        inverse = 1.0 / screen[3]
+        seen.position = (wp.vec2(screen[0], screen[1]) * inverse - wp.vec2(0.5)) / float(SUPERSAMPLING) + point.offset
+        seen.depth = screen[2]
+        a = screens[point.corners[0]]
+        b = screens[point.corners[1]]
+        c = screens[point.corners[2]]
+        area = wp.dot(wp.vec3(a[0], a[1], a[3]), wp.cross(wp.vec3(b[0], b[1], b[3]), wp.vec3(c[0], c[1], c[3])))
+        nearer = point.w * inverse
+        seen.resolution = wp.where(point.area == 0.0, 1.0, area / point.area * nearer * nearer * nearer)
+        seen.zoom = nearer * frame.raster.pixel_height / key.maps.raster.pixel_height
+    return seen
+
+
+@wp.func
+def is_inside(position: wp.vec2, image: Image) -> bool:
+    right = float(image.shape[1]) - 0.5
+    bottom = float(image.shape[0]) - 0.5
+    return position[0] > -0.5 and position[1] > -0.5 and position[0] < right and position[1] < bottom
+
+
+@wp.func
+def shows(guide: Guide, owner: int, depth: float, pixels: float) -> bool:
+    """Whether a key's pixel shows the surface that has this depth so many `pixels` away."""
+    return guide.owner == owner and wp.abs(guide.depth - depth) <= pixels * guide.tolerance
+
+
+@wp.func
+def cubic_weights(fraction: float) -> wp.vec4:
+    rest = 1.0 - fraction
+    first = CUBIC * fraction * rest * rest
+    last = CUBIC * rest * fraction * fraction
+    smooth = fraction * fraction * (3.0 - 2.0 * fraction)
+    return wp.vec4(first, 1.0 - smooth - last, smooth - first, last)
+
+
+@wp.func
+def sample_cubic(image: Image, position: wp.vec2) -> wp.vec4:
+    left = int(position[0] + 2.0) - 3
+    top = int(position[1] + 2.0) - 3
+    across = cubic_weights(position[0] - float(left + 1))
+    down = cubic_weights(position[1] - float(top + 1))
+    columns = wp.vec4i(left, left + 1, left + 2, left + 3)
+    columns = wp.min(wp.max(columns, wp.vec4i(0)), wp.vec4i(image.shape[1] - 1))
+    total = wp.vec4(0.0)
+    for tap in range(4):
+        row = wp.clamp(top + tap, 0, image.shape[0] - 1)
+        line = across[0] * image[row, columns[0]] + across[1] * image[row, columns[1]]
+        total += down[tap] * (line + across[2] * image[row, columns[2]] + across[3] * image[row, columns[3]])
+    return total
+
+
+@wp.func
+def diffuse_at(frame: FrameMaps, pixel: wp.vec2i) -> wp.vec3:
+    if frame.diffuse.shape[0] == 0:
+        return wp.vec3(1.0)
+    return rgb(frame.diffuse[pixel[1], pixel[0]])
+
+
+@wp.func
+def times(colour: wp.vec4, light: wp.vec3) -> wp.vec4:
+    return rgba(wp.cw_mul(rgb(colour), light), colour[3])
+
+
+@wp.func
+def lit_colour(frame: FrameMaps, albedo: Image, pixel: wp.vec2i) -> wp.vec4:
+    colour = times(albedo[pixel[1], pixel[0]], diffuse_at(frame, pixel))
+    if frame.specular.shape[0] > 0:
+        highlight = frame.specular[pixel[1], pixel[0]] * (colour[3] * colour[3])
+        for channel in range(3):
+            colour[channel] = wp.sqrt(colour[channel] * colour[channel] + highlight[channel])
+    return colour

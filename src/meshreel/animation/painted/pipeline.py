@@ -1,0 +1,140 @@
+"""Painted keys become a video."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import warp as wp
+from numpy.typing import NDArray
+
+from meshreel.animation.painted.composite import RIM, Bands, composite
+from meshreel.animation.painted.contours import face_owners, find_edges
+from meshreel.animation.painted.holes import fill_holes
+from meshreel.animation.painted.keys import Key, make_key
+from meshreel.animation.painted.maps import FrameMaps, LitFrame, WeightedKey
+from meshreel.animation.painted.paintings import Painting, read_painting
+from meshreel.animation.painted.plan import KeyPlan, Share
+from meshreel.animation.painted.propagation import propagate
+from meshreel.animation.painted.sky import sky_homography
+from meshreel.geometry.gbuffer import rasterise
+from meshreel.geometry.kernels import Array, Size, struct, upload
+from meshreel.geometry.lighting import Illuminator
+from meshreel.geometry.threads import map_frames
+from meshreel.scene.camera import Camera
+from meshreel.scene.shot import Shot
+
+Pixels = NDArray[np.uint8]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PaintedShot:
+    shot: Shot
+    size: Size
+    device: str
+    plan: KeyPlan
+    picture: Callable[[int], Pixels]  # a key's, [H, W, 4] at `size`
+    key_light: Illuminator | None  # divided out of the keys
+    frame_light: Illuminator | None  # multiplied into the frames
+    sky_turns: bool = True  # the background is fixed to the world, and not to the picture
+
+
+def render(
+    painted: PaintedShot, numbers: Sequence[int], under: Pixels | Iterable[Pixels] | None = None
+) -> Iterator[Pixels]:
+    """`under` is one picture in place of the painted background, or the frames that the keys are painted over."""
+    keys = Keys(painted)
+    is_paint_over = under is not None and not isinstance(under, np.ndarray)
+    with_sky = under is None or is_paint_over
+
+    def frame(number: int, shares: dict[Key, Share], below: Pixels) -> Pixels:
+        lit = keys.lit_frame(number, painted.frame_light)
+        weighted = keys.weighted(lit.gbuffer.camera, [(key.maps, key.camera, share) for key, share in shares.items()])
+        albedo = propagate(lit, weighted, with_sky=with_sky)
+        if not is_paint_over:
+            fill_holes(lit, albedo, with_sky=with_sky, across_objects=all(key.is_opaque for key in shares))
+        return composite(lit, albedo, weighted, _bands(lit, list(shares)), below)
+
+    def task(number: int, below: Pixels) -> Callable[[], Pixels]:
+        """It is made in the calling thread, which prepares the keys."""
+        shares = painted.plan.shares(number)
+        is_own = shares[0].key == number and with_sky and painted.frame_light is painted.key_light
+        if is_own and (picture := keys.picture(number))[..., 3].min() == 255:
+            return lambda: np.ascontiguousarray(picture[..., : below.shape[2]])
+        ready = keys.prepared(shares)
+        return lambda: frame(number, ready, below)
+
+    if not is_paint_over:
+        under = itertools.repeat(np.zeros((1, 1, 3), np.uint8) if under is None else under, len(numbers))
+    return map_frames(lambda work: work(), itertools.starmap(task, zip(numbers, under, strict=True)), painted.size)
+
+
+class Keys:
+    """Prepares keys as they are asked for, and keeps only those of the last frame."""
+
+    def __init__(self, painted: PaintedShot) -> None:
+        self._painted = painted
+        self._owners = face_owners(painted.shot.scene.pose(0), painted.device)
+        self._ready: dict[int, Key] = {}
+        self.picture = lru_cache(4)(painted.picture)
+        self._painting = lru_cache(3)(self._read)
+
+    def prepared(self, shares: Sequence[Share]) -> dict[Key, Share]:
+        self._ready = {share.key: self._ready[share.key] for share in shares if share.key in self._ready}
+        for number in sorted({share.key for share in shares} - self._ready.keys()):
+            self._ready[number] = self.prepare(number)
+        return {self._ready[share.key]: share for share in shares}
+
+    def prepare(self, number: int) -> Key:
+        previous, following = self._painted.plan.neighbours(number)
+        paintings = {key: self._painting(key) for key in (previous, number, following) if key is not None}
+        neighbours = []
+        for key in (previous, following):
+            other = paintings[number if key is None else key]
+            share = Share(number, 0.0 if key is None else 1.0, True, (0.0, 0.0))
+            neighbours.append((other.maps, other.frame.gbuffer.camera, share))
+        return make_key(paintings[number], self.weighted(paintings[number].frame.gbuffer.camera, neighbours))
+
+    def lit_frame(self, number: int, light: Illuminator | None) -> LitFrame:
+        painted = self._painted
+        gbuffer = rasterise(painted.shot.viewpoint(number), painted.size, painted.device)
+        edges = find_edges(gbuffer, self._owners)
+        maps = struct(FrameMaps, raster=gbuffer.raster, owners=self._owners, edges=edges.cells)
+        if light:
+            lighting = light.shade(gbuffer)
+            maps.diffuse = lighting.diffuse
+            maps.specular = lighting.specular
+        return LitFrame(gbuffer, edges, maps)
+
+    def weighted(self, camera: Camera, keys: Sequence[tuple[Any, Camera, Share]]) -> Array:
+        """The array does not keep their maps alive."""
+        painted = self._painted
+        rows = [
+            struct(
+                WeightedKey,
+                maps=maps,
+                weight=share.weight,
+                is_nearest=share.is_nearest,
+                tone_shares=wp.vec2(share.tone_shares),
+                sky=wp.mat33(sky_homography(camera, theirs if painted.sky_turns else camera, painted.size)),
+            )
+            for maps, theirs, share in keys
+        ]
+        return wp.array(rows, WeightedKey, device=painted.device)
+
+    def _read(self, number: int) -> Painting:
+        return read_painting(self.lit_frame(number, self._painted.key_light), self.picture(number))
+
+
+def _bands(frame: LitFrame, keys: Sequence[Key]) -> Any:
+    device = frame.gbuffer.device
+    outlines = np.max([key.strokes.outlines for key in keys], axis=0)
+    rim = frame.edges.nearest(math.ceil(RIM + 1 + outlines.max()))
+    bands = struct(Bands, rim=rim, outlines=upload(outlines, float, device))
+    if reach := max(key.strokes.reach for key in keys):
+        stroked = np.any([key.strokes.stroked for key in keys], axis=0)
+        bands.strokes = frame.edges.nearest(reach, upload(stroked, wp.bool, device))
+    return bands

@@ -1,0 +1,144 @@
+"""Gathers a frame's albedo from every key that sees its surface."""
+
+import warp as wp
+
+from meshreel.animation.painted.contours import SKY, to_pixel
+from meshreel.animation.painted.maps import (
+    FrameMaps,
+    KeyMaps,
+    LitFrame,
+    Sighting,
+    WeightedKey,
+    cubic_weights,
+    diffuse_at,
+    is_inside,
+    point_at,
+    project,
+    sample_cubic,
+    shows,
+)
+from meshreel.geometry.filters import sample
+from meshreel.geometry.kernels import Array, Image, empty, kernel, launch, ramp, rgb, rgba
+
+# Farther keys are asked where the nearest ones see a point with less quality than this.
+ENOUGH = 0.15
+# A key counts half where its light differs from the frame's by this share of their sum.
+LIKE_LIGHT = 0.08
+# Within this many pixels of an edge, a cubic's taps may lie on another surface.
+NEAR_EDGE = 3.0
+# A key that shows the surface this many times larger than the frame is filtered down.
+MINIFIED = 1.4
+
+
+def propagate(frame: LitFrame, keys: Array, *, with_sky: bool) -> Image:
+    """Its alpha is the greatest opacity with which any key shows the point."""
+    albedo = empty(frame.gbuffer.shape, wp.vec4, frame.gbuffer.device)
+    launch(_gather, albedo.shape, albedo.device, frame.maps, keys, with_sky, albedo)
+    return albedo
+
+
+@wp.func
+def _sample_near_edge(key: KeyMaps, seen: Sighting, owner: int, own: wp.vec4) -> wp.vec4:
+    """Taps on another surface are replaced by `own`."""
+    left = int(seen.position[0] + 2.0) - 3
+    top = int(seen.position[1] + 2.0) - 3
+    across = cubic_weights(seen.position[0] - float(left + 1))
+    down = cubic_weights(seen.position[1] - float(top + 1))
+    total = own
+    for row in range(wp.max(top, 0), wp.min(top + 4, key.albedo.shape[0])):
+        for column in range(wp.max(left, 0), wp.min(left + 4, key.albedo.shape[1])):
+            if shows(key.guides[row, column], owner, seen.depth, 3.0):
+                total += across[column - left] * down[row - top] * (key.albedo[row, column] - own)
+    return total
+
+
+@wp.func
+def _sample_minified(albedo: Image, seen: Sighting, width: float) -> wp.vec4:
+    size = wp.vec2(float(albedo.shape[1]), float(albedo.shape[0]))
+    count = wp.min(int(width) + 1, 4)
+    total = wp.vec4(0.0)
+    for row in range(count):
+        for column in range(count):
+            offset = (wp.vec2(float(column) + 0.5, float(row) + 0.5) / float(count) - wp.vec2(0.5)) * width
+            total += sample(albedo, wp.cw_div(seen.position + offset + wp.vec2(0.5), size))
+    return total / float(count * count)
+
+
+@wp.func
+def _showing_pixel(key: KeyMaps, seen: Sighting, owner: int) -> wp.vec2i:
+    """The nearest of the four pixels around that shows the point's own surface, or -1."""
+    width = key.albedo.shape[1]
+    height = key.albedo.shape[0]
+    pixel = to_pixel(seen.position, width, height)
+    guide = key.guides[pixel[1], pixel[0]]
+    if shows(guide, owner, seen.depth, 1.0):
+        return pixel
+    if wp.abs(guide.distance) < 1.5:
+        for corner in range(4):
+            other = to_pixel(seen.position + wp.vec2(float(corner % 2) - 0.5, float(corner // 2) - 0.5), width, height)
+            if shows(key.guides[other[1], other[0]], owner, seen.depth, 1.5):
+                return other
+    return wp.vec2i(-1)
+
+
+@wp.func
+def tone_at(key: KeyMaps, shares: wp.vec2, position: wp.vec2, owner: int) -> wp.vec3:
+    """What takes the key's colours these shares of the way to those of the keys before and after it."""
+    tones = key.tones
+    u = wp.clamp((position[0] + 0.5) * float(tones.shape[2]) / float(key.albedo.shape[1]) - 0.5, 0.0, 1e4)
+    v = wp.clamp((position[1] + 0.5) * float(tones.shape[1]) / float(key.albedo.shape[0]) - 0.5, 0.0, 1e4)
+    side = wp.where(shares[0] > 0.0, 0, 1)
+    total = wp.vec4(0.0, 0.0, 0.0, 1e-9)
+    for corner in range(4):
+        column = wp.min(int(u) + corner % 2, tones.shape[2] - 1)
+        row = wp.min(int(v) + corner // 2, tones.shape[1] - 1)
+        tone = tones[side, row, column]
+        if int(tone[3]) == owner:
+            weight = (1.001 - wp.abs(u - float(column))) * (1.001 - wp.abs(v - float(row)))
+            total += weight * rgba(rgb(tone), 1.0)
+    return wp.vec3(1.0) + shares[side] / total[3] * rgb(total)
+
+
+@kernel
+def _gather(frame: FrameMaps, keys: wp.array[WeightedKey], with_sky: bool, albedo: Image) -> None:
+    y, x = wp.tid()
+    point = point_at(frame, wp.vec2i(x, y))
+    light = diffuse_at(frame, wp.vec2i(x, y))[1]
+    total = wp.vec4(0.0)
+    opacity = float(0.0)
+    best = float(0.0)
+    for index in range(wp.where(with_sky or point.owner != SKY, keys.shape[0], 0)):
+        key = keys[index]
+        weight = key.weight
+        if not key.is_nearest:
+            weight *= ramp(best, ENOUGH, 0.0)
+            if weight == 0.0:
+                break
+        seen = project(frame, point, key)
+        if not is_inside(seen.position, key.maps.albedo):
+            continue
+        pixel = _showing_pixel(key.maps, seen, point.owner)
+        if pixel[0] < 0:
+            continue
+        guide = key.maps.guides[pixel[1], pixel[0]]
+        colour = wp.vec4(0.0)
+        if wp.abs(guide.distance) < NEAR_EDGE:
+            colour = _sample_near_edge(key.maps, seen, point.owner, key.maps.albedo[pixel[1], pixel[0]])
+        elif seen.zoom > MINIFIED:
+            colour = _sample_minified(key.maps.albedo, seen, wp.min(0.85 * seen.zoom, wp.abs(guide.distance)))
+        else:
+            colour = sample_cubic(key.maps.albedo, seen.position)
+        if colour[3] < 1e-3:
+            continue
+        if key.maps.tones.shape[0] > 0 and wp.max(key.tone_shares) > 0.0:
+            colour = rgba(
+                wp.cw_mul(rgb(colour), tone_at(key.maps, key.tone_shares, seen.position, point.owner)), colour[3]
+            )
+        resolution = wp.clamp(wp.abs(seen.resolution), 1e-2, 1.5)
+        quality = guide.confidence * resolution * resolution * wp.where(seen.resolution < 0.0, 0.01, 1.0)
+        unlike = (guide.light - light) / (LIKE_LIGHT * (guide.light + light))
+        total += weight * quality / (1.0 + unlike * unlike) * colour
+        opacity = wp.max(opacity, wp.min(colour[3], 1.0))
+        if key.is_nearest:
+            best = wp.max(best, quality * colour[3])
+    albedo[y, x] = wp.max(total, wp.vec4(0.0)) * (opacity / wp.max(total[3], 1e-30))

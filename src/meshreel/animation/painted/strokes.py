@@ -1,0 +1,204 @@
+"""Finds what was painted past a silhouette, such as outlines and fur, and takes it off the surface behind.
+
+A stroke is joined to its edge, and is unlike what lies behind: as another key shows it, or as it is farther out.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import warp as wp
+from numpy.typing import NDArray
+
+from meshreel.animation.painted.contours import NO_EDGE, SKY, Edge, edge_at, edge_in, to_float, to_pixel
+from meshreel.animation.painted.maps import FrameMaps, Fringe, KeyMaps, WeightedKey, diffuse_at, lit_colour, times
+from meshreel.animation.painted.paintings import Painting
+from meshreel.animation.painted.propagation import tone_at
+from meshreel.animation.painted.tones import seen_clearly
+from meshreel.geometry.kernels import Array, Image, Mask, empty, kernel, launch, ramp, struct, upload
+
+# A difference of colour under the first is chance, and from the second on it is an opaque stroke.
+FAINT, DRAWN = 0.06, 0.16
+# Nearer to its edge than this, a pixel differs by being antialiased.
+FIRST_STEP = 1.4
+# An object has strokes if this many of its edge's pixels have one, for each hundred pixels of the picture's height.
+FEWEST = 2.0
+# An outline is no wider than this share of the picture's height.
+WIDEST_OUTLINE = 0.008
+UNDECIDED = -1.0
+
+
+@wp.struct
+class Evidence:
+    frame: FrameMaps
+    key: KeyMaps
+    neighbours: wp.array[WeightedKey]
+    is_consistent: bool  # they are the same painting, so that they alone can tell
+    reach: float
+
+
+@dataclass(frozen=True, eq=False)
+class Strokes:
+    outlines: NDArray[np.float32]  # [owners]: the width that at least half of its edge has
+    stroked: NDArray[np.bool_]  # [owners]
+    reach: int = 0
+    fringe: Any = None
+
+
+def lift_strokes(painting: Painting, evidence: Any, owner_count: int, picture: Image, key: Any) -> Strokes:
+    """`picture` and `key` start as copies of the painting's, and lose the strokes."""
+    shape, device = picture.shape, str(picture.device)
+    edges = painting.frame.edges
+    lengths = wp.zeros(shape, float, device=device)
+    launch(_measure_strokes, shape, device, evidence, edges.fronts, lengths)
+    fronts = edges.fronts.numpy()
+    found = lengths.numpy()[fronts != SKY]
+    owners = fronts[fronts != SKY]
+    stroked = np.bincount(owners[found > 0], minlength=owner_count) >= FEWEST * shape[0] / 100
+    outlines = np.zeros(owner_count, np.float32)
+    if not stroked.any():
+        return Strokes(outlines, stroked)
+    for owner in np.flatnonzero(stroked):
+        outlines[owner] = min(np.median(found[(owners == owner) & (found >= 0)]), 1 + WIDEST_OUTLINE * shape[0])
+    reach = min(painting.reach, int(1.5 * found[stroked[owners]].max()) + 3)
+    chosen: Array = upload(stroked, wp.bool, device)
+    near = wp.zeros(shape, float, device=device)
+    launch(_mark_surroundings, shape, device, evidence.frame, edges.fronts, chosen, lengths, near)
+    fringe = struct(Fringe, colour=empty(shape, wp.vec4, device), mattes=empty(shape, wp.vec4, device))
+    inputs = evidence, edges.nearest(reach + 2, chosen), near, upload(outlines, float, device)
+    launch(_lift, shape, device, *inputs, picture, key, fringe)
+    return Strokes(outlines, stroked, reach, fringe)
+
+
+@wp.struct
+class _Behind:
+    albedo: wp.vec4
+    difference: float  # of the pixel from the most similar thing that may be there, or UNDECIDED
+
+
+@wp.func
+def _difference(first: wp.vec4, second: wp.vec4, light: wp.vec3) -> float:
+    return wp.max(wp.abs(times(first - second, light)))
+
+
+@wp.func
+def _behind(evidence: Evidence, pixel: wp.vec2i, edge: Edge) -> _Behind:
+    key = evidence.key
+    own = key.albedo[pixel[1], pixel[0]]
+    owner = key.guides[pixel[1], pixel[0]].owner
+    light = diffuse_at(evidence.frame, pixel)
+    behind = _Behind()
+    behind.albedo = own
+    least = float(wp.inf)
+    # A palette from farther out, or in a narrow place from less far.
+    along = wp.vec2(-edge.outwards[1], edge.outwards[0])
+    total = wp.vec4(0.0)
+    count = float(0.0)
+    reach = evidence.reach
+    while count == 0.0 and reach > wp.max(1.3 * edge.distance, 0.2 * evidence.reach):
+        for index in range(int(0), 15):
+            out = reach * (1.0 + 0.3 * float(index % 3)) - edge.distance
+            spot = to_float(pixel) + out * edge.outwards + 0.35 * reach * float(index // 3 - 2) * along
+            there = to_pixel(spot, key.albedo.shape[1], key.albedo.shape[0])
+            guide = key.guides[there[1], there[0]]
+            if guide.owner == owner and wp.abs(guide.distance) > 0.6 * reach:
+                least = wp.min(least, _difference(own, key.albedo[there[1], there[0]], light))
+                total += key.albedo[there[1], there[0]]
+                count += 1.0
+        reach /= 3.0
+    if count > 0.0:
+        behind.albedo = total / count
+    from_keys = float(wp.inf)
+    for side in range(evidence.neighbours.shape[0]):
+        clearance = wp.min(2.0 * edge.distance + 4.0, evidence.reach)
+        other = wp.vec4(0.0)
+        if evidence.neighbours[side].weight > 0.0:
+            other = seen_clearly(evidence.frame, pixel, evidence.neighbours[side], clearance)
+        if other[3] > 0.0:
+            if key.tones.shape[0] > 0:
+                tone = tone_at(key, wp.vec2(float(1 - side), float(side)), to_float(pixel), owner)
+                other = times(other, wp.cw_div(wp.vec3(1.0), tone))
+            if _difference(own, other, light) < from_keys:
+                from_keys = _difference(own, other, light)
+                behind.albedo = other
+    least = wp.where(evidence.is_consistent and from_keys < wp.inf, from_keys, wp.min(least, from_keys))
+    behind.difference = wp.where(least < wp.inf, least, UNDECIDED)
+    return behind
+
+
+@kernel
+def _measure_strokes(evidence: Evidence, fronts: wp.array2d[int], lengths: Mask) -> None:
+    """Marches out from each edge. What is still unlike its surroundings at the end is no stroke."""
+    y, x = wp.tid()
+    if fronts[y, x] == SKY:
+        return
+    edge = edge_in(evidence.frame.edges, wp.vec2i(x, y), x, y)
+    start = wp.vec2(float(x), float(y)) - edge.distance * edge.outwards
+    length = float(0.0)
+    edge.distance = FIRST_STEP
+    while edge.distance < evidence.reach:
+        pixel = to_pixel(start + edge.distance * edge.outwards, fronts.shape[1], fronts.shape[0])
+        difference = UNDECIDED
+        if evidence.key.guides[pixel[1], pixel[0]].distance > 0.75:
+            difference = _behind(evidence, pixel, edge).difference
+        if difference < 0.5 * (FAINT + DRAWN):
+            lengths[y, x] = wp.where(difference == UNDECIDED and length == 0.0, UNDECIDED, length)
+            return
+        length = edge.distance + 0.5
+        edge.distance += 1.0 + 0.1 * edge.distance
+
+
+@kernel
+def _mark_surroundings(
+    frame: FrameMaps, fronts: wp.array2d[int], chosen: wp.array[wp.bool], lengths: Mask, near: Mask
+) -> None:
+    """A stroke may bend away from the march, so all around its middle is looked at."""
+    y, x = wp.tid()
+    if lengths[y, x] > 0.0 and chosen[fronts[y, x]]:
+        outwards = edge_in(frame.edges, wp.vec2i(x, y), x, y).outwards
+        middle = to_pixel(wp.vec2(float(x), float(y)) + 0.6 * lengths[y, x] * outwards, near.shape[1], near.shape[0])
+        radius = int(0.7 * lengths[y, x]) + 1
+        for row in range(wp.max(middle[1] - radius, 0), wp.min(middle[1] + radius + 1, near.shape[0])):
+            for column in range(wp.max(middle[0] - radius, 0), wp.min(middle[0] + radius + 1, near.shape[1])):
+                near[row, column] = 1.0
+
+
+@kernel
+def _lift(
+    evidence: Evidence,
+    nearest: wp.array2d[int],
+    near: Mask,
+    outlines: wp.array[float],
+    picture: Image,
+    key: KeyMaps,
+    fringe: Fringe,
+) -> None:
+    y, x = wp.tid()
+    pixel = wp.vec2i(x, y)
+    fringe.colour[y, x] = wp.vec4(0.0)
+    fringe.mattes[y, x] = wp.vec4(0.0, evidence.reach + 2.0, float(SKY), 0.0)
+    if nearest[y, x] == NO_EDGE:
+        return
+    frame = evidence.frame
+    edge = edge_at(frame.edges, nearest[y, x], x, y)
+    front = evidence.key.guides[edge.front[1], edge.front[0]]
+    guide = evidence.key.guides[y, x]
+    outline = outlines[front.owner]
+    matte = float(0.0)
+    if edge.distance > 0.0 and guide.depth > 0.9 * front.depth and (near[y, x] > 0.0 or edge.distance < outline + 1.0):
+        behind = _behind(evidence, pixel, edge)
+        matte = ramp(behind.difference, FAINT, DRAWN)
+        if behind.difference == UNDECIDED:
+            matte = ramp(edge.distance, outline + 0.5, outline - 0.5)
+        if matte > 0.0 and edge.distance > 0.75:
+            key.albedo[y, x] = behind.albedo
+        guide.confidence *= wp.where(matte > 0.0, 0.01, 0.3)
+        key.guides[y, x] = guide
+    if matte > 0.0:
+        painted = picture[y, x]
+        if edge.distance > 0.75:
+            picture[y, x] = lit_colour(frame, key.albedo, pixel)
+        unlit = wp.cw_div(wp.vec3(1.0), diffuse_at(frame, edge.front))
+        fringe.colour[y, x] = times(painted - (1.0 - matte) * picture[y, x], unlit)
+    is_painted = wp.max(wp.max(matte, picture[y, x][3]), picture[edge.front[1], edge.front[0]][3]) > 0.0
+    fringe.mattes[y, x] = wp.vec4(matte, edge.distance, float(front.owner), wp.where(is_painted, 1.0, 0.0))
