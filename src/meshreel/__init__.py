@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from meshreel.api import make_candidates, make_look, preview, render
+    from meshreel.api import make_candidates, make_look, pick_keys, preview, render
     from meshreel.config.options import Settings
     from meshreel.diffusion.loading.load import load_model
     from meshreel.errors import MeshreelError
@@ -30,6 +30,7 @@ __all__ = [
     "load_scene",
     "make_candidates",
     "make_look",
+    "pick_keys",
     "preview",
     "render",
     "scene_from_arrays",
@@ -39,7 +40,7 @@ __all__ = [
 _HOMES = {
     "diffusion.loading.load": ("load_model",),
     "errors": ("MeshreelError",),
-    "api": ("make_candidates", "make_look", "preview", "render"),
+    "api": ("make_candidates", "make_look", "pick_keys", "preview", "render"),
     "evaluation.compare": ("compare",),
     "io.export": ("export",),
     "io.look_file": ("load_look",),

@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from meshreel.config.keywords import LookOptions, RenderOptions, ShotOptions
 from meshreel.config.methods import METHODS
-from meshreel.config.options import CANDIDATES, OUTPUT, PASS, SHOT, Settings, checked
+from meshreel.config.options import CANDIDATES, COUNT, PASS, Settings, checked
 from meshreel.config.presets import PRESETS, TexGenConfig
 from meshreel.errors import MeshreelError
 from meshreel.io.files import check_not_input, check_writable
-from meshreel.io.inputs import Looks, PathLike, shot_of
+from meshreel.io.inputs import Inputs, Looks, PathLike, read_looks, shot_of
 from meshreel.io.look_file import check_look_name
-from meshreel.io.records import shot_record
 from meshreel.io.video import Pixels, Video
 from meshreel.memory import plain_memory_errors
 from meshreel.progress import Progress, counted, silent
 from meshreel.runtime.farm import Farm
+from meshreel.runtime.guides import PickedKeys, make_guides, pass_record
 from meshreel.runtime.render import Render
+from meshreel.scene.names import listing
 from meshreel.scene.scene import Scene
 from meshreel.texturing.look import Look
 
 if TYPE_CHECKING:
     from meshreel.diffusion.model import Model
+    from meshreel.runtime.keys import Generated
 
 # Without a size, a preview has the area of a square this wide.
 PREVIEW_SIDE = 512
@@ -94,7 +97,10 @@ def render(
     progress: Progress = silent,
     **options: Unpack[RenderOptions],
 ) -> Video:
-    """Both stages, or stage 2 alone with a `look` or several. The work starts when the video is saved or iterated."""
+    """From a prompt, a `look` or several, painted `keys`, or keys over either of the others.
+
+    The work starts when the video is saved or iterated.
+    """
     run = Render.of(scene, prompt, look, model, progress, options)
     inputs, settings = run.inputs, run.inputs.settings
     method = METHODS[settings.method]
@@ -104,6 +110,7 @@ def render(
     for option, value in {"sources": settings.sources, "texture": settings.texture}.items():
         if value and inputs.looks:
             raise MeshreelError(f"--{option} is for making a look. Leave out either it or --look.")
+    _check_keys_and_painted_looks(inputs, saves_look=save_look is not None)
     if save_look is not None:
         check_look_name(save_look)
         if len(inputs.looks) > 1 and not inputs.needs_look:
@@ -111,17 +118,78 @@ def render(
         check_not_input(Path(save_look), inputs.files)
         check_writable(Path(save_look))
         run.look_path = save_look
-    maker = Farm(run) if settings.workers or settings.ray else run
+    maker = _maker(run)
     return Video(
         inputs.numbers,
         inputs.shot.fps,
         maker.frames,
         maker.describe,
         inputs.is_transparent,
-        resumable=maker if method.has_independent_frames else None,
+        resumable=maker if method.has_independent_frames and inputs.needs_model else None,
         inputs=inputs.files,
         is_whole=len(inputs.numbers) == inputs.shot.frame_count,
     )
+
+
+def _check_keys_and_painted_looks(inputs: Inputs, *, saves_look: bool) -> None:
+    settings = inputs.settings
+    if inputs.keys and not METHODS[settings.method].has_independent_frames:
+        raise MeshreelError(f"The frames of {settings.method} depend on each other. Leave out either it or --keys.")
+    if inputs.prompt and inputs.looks and not (inputs.generated_looks or inputs.uncovered):
+        raise MeshreelError("The look was made from keys and covers every object, so leave out the prompt.")
+    if inputs.needs_model:
+        return
+    if inputs.looks and inputs.uncovered:
+        bare = listing([inputs.shot.scene.objects[index].name for index in inputs.uncovered])
+        raise MeshreelError(
+            f"No look fits {bare}. Give a prompt or another --look for that, or leave it out with --hide."
+        )
+    if saves_look:
+        raise MeshreelError("This render makes no look. `meshreel look --keys` makes one from the keys.")
+    for option in ("part", "plate", "texture", "reference", "environment", "workers", "ray"):
+        if getattr(settings, option):
+            raise MeshreelError(
+                f"--{option} is for a model, which painted frames do not need. Leave it out, or give a prompt."
+            )
+
+
+def _maker(run: Render) -> Generated:
+    from meshreel.runtime.keys import KeyRender
+    from meshreel.runtime.painted_looks import LookRender
+
+    inputs = run.inputs
+    generated: Generated | None = None
+    if inputs.needs_model:
+        generated = Farm(run) if inputs.settings.workers or inputs.settings.ray else run
+    elif inputs.looks:
+        generated = LookRender(inputs, run.progress)
+    return generated if generated and not inputs.keys else KeyRender(inputs, run.progress, generated)
+
+
+@plain_memory_errors()
+def pick_keys(
+    scene: Scene | PathLike,
+    folder: PathLike,
+    *,
+    count: int | str | None = None,
+    look: Looks = None,
+    model: Model | PathLike | None = None,
+    progress: Progress = silent,
+    **options: Unpack[RenderOptions],
+) -> PickedKeys:
+    """The fewest frames that cover the shot, or `count`. Their guides go to `folder`/guides, with the `look`'s render."""
+    given: dict[str, Any] = dict(options)
+    settings = Settings(**given)
+    count = None if count is None else checked("--count", COUNT, count)
+    shot = shot_of(scene, settings)
+    looks = read_looks(look, shot.scene)
+
+    def rendered(numbers: Sequence[int], size: tuple[int, int]) -> Iterator[Pixels]:
+        run = Render.of(shot.scene, None, looks, model, progress, given | {"size": size, "frames": numbers[0]})
+        run.inputs = replace(run.inputs, extra_frames=tuple(numbers))
+        return _maker(run).frames(start=1)
+
+    return make_guides(shot, settings, Path(folder).expanduser(), count, rendered if looks else None, progress)
 
 
 @plain_memory_errors()
@@ -141,10 +209,5 @@ def preview(
         pixels = pass_frames(shot, numbers, shot.size_for(PREVIEW_SIDE, 8), kind, settings.light)
         return counted(pixels, kind.capitalize(), len(numbers), progress)
 
-    def record() -> dict[str, object]:
-        from meshreel.geometry.passes import depth_range
-
-        depths = dict(zip(("white_depth", "black_depth"), depth_range(shot), strict=True)) if kind == "depth" else {}
-        return shot_record(shot, settings.as_text((SHOT, OUTPUT))) | {"pass": kind} | depths
-
+    record = partial(pass_record, shot, settings, kind)
     return Video(numbers, shot.fps, frames, record, inputs=shot.scene.files, is_whole=len(numbers) == shot.frame_count)

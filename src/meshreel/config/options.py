@@ -159,6 +159,7 @@ def _rate(value: str | float | Fraction) -> Fraction:
 
 
 RATE = Kind("a rate from 0.01 to 1000, such as 25 or 24000/1001", _rate)
+COUNT = _whole(1, limits.KEYS)
 CANDIDATES, PORT = _whole(1, limits.CANDIDATES), _whole(1, 65535)
 UP, PASS = _choice("y", "z"), _choice(*PASSES)
 SWITCH = Kind("true or false", lambda value: bool(("false", "true").index(str(value).lower())))

@@ -84,9 +84,9 @@ def occlusion_reach(shot: Shot) -> float:
 
 
 def _file_shading(shot: Shot) -> Shading | None:
-    """None if its lights give no light to what the shot shows."""
+    """None if its lights give no direct light to what the shot shows."""
     direct, ambient = _measure_light(shot)
-    if not len(direct):
+    if not direct.any():
         return None
     bounce = BOUNCED * direct.mean(0)
     well_lit = float(np.quantile((direct + ambient + bounce).max(1), WELL_LIT))

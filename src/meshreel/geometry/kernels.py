@@ -64,6 +64,11 @@ def kernel_device(name: str) -> str:
     return _usable("cuda:0" if name == "cuda" else name)
 
 
+def fastest_device(name: str | None) -> str:
+    """For work without a model, where the user may name none."""
+    return kernel_device(name or ("cuda" if wp.is_cuda_available() else CPU))
+
+
 @cache
 def _usable(name: str) -> str:
     """Warp asks more of a driver and a card than torch does, and only running a kernel tells."""

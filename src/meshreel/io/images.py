@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import av
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
 from PIL.ExifTags import Base as Tag
 
 from meshreel.config import limits
@@ -158,3 +158,10 @@ def read_background(text: str) -> Image.Image | None:
             f"There is no such colour or file as {text!r}."
         ) from error
     return Image.new("RGBA", (1, 1), (*colour, 255))
+
+
+def filling(background: Image.Image, size: tuple[int, int]) -> NDArray[np.uint8]:  # [H or 1, W or 1, 4]
+    """A picture fills the frame, and loses what sticks out."""
+    return np.asarray(
+        background if background.size == (1, 1) else ImageOps.fit(background, size, Image.Resampling.LANCZOS)
+    )

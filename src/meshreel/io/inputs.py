@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,8 @@ from meshreel.config.presets import PRESETS, TexGenConfig
 from meshreel.config.prompt_syntax import check_syntax, split_loras
 from meshreel.errors import MeshreelError
 from meshreel.io.images import opaque, read_background, read_image
+from meshreel.io.key_shot import shot_for_keys
+from meshreel.io.keys import KeyFiles, find_keys
 from meshreel.io.look_file import load_look
 from meshreel.io.scenes.load import load_scene, read_scene
 from meshreel.scene.framing import Stance
@@ -43,6 +45,8 @@ class Inputs:
     shot: Shot
     prompt: str  # as given, which may be not at all
     looks: tuple[Look, ...]
+    keys: KeyFiles | None = None
+    extra_frames: tuple[int, ...] = ()  # wanted before the others, as the frames that keys are painted over are
     sources: Scene | None = None
     background: Image.Image | None = None
     textures: dict[Material | None, NDArray[np.uint8]] | None = None  # by material, or one for all
@@ -52,12 +56,18 @@ class Inputs:
     def read(scene: Scene | PathLike, prompt: str | None, look: Looks, settings: Settings) -> Inputs:
         prompt, tagged_loras = split_loras(checked("The prompt", PROMPT, prompt or ""))
         check_syntax(prompt)
-        if not look and not prompt.strip():
-            raise MeshreelError('Give a prompt, such as "a red fox in snow", or a saved look with --look.')
-        shot = shot_of(scene, settings)
+        if not (look or prompt.strip() or settings.keys):
+            raise MeshreelError(
+                'Give a prompt, such as "a red fox in snow", a saved look with --look, or painted frames with --keys.'
+            )
+        loaded = scene if isinstance(scene, Scene) else load_scene(scene)
+        keys = find_keys(settings.keys) if settings.keys else None
+        shot = shot_for_keys(keys, settings, partial(shot_of, loaded)) if keys else shot_of(loaded, settings)
         shot.select(settings.frames)
         looks = read_looks(look, shot.scene)
-        inputs = Inputs(settings, shot, prompt if prompt.strip() else "", looks)
+        inputs = Inputs(
+            settings, shot, prompt if prompt.strip() else "", looks, keys, tuple(keys.paths) if keys else ()
+        )
         if tagged_loras:
             settings = replace(settings, lora=tuple((dict(inputs.loras) | dict(tagged_loras)).items()))
         return inputs.under(settings)
@@ -82,11 +92,23 @@ class Inputs:
         textures = None if settings.texture is None else _read_textures(settings.texture, scene, self.looks)
         background = read_background(settings.background)
         reference = None if settings.reference is None else _read_reference(settings.reference)
-        return Inputs(settings, self.shot, self.prompt, self.looks, sources, background, textures, reference)
+        return replace(
+            self, settings=settings, sources=sources, background=background, textures=textures, reference=reference
+        )
 
     @property
     def numbers(self) -> range:
         return self.shot.select(self.settings.frames)
+
+    @property
+    def needs_model(self) -> bool:
+        """Keys, and looks that were made from keys, need none."""
+        return bool(self.prompt) or not all(look.is_painted for look in self.looks)
+
+    @property
+    def generated_looks(self) -> tuple[Look, ...]:
+        """Ranked. The first gives the model and its settings."""
+        return tuple(look for look in self.ranked_looks if not look.is_painted)
 
     @property
     def needs_look(self) -> bool:
@@ -96,8 +118,8 @@ class Inputs:
     @property
     def loras(self) -> tuple[tuple[str, float], ...]:
         """Those that were given, or else those of the look whose model is used."""
-        if self.settings.lora is None and self.settings.model is None and self.looks:
-            return Settings(lora=self.ranked_looks[0].provenance.extras.get("lora")).lora or ()
+        if self.settings.lora is None and self.settings.model is None and self.generated_looks:
+            return Settings(lora=self.generated_looks[0].provenance.extras.get("lora")).lora or ()
         return self.settings.lora or ()
 
     @cached_property
@@ -125,6 +147,7 @@ class Inputs:
             *self.shot.scene.files,
             *(self.sources.files if self.sources else ()),
             *looks,
+            *(self.keys.paths.values() if self.keys else ()),
             *named_files(self.settings),
         )
 

@@ -9,7 +9,7 @@ from typing import Any
 import av
 from PIL import Image
 
-from meshreel.config.options import Settings
+from meshreel.config.options import OUTPUT, SHOT, Settings
 from meshreel.errors import MeshreelError
 from meshreel.io.encoders import FORMATS, Codec
 from meshreel.scene.shot import Shot
@@ -18,6 +18,12 @@ from meshreel.scene.shot import Shot
 def shot_record(shot: Shot, settings: Mapping[str, str]) -> dict[str, object]:
     scene = {"scene": shot.scene.name, "clips": shot.scene.playing}
     return {"meshreel": version("meshreel"), **scene, "settings": {"fps": str(shot.fps), **settings}}
+
+
+def settings_record(shot: Shot, settings: Settings) -> dict[str, object]:
+    """For a render without a model."""
+    typed = settings.as_text((SHOT, OUTPUT)) | {"background": Path(settings.background).name}
+    return shot_record(shot, typed)
 
 
 def read_record(path: Path) -> dict[str, Any] | None:

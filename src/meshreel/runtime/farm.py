@@ -5,7 +5,7 @@ import logging
 import os
 import secrets
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from logging.handlers import QueueHandler
@@ -62,7 +62,7 @@ class Worker:
     def plan(self) -> Reply:
         return self._reply(self._render.plan)
 
-    def frames(self, work: tuple[Look | None, Any], numbers: range) -> Reply:
+    def frames(self, work: tuple[Look | None, Any], numbers: Sequence[int]) -> Reply:
         """`work` is the look that was made, if any, and the plan."""
         self._render.made_look, self._render.plan = work
         return self._reply([png_bytes(pixels, "") for pixels in self._render.some_frames(numbers)])
@@ -94,6 +94,7 @@ class Farm:
         try:
             look = resume.kept_look(render.inputs, journal, lambda: self._ask("look"), render.look_path)
             work = look, self._ask("plan")
+            yield from self._gather(work, render.inputs.extra_frames)
             yield from counted(self._gather(work, numbers[start:]), "Frames", len(numbers), render.progress, start)
         finally:
             self._stop()
@@ -113,7 +114,7 @@ class Farm:
             answer = self._answer(getattr(worker, method).remote(), worker, attempt)
         return answer
 
-    def _gather(self, work: object, numbers: range) -> Iterator[Pixels]:
+    def _gather(self, work: object, numbers: Sequence[int]) -> Iterator[Pixels]:
         workers, ray = self._start(), self._ray
         length = min(max(len(numbers) // (2 * len(workers)), SHORTEST_RANGE), LONGEST_RANGE)
         ranges, shared = [numbers[i : i + length] for i in range(0, len(numbers), length)], ray.put(work)

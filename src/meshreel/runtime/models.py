@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 def open_model(inputs: Inputs) -> Model:
     """A look of another family is refused before any weights are read."""
-    looks = inputs.ranked_looks
+    looks = inputs.generated_looks
     has_reference = inputs.reference is not None or any(look.full_prompt.reference for look in looks)
     settings = resolve_model(inputs.settings, looks[0].provenance if looks else None, has_reference=has_reference)
     name = settings.model or DEFAULT_MODEL
@@ -45,8 +45,8 @@ def configure(inputs: Inputs, model: Model, preset: Preset) -> Config:
     for look in inputs.looks:
         look.check_family(model.name, model.family)
     leading = None
-    if inputs.looks:
-        look = inputs.ranked_looks[0]
+    if inputs.generated_looks:
+        look = inputs.generated_looks[0]
         leading = LookFacts(look.full_prompt, look.provenance, len(inputs.looks) == 1 and not inputs.needs_look)
     reference = None
     if inputs.reference is not None:

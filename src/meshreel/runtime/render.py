@@ -79,7 +79,9 @@ class Render:
         from meshreel.runtime.looks import warn_of_poor_coverage
 
         warn_of_poor_coverage(self.inputs)
-        return plan_shot(self.inputs.shot, self.config, self.inputs.numbers, self.progress)
+        return plan_shot(
+            self.inputs.shot, self.config, sorted({*self.inputs.numbers, *self.inputs.extra_frames}), self.progress
+        )
 
     def make_look(self) -> Look:
         from meshreel.runtime.looks import new_look
@@ -101,7 +103,8 @@ class Render:
         self.announce(looks=int(self.inputs.needs_look and not (self.made_look or resume.has_look(journal))))
         self.made_look = resume.kept_look(self.inputs, journal, self.make_look, self.look_path)
         self.stage()
-        return counted(self.some_frames(numbers[start:]), "Frames", len(numbers), self.progress, start)
+        frames = counted(self.some_frames(numbers[start:]), "Frames", len(numbers), self.progress, start)
+        return itertools.chain(self.some_frames(extra), frames) if (extra := self.inputs.extra_frames) else frames
 
     def stage(self) -> StageTwo:
         from meshreel.runtime.stage_two import stage_two_for

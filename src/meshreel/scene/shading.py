@@ -38,10 +38,17 @@ class Shading(Lights):
     from_file: Lights = Lights()  # what they were when these gains were found, for a scene that has none
     responses: Mapping[str, Response] = field(default_factory=dict)  # by `material_groups`' names
 
+    @property
+    def is_flat(self) -> bool:
+        return replace(self, from_file=Lights()) == FLAT
+
     def with_scene(self, own: Lights | None) -> Lights:
         own = own or self.from_file
         scaled = tuple(tinted(light, self.direct_gain) for light in own.direct) if any(self.direct_gain) else ()
         return Lights(self.direct + scaled, vector(np.multiply(own.ambient, self.ambient_gain) + self.ambient))
+
+
+FLAT = Shading(fill=WHITE)
 
 
 def vector(values: ArrayLike) -> Vector:

@@ -8,14 +8,14 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from meshreel.animation.painted.light_fit import FLAT, fit_light
+from meshreel.animation.painted.light_fit import fit_light
 from meshreel.animation.painted.pairs import Pairs, Sample, neighbours, same_points
 from meshreel.animation.painted.sky import sky_homography
 from meshreel.geometry.exposure import occlusion_reach
 from meshreel.geometry.gbuffer import rasterise
 from meshreel.geometry.kernels import CPU, Size
 from meshreel.geometry.occluders import Tracer
-from meshreel.scene.shading import Shading, material_groups
+from meshreel.scene.shading import FLAT, Shading, material_groups
 from meshreel.scene.shot import Shot
 
 Item = TypeVar("Item")

@@ -12,7 +12,7 @@ from meshreel.geometry.light_transport import LightProbes
 from meshreel.scene.arrays import Floats, Ints
 from meshreel.scene.lights import Light, Lights
 from meshreel.scene.scene import Scene
-from meshreel.scene.shading import SRGB_POWER, Response, Shading, material_groups, tinted, vector
+from meshreel.scene.shading import FLAT, SRGB_POWER, Response, Shading, material_groups, tinted, vector
 
 MOST_FITTED = 3
 # A term must lower the loss by this share, and by this many standard errors.
@@ -24,7 +24,6 @@ LEAST_FILL = 0.03
 SEARCHED_PAIRS, RAYS = 1500, 8
 AMOUNTS, HARDNESSES, ROUGHNESSES = (1.0, 0.7, 0.35, 0.0), (1.0, 1.6, 3.0, 10.0), (0.15, 0.22, 0.3, 0.4, 0.55, 0.75)
 FEWEST_PAIRS = 20
-FLAT = Shading(fill=vector(1))
 # The ambient terms: the fill, and an ambient cube (openness + or - the bent normal along each axis) / 2.
 _AMBIENT_TERMS = 7
 

@@ -51,7 +51,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
             sub.add_argument(
                 "scene",
                 metavar="SCENE",
-                help="a 3D file, a sequence like 'a_####.obj', a .toml project, or example:walk, :cloth or :turntable",
+                help="a 3D file, a sequence like 'a_####.obj', a .toml project, or example:yard, :walk, :cloth or :turntable",
             )
             sub.add_argument(
                 "--clip",
@@ -82,10 +82,22 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     video = "an .mp4, .webm, .mov or .gif, or a folder of PNG frames if it ends in / (default: {}.mp4)"
     saved = "a saved look, in place of making one; may repeat. Other objects get theirs from the prompt"
     command("demo", "render an example offline, with the clay beside the result", video.format("meshreel-demo"))
-    render = command("render", "make a video from a prompt or a saved look", video.format("SCENE"), list(_TITLES))
+    render = command(
+        "render", "make a video from a prompt, a saved look or painted keys", video.format("SCENE"), list(_TITLES)
+    )
     render.add_argument("prompt", nargs="?", metavar="PROMPT", help="what the video shows (default: the look's)")
     render.add_argument("--look", action="append", metavar="FILE", help=saved)
     render.add_argument("--save-look", metavar="FILE", help="also keep the look that is made, as a .look file")
+    keys = command(
+        "keys",
+        "pick the frames to paint, and write their guides",
+        "the folder for your paintings (default: SCENE-keys)",
+        [SHOT, OUTPUT, MODEL, FRAMES],
+    )
+    keys.add_argument("--count", metavar="N", help="how many (default: the fewest that cover the shot)")
+    keys.add_argument(
+        "--look", action="append", metavar="FILE", help="also write its render, to paint over; may repeat"
+    )
     compare = command(
         "compare",
         "play the methods side by side with their metrics, or the values of one option, as in --consistency 0.3,0.7,1",

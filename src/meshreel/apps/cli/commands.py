@@ -14,7 +14,7 @@ from meshreel.apps import demo as demonstration
 from meshreel.apps.blender.packing import pack
 from meshreel.apps.cli.arguments import settings_in
 from meshreel.apps.cli.info import describe
-from meshreel.apps.cli.outputs import output_name
+from meshreel.apps.cli.outputs import output_name, scene_stem
 from meshreel.apps.studio.server import serving
 from meshreel.config.methods import METHODS
 from meshreel.config.options import CANDIDATES, PASSES, PORT, Settings, checked
@@ -62,6 +62,17 @@ def render(arguments: Namespace, progress: Progress) -> str:
         **settings_in(arguments),
     )
     return str(video.save(output_name(arguments, ".mp4")))
+
+
+def keys(arguments: Namespace, progress: Progress) -> str:
+    folder = arguments.output or f"{scene_stem(arguments)}-keys"
+    options = settings_in(arguments) | {"count": arguments.count, "look": arguments.look}
+    picked = api.pick_keys(_scene(arguments), folder, progress=progress, **options)
+    frames = f"frame{'s' if len(picked.frames) > 1 else ''} {', '.join(map(str, picked.frames))}"
+    return (
+        f"Paint {frames}, to cover {picked.coverage:.0%} of the shot. The guides are in {picked.folder}.\n"
+        f"Save each painting in {folder} under its guide's name, then render with --keys {folder}."
+    )
 
 
 def compare(arguments: Namespace, progress: Progress) -> str:
@@ -195,5 +206,5 @@ def _scene(arguments: Namespace) -> Scene:
 
 
 COMMANDS = {
-    command.__name__: command for command in (demo, render, look, export, compare, preview, info, studio, addon)
+    command.__name__: command for command in (demo, render, keys, look, export, compare, preview, info, studio, addon)
 }

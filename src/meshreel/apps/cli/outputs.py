@@ -19,12 +19,12 @@ def output_name(arguments: Namespace, ending: str, companions: Companions = lamb
     if arguments.output:
         return str(arguments.output)
     label, dot, suffix = ending.partition(".")
-    stem = _stem(arguments) + label
+    stem = scene_stem(arguments) + label
     names = (f"{stem}{'' if number == 1 else f'-{number}'}{dot}{suffix}" for number in itertools.count(1))
     return next(name for name in names if all(_is_free(Path(path)) for path in (name, *companions(name))))
 
 
-def _stem(arguments: Namespace) -> str:
+def scene_stem(arguments: Namespace) -> str:
     if "scene" not in arguments:
         return "meshreel"
     source = Path(getattr(arguments, "project", arguments.scene).removeprefix(EXAMPLE)).absolute()
