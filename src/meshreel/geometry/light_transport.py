@@ -12,7 +12,8 @@ import numpy as np
 import warp as wp
 from numpy.typing import NDArray
 
-from meshreel.geometry.kernels import Array, empty, kernel, launch, rgba
+from meshreel.geometry.gbuffer import pixel_size
+from meshreel.geometry.kernels import Array, empty, kernel, launch, rgb, rgba
 from meshreel.geometry.occluders import Hierarchies, Occluders, is_blocked
 from meshreel.geometry.surfels import Surfel, Viewer, towards_eye
 from meshreel.scene.arrays import Floats
@@ -24,6 +25,7 @@ SUN, AREA = KINDS.index("sun"), KINDS.index("area")
 LIGHT_SAMPLES, SKY_SAMPLES = 16, 32
 GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 FAR = 1e12
+PIXEL_BLUR = 1.4  # the radius of the disc that a probe stands for
 
 
 def sphere_points(count: int) -> Floats:  # [count, 3]
@@ -138,8 +140,9 @@ class LightProbes:
     def arriving(self, lights: Sequence[Light], rays: int = 1) -> NDArray[np.float32]:  # [lights, P, 2]
         """The share of each light's colour that arrives, and n.l."""
         result = empty((len(lights), len(self.surfels)), wp.vec2, self._device)
-        inputs = self.hierarchies.occluders, emitters_of(lights, self.origin, self._device), self.surfels, rays
-        launch(_probe_arriving, result.shape, self._device, *inputs, result)
+        emitters = emitters_of(lights, self.origin, self._device)
+        inputs = self.viewer, self.hierarchies.occluders, emitters, self.surfels, rays
+        launch(_probe_arriving, result.shape[::-1], self._device, *inputs, result)
         return result.numpy()
 
     def specular(self, lights: Sequence[Light], roughness: float) -> NDArray[np.float32]:  # [lights, P]
@@ -159,21 +162,36 @@ def _probe_openness(occluders: Occluders, surfels: wp.array[Surfel], reach: floa
     result[index] = openness(occluders, surfels[index], reach, 0, 1)
 
 
+@wp.func
+def _within_pixel(viewer: Viewer, surfel: Surfel, sample: int) -> wp.vec3:
+    """A picture's own blur would otherwise be put down to the size of its light."""
+    size = PIXEL_BLUR * pixel_size(viewer.raster, surfel.depth)
+    offset = viewer.camera_to_world * wp.vec3(size * _DISC[sample, 0], size * _DISC[sample, 1], 0.0)
+    eye = towards_eye(viewer, surfel)
+    offset -= eye * (wp.dot(offset, surfel.normal) / wp.max(wp.dot(eye, surfel.normal), 0.2))
+    return surfel.position + offset + 0.1 * size * surfel.normal
+
+
 @kernel
 def _probe_arriving(
-    occluders: Occluders, emitters: wp.array[Emitter], surfels: wp.array[Surfel], rays: int, result: wp.array2d[wp.vec2]
+    viewer: Viewer,
+    occluders: Occluders,
+    emitters: wp.array[Emitter],
+    surfels: wp.array[Surfel],
+    rays: int,
+    result: wp.array2d[wp.vec2],
 ) -> None:
-    light, index = wp.tid()
+    index, light = wp.tid()  # one point's rays follow each other, and find their nodes in the cache
     emitter = emitters[light]
     surfel = surfels[index]
     arriving = incident(emitter, surfel.position)
-    cosine = diffuse_lobe(surfel.normal, wp.vec3(arriving[0], arriving[1], arriving[2]), 1.0)
+    cosine = diffuse_lobe(surfel.normal, rgb(arriving), 1.0)
     seen = float(rays)
     if cosine * arriving[3] > 0.0 and emitter.casts_shadows != 0:
         for ray in range(rays):
-            if not sees_light(
-                occluders, emitter, surfel.position, (index + ray * LIGHT_SAMPLES // rays) % LIGHT_SAMPLES
-            ):
+            sample = (index + ray * LIGHT_SAMPLES // rays) % LIGHT_SAMPLES
+            position = _within_pixel(viewer, surfel, (7 * sample + 3) % LIGHT_SAMPLES)
+            if not sees_light(occluders, emitter, position, sample):
                 seen -= 1.0
     result[light, index] = wp.vec2(arriving[3] * seen / float(rays), cosine)
 
@@ -185,5 +203,4 @@ def _probe_specular(
     light, index = wp.tid()
     surfel = surfels[index]
     arriving = incident(emitters[light], surfel.position)
-    towards_light = wp.vec3(arriving[0], arriving[1], arriving[2])
-    result[light, index] = specular_lobe(surfel.normal, towards_light, towards_eye(viewer, surfel), roughness)
+    result[light, index] = specular_lobe(surfel.normal, rgb(arriving), towards_eye(viewer, surfel), roughness)

@@ -43,6 +43,7 @@ from meshreel.scene.shot import Shot
 
 # The grid has at most about this many cells, and ambient occlusion is found at about this many of them.
 MOST_CELLS, MOST_OCCLUSION_CELLS = 600_000, 36_000
+FINEST_OCCLUSION = 3  # cells
 # One bit of a word each. A frame takes those that are brightest at its camera.
 MOST_LIGHTS = 31
 # A light casts no shadows where it gives less than this share of `Shading.level`.
@@ -146,7 +147,7 @@ class Illuminator:
         device = emitters.device
         step = int(np.ceil(np.sqrt(np.prod(pixels) / MOST_CELLS)))
         shape = _coarser(pixels, step)
-        occlusion_step = max(2, int(np.ceil(np.sqrt(np.prod(shape) / MOST_OCCLUSION_CELLS))))
+        occlusion_step = max(FINEST_OCCLUSION, int(np.ceil(np.sqrt(np.prod(shape) / MOST_OCCLUSION_CELLS))))
         grids = struct(
             _Grids,
             surfels=cell_surfels(viewer, shape, step),
@@ -221,15 +222,15 @@ def _trace_occlusion(occluders: Occluders, sky: _Sky, grids: _Grids, interleaved
 
 
 @wp.func
-def _blurred(values: Image, surfels: wp.array2d[Surfel], step: int, x: int, y: int) -> wp.vec4:
-    """A tent on one surface, which weighs the four cells of an interleaving alike."""
+def _blurred(values: Image, surfels: wp.array2d[Surfel], step: int, x: int, y: int, width: int) -> wp.vec4:
+    """A box of 2 or a tent of 3 on one surface. Either weighs the four cells of an interleaving alike."""
     own = surfels[step * y, step * x]
     total = wp.vec4(0.0)
     weights = float(0.0)
-    for row in range(wp.max(y - 1, 0), wp.min(y + 2, values.shape[0])):
-        for column in range(wp.max(x - 1, 0), wp.min(x + 2, values.shape[1])):
+    for row in range(wp.max(y - 1, 0), wp.min(y - 1 + width, values.shape[0])):
+        for column in range(wp.max(x - 1, 0), wp.min(x - 1 + width, values.shape[1])):
             if is_one_surface(own, surfels[step * row, step * column]):
-                weight = float((2 - wp.abs(row - y)) * (2 - wp.abs(column - x)))
+                weight = wp.where(width == 2, 1.0, float((2 - wp.abs(row - y)) * (2 - wp.abs(column - x))))
                 total += weight * values[row, column]
                 weights += weight
     return total / weights
@@ -238,7 +239,7 @@ def _blurred(values: Image, surfels: wp.array2d[Surfel], step: int, x: int, y: i
 @kernel
 def _smooth_occlusion(interleaved: Image, grids: _Grids) -> None:
     y, x = wp.tid()
-    grids.occlusion[y, x] = _blurred(interleaved, grids.surfels, grids.occlusion_step, x, y)
+    grids.occlusion[y, x] = _blurred(interleaved, grids.surfels, grids.occlusion_step, x, y, 3)
 
 
 @wp.func
@@ -260,18 +261,18 @@ def _occlusion_at(occluders: Occluders, sky: _Sky, grids: _Grids, surfel: Surfel
             weights += weight
     if weights > 0.0:
         return total / weights
-    return openness(occluders, surfel, sky.reach, 0, 2)
+    return openness(occluders, surfel, sky.reach, 0, 4)
 
 
 @wp.func
 def _visibility(
     viewer: Viewer, occluders: Occluders, emitter: Emitter, surfel: Surfel, step: int, x: int, y: int
 ) -> float:
-    """Four rays from four places in the cell, so that a hard shadow is antialiased too."""
+    """Four rays from round the cell's far corner, so that after the box filter a hard shadow is antialiased too."""
     seen = float(0.0)
     for ray in range(4):
-        column = SUPERSAMPLING * step * x + step * (ray % 2) + step // 2
-        row = SUPERSAMPLING * step * y + step * (ray // 2) + step // 2
+        column = SUPERSAMPLING * step * x + step * (1 + ray % 2) + step // 2
+        row = SUPERSAMPLING * step * y + step * (1 + ray // 2) + step // 2
         near = surfel_at(viewer, column, row)
         position = wp.where(is_one_surface(surfel, near), near.position, surfel.position)
         if sees_light(occluders, emitter, position, (5 * ray + 4 * (x % 2) + 8 * (y % 2)) % LIGHT_SAMPLES):
@@ -328,7 +329,7 @@ def _smooth_and_encode(grids: _Grids, noisy: Image, diffuse: Image) -> None:
     light = noisy[y, x]
     depth = light[3]
     if grids.uncertain[y // 2, x // 2] != 0:
-        light = _blurred(noisy, grids.surfels, 1, x, y)
+        light = _blurred(noisy, grids.surfels, 1, x, y, 2)
     for channel in range(3):
         light[channel] = wp.pow(wp.max(light[channel], 1e-4), 1.0 / SRGB_POWER)
     diffuse[y, x] = rgba(rgb(light), depth)

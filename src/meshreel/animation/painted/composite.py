@@ -17,17 +17,19 @@ from meshreel.animation.painted.contours import (
     to_pixel,
 )
 from meshreel.animation.painted.maps import (
+    Constants,
     FrameMaps,
-    Fringe,
     LitFrame,
     WeightedKey,
     diffuse_at,
+    from_light,
     is_inside,
     lit_colour,
     point_at,
     project,
     sample_cubic,
     times,
+    to_light,
 )
 from meshreel.animation.painted.propagation import tone_at
 from meshreel.geometry.filters import sample, store
@@ -35,12 +37,8 @@ from meshreel.geometry.kernels import Array, Image, full, kernel, launch, ramp, 
 from meshreel.geometry.rasteriser import Raster
 from meshreel.scene.shading import SRGB_OFFSET
 
-# Pixels this near to an edge show both of its sides. The rim reaches farther in by the width of an outline.
-MIXED, RIM = 0.75, 1.5
-# An edge is placed only this well, in pixels. Within that, a key's own antialiasing is the better guide.
-SLACK = 0.3
-# A silhouette may have slid over its surface by about this share of the picture's height, and still be the same one.
-MOST_SLIDE = 0.015
+# Pixels this near to an edge show both of its sides.
+MIXED = 0.75
 
 
 @wp.struct
@@ -93,12 +91,14 @@ def _with_fringe(
     is_rim: bool,
     behind: wp.vec4,
     plain: wp.vec4,
+    outline: float,
 ) -> wp.vec4:
     """A fringe hangs on the occluder's nearest point, turns with it, and slides to the key's own edge."""
     anchor = point_at(frame, edge.front)
     axes = _face_axes(frame.raster, anchor.face, anchor.corners)
     light = fringe_light(frame, edge, pixel)
     size = wp.vec2(float(frame.edges.shape[1]), float(frame.edges.shape[0]))
+    beyond = point_at(frame, behind_pixel(edge, pixel))
     total = wp.vec4(0.0)
     weights = float(0.0)
     best = float(0.0)
@@ -114,11 +114,10 @@ def _with_fringe(
         outwards = wp.normalize(_turned(rotation, edge.outwards))
         scale = wp.where(is_rim, 1.0, wp.clamp(seen.zoom, 0.25, 4.0))
         start = seen.position + scale * _turned(rotation, to_float(pixel - edge.front))
-        found = _slide(
-            wp.where(fringe.mattes.shape[0] > 0, fringe, key.maps.rim), start, outwards, scale * edge.distance
-        )
+        mattes = wp.where(fringe.mattes.shape[0] > 0, fringe.mattes, key.maps.rim.mattes)
+        found = _slide(frame.config, mattes, start, outwards, scale * edge.distance)
         position = wp.vec2(found[0], found[1])
-        slid = wp.length(position - start) / (MOST_SLIDE * size[1] + 0.3 * wp.abs(edge.distance))
+        slid = wp.length(position - start) / (frame.config.most_slide * size[1] + 0.3 * wp.abs(edge.distance))
         trust = wp.exp(-found[2] * found[2] - slid * slid * slid * slid)
         there = to_pixel(position, frame.edges.shape[1], frame.edges.shape[0])
         colour = behind
@@ -128,8 +127,15 @@ def _with_fringe(
             tone = light
             if key.maps.tones.shape[0] > 0:
                 tone = wp.cw_mul(light, tone_at(key.maps, key.tone_shares, seen.position, anchor.owner))
-            opacity = sample_cubic(fringe.mattes, position)[0]
-            colour = times(sample_cubic(fringe.colour, position), tone) + (1.0 - opacity) * behind
+            opacity = sample_cubic(fringe.mattes, position, frame.config.cubic)[0]
+            colour = (
+                times(sample_cubic(fringe.colour, position, frame.config.cubic), wp.cw_mul(tone, tone))
+                + (1.0 - opacity) * behind
+            )
+            if is_rim:  # its outer part holds the errors in the key's background, which are right only over that
+                apart = wp.length(project(frame, beyond, key).position + to_float(pixel) - beyond.position - position)
+                outer = ramp(edge.distance - outline, frame.config.carried - 0.6, frame.config.carried + 0.4)
+                colour = wp.lerp(colour, plain, outer * ramp(apart, 0.5, 2.0))
         else:  # a key without strokes fades those of the others, if it is painted there
             trust = key.maps.albedo[there[1], there[0]][3] * ramp(wp.abs(found[2]), 3.0 + edge.distance, edge.distance)
         total += weight * trust * colour
@@ -141,19 +147,20 @@ def _with_fringe(
 
 
 @wp.func
-def _slide(fringe: Fringe, start: wp.vec2, outwards: wp.vec2, wanted: float) -> wp.vec3:
+def _slide(config: Constants, mattes: Image, start: wp.vec2, outwards: wp.vec2, wanted: float) -> wp.vec3:
     """Along `outwards` to the `wanted` distance from the key's edge. Also gives by how much that is missed."""
-    size = wp.vec2(float(fringe.mattes.shape[1]), float(fringe.mattes.shape[0]))
-    slack = SLACK + 0.05 * wp.abs(wanted)
+    size = wp.vec2(float(mattes.shape[1]), float(mattes.shape[0]))
+    slack = config.slack + 0.05 * wp.abs(wanted)
+    longest = 4.0 * config.most_slide * size[1]
     position = start
     miss = float(0.0)
     step = int(0)
     while step < 3:
-        position += wp.clamp(miss, -4.0 * MOST_SLIDE * size[1], 4.0 * MOST_SLIDE * size[1]) * outwards
-        miss = wanted - sample(fringe.mattes, wp.cw_div(position + wp.vec2(0.5), size))[1]
+        position += wp.clamp(miss, -longest, longest) * outwards
+        miss = wanted - sample(mattes, wp.cw_div(position + wp.vec2(0.5), size))[1]
         miss -= wp.clamp(miss, -slack, slack)
         step += wp.where(miss == 0.0, 3, 1)
-    return wp.vec3(position[0], position[1], miss / (1.5 * slack))
+    return wp.vec3(position[0], position[1], miss / (0.3 + 0.5 * slack))
 
 
 @kernel
@@ -173,18 +180,22 @@ def _composite(
         if nearest != NO_EDGE:
             edge = edge_at(frame.edges, nearest, x, y)
             front = sample_of(frame.raster, edge.front)
-            behind = colour
-            share = float(0.0)
-            if band == 0:
-                behind = lit_colour(frame, albedo, behind_pixel(edge, pixel))
-                if wp.abs(edge.distance) < MIXED:
-                    colour = wp.lerp(behind, lit_colour(frame, albedo, edge.front), edge_coverage(edge.distance))
-                inner = RIM + bands.outlines[frame.owners[wp.int32(front)]]
-                share = ramp(edge.distance, -inner - 0.5, -inner + 0.5) * ramp(edge.distance, RIM + 0.5, RIM - 0.5)
-            elif edge.distance > 0.0 and finite_depth(sample_of(frame.raster, pixel)) > 0.9 * finite_depth(front):
-                share = 1.0
+            outline = bands.outlines[frame.owners[wp.int32(front)]]
+            rim = frame.config.rim
+            share = ramp(edge.distance + outline, -rim - 0.5, -rim + 0.5) * ramp(edge.distance, rim + 0.5, rim - 0.5)
+            if band == 1:
+                is_behind = finite_depth(sample_of(frame.raster, pixel)) > 0.9 * finite_depth(front)
+                share = wp.where(edge.distance > 0.0 and is_behind, 1.0, 0.0)
             if share > 0.0:
-                colour = wp.lerp(colour, _with_fringe(frame, keys, edge, pixel, band == 0, behind, colour), share)
+                plain = to_light(colour)
+                behind = plain
+                if band == 0:
+                    behind = to_light(lit_colour(frame, albedo, behind_pixel(edge, pixel)))
+                    if wp.abs(edge.distance) < MIXED:
+                        occluder = to_light(lit_colour(frame, albedo, edge.front))
+                        plain = wp.lerp(behind, occluder, edge_coverage(edge.distance))
+                fringed = _with_fringe(frame, keys, edge, pixel, band == 0, behind, plain, outline)
+                colour = from_light(wp.lerp(plain, fringed, share))
     opacity = wp.clamp(colour[3], 0.0, 1.0)
     result = rgba((1.0 + SRGB_OFFSET) * rgb(colour) - wp.vec3(SRGB_OFFSET * opacity), opacity)
     if opacity < 0.999:

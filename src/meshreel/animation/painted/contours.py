@@ -154,12 +154,10 @@ def _find_edges(raster: Raster, owners: wp.array[int], cells: Image, fronts: wp.
         sample = sample_of(raster, wp.vec2i(x + corner % 2, y + corner // 2))
         depth = finite_depth(sample)
         owner = owner_of(owners, sample)
-        by_depth = wp.vec2i(
-            wp.where(depth < depths[0], corner, by_depth[0]), wp.where(depth > depths[1], corner, by_depth[1])
-        )
-        by_owner = wp.vec2i(
-            wp.where(owner > ranks[0], corner, by_owner[0]), wp.where(owner < ranks[1], corner, by_owner[1])
-        )
+        by_depth[0] = wp.where(depth < depths[0], corner, by_depth[0])
+        by_depth[1] = wp.where(depth > depths[1], corner, by_depth[1])
+        by_owner[0] = wp.where(owner > ranks[0], corner, by_owner[0])
+        by_owner[1] = wp.where(owner < ranks[1], corner, by_owner[1])
         depths = wp.vec2(wp.min(depths[0], depth), wp.max(depths[1], depth))
         ranks = wp.vec2i(wp.max(ranks[0], owner), wp.min(ranks[1], owner))
     cell = wp.vec2i(x, y)

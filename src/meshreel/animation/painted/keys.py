@@ -5,19 +5,14 @@ from typing import Any
 
 import warp as wp
 
-from meshreel.animation.painted.composite import MIXED, RIM, behind_pixel, fringe_light
+from meshreel.animation.painted.composite import MIXED, behind_pixel, fringe_light
 from meshreel.animation.painted.contours import NO_EDGE, SKY, edge_at, edge_coverage, to_float, to_pixel
-from meshreel.animation.painted.maps import FrameMaps, Fringe, KeyMaps, lit_colour, shows, times
+from meshreel.animation.painted.maps import FrameMaps, Fringe, KeyMaps, lit_colour, shows, times, to_light
 from meshreel.animation.painted.paintings import Painting
 from meshreel.animation.painted.strokes import Evidence, Strokes, lift_strokes
 from meshreel.animation.painted.tones import measure_tones
 from meshreel.geometry.kernels import Array, Image, empty, kernel, launch, ramp, struct, upload
 from meshreel.scene.camera import Camera
-
-# Pixels up to this far from an edge hold some of the other side's colour.
-SPILL = 1.1
-# The confidence of the pixels on an edge, which are made up from those farther in.
-MADE_UP = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +66,7 @@ def _clear_edges(
     front = key.guides[edge.front[1], edge.front[0]]
     is_inside = edge.distance < -MIXED or (edge.distance < MIXED and shows(front, guide.owner, guide.depth, 1.5))
     side = wp.where(is_inside, -1.0, 1.0)
-    spill = SPILL + wp.where(is_inside, outlines[front.owner], 0.0)
+    spill = frame.config.spill + wp.where(is_inside, outlines[front.owner], 0.0)
     missing = spill - side * edge.distance
     if missing > 0.0:
         spot = to_float(wp.vec2i(x, y)) + side * (missing + 0.4) * edge.outwards
@@ -79,7 +74,7 @@ def _clear_edges(
         if shows(key.guides[there[1], there[0]], guide.owner, guide.depth, 2.0 + missing):
             key.albedo[y, x] = albedo[there[1], there[0]]
     if missing > -1.0:
-        guide.confidence *= wp.lerp(MADE_UP, 1.0, ramp(missing, 0.0, -1.0))
+        guide.confidence *= wp.lerp(frame.config.made_up, 1.0, ramp(missing, 0.0, -1.0))
         key.guides[y, x] = guide
 
 
@@ -92,10 +87,12 @@ def _lift_rim(frame: FrameMaps, nearest: wp.array2d[int], picture: Image, key: K
     if nearest[y, x] != NO_EDGE:
         edge = edge_at(frame.edges, nearest[y, x], x, y)
         matte = edge_coverage(edge.distance)
-        if edge.distance < RIM + 1.0:
+        if edge.distance < frame.config.rim + 1.0:
             behind = lit_colour(frame, key.albedo, behind_pixel(edge, pixel))
             unlit = wp.cw_div(wp.vec3(1.0), fringe_light(frame, edge, pixel))
-            key.rim.colour[y, x] = times(picture[y, x] - (1.0 - matte) * behind, unlit)
+            key.rim.colour[y, x] = to_light(times(picture[y, x], unlit)) - (1.0 - matte) * to_light(
+                times(behind, unlit)
+            )
         owner = key.guides[edge.front[1], edge.front[0]].owner
         is_painted = wp.max(picture[y, x][3], picture[edge.front[1], edge.front[0]][3]) > 0.0
         key.rim.mattes[y, x] = wp.vec4(matte, edge.distance, float(owner), wp.where(is_painted, 1.0, 0.0))

@@ -16,12 +16,12 @@ from meshreel.scene.shading import FLAT, SRGB_POWER, Response, Shading, material
 
 MOST_FITTED = 3
 # A term must lower the loss by this share, and by this many standard errors.
-LEAST_GAIN, SIGNIFICANT = 0.02, 4.0
+LEAST_GAIN, SIGNIFICANT = 0.03, 4.0
 # Keys that differ by less than this, in mean loss, have nothing to explain.
 NEGLIGIBLE = 1e-4
 # Of the mean light. It keeps the division by light in bounds.
 LEAST_FILL = 0.03
-SEARCHED_PAIRS, RAYS = 1500, 8
+SEARCHED_PAIRS, POLISHED_PAIRS, RAYS = 750, 2000, 8
 AMOUNTS, HARDNESSES, ROUGHNESSES = (1.0, 0.7, 0.35, 0.0), (1.0, 1.6, 3.0, 10.0), (0.15, 0.22, 0.3, 0.4, 0.55, 0.75)
 FEWEST_PAIRS = 20
 # The ambient terms: the fill, and an ambient cube (openness + or - the bent normal along each axis) / 2.
@@ -105,10 +105,20 @@ def _term(pairs: Pairs, light: Light) -> Values:  # [2, N, 1, 3]
 def _add_lights(pairs: Pairs, fit: _Fit, reach: float, first_guess: Values | None) -> tuple[_Fit, list[Light]]:
     """A fitted ambient has taken up the first light's shading, so that one is searched against a `first_guess`."""
     few, rows = pairs.thinned(-(-len(pairs) // SEARCHED_PAIRS))
+    more, more_rows = pairs.thinned(-(-len(pairs) // POLISHED_PAIRS))
     places = pairs.measure(lambda view, _: view.surfels.numpy()["position"] + view.origin).mean(0)
     middle = np.average(places, axis=0, weights=np.abs(np.subtract(*pairs.colours)).max(1) ** 2 + 1e-12)
     known = fit.terms.shape[2]
     found: list[Candidate] = []
+    search = Search(few, fit.light.mean(2)[:, rows], middle)
+
+    def polished(fit: _Fit, index: int) -> _Fit:
+        gain = fit.gains[known + index]
+        others = (fit.light - fit.terms[:, :, known + index] * gain).mean(2, np.float32)
+        found[index] = Search(more, others[:, more_rows], middle).polished(found[index], float(gain.mean()))
+        fit.terms[:, :, known + index] = _term(pairs, search.light(found[index]))[:, :, 0]
+        return _solve(pairs, fit.terms)
+
     while len(found) < MOST_FITTED:
         so_far = fit.light.mean(2) if found or first_guess is None else first_guess
         search = Search(few, so_far[:, rows], middle)
@@ -116,14 +126,10 @@ def _add_lights(pairs: Pairs, fit: _Fit, reach: float, first_guess: Values | Non
         richer = _solve(pairs, np.concatenate([fit.terms, _term(pairs, search.light(candidate))], axis=2))
         if not is_better(richer.losses, fit.losses):
             break
-        fit = richer
         found.append(candidate)
-        for index in reversed(range(len(found))):
-            gain = fit.gains[known + index]
-            search = Search(pairs, (fit.light - fit.terms[:, :, known + index] * gain).mean(2, np.float32), middle)
-            found[index] = search.polished(found[index], float(gain.mean()))
-            fit.terms[:, :, known + index] = _term(pairs, search.light(found[index]))[:, :, 0]
-        fit = _solve(pairs, fit.terms)
+        fit = polished(richer, len(found) - 1)
+    for index in range(len(found) - 1):  # each had the later ones' shadows to explain too
+        fit = polished(fit, index)
     return fit, [tinted(search.light(each), gain) for each, gain in zip(found, fit.gains[known:], strict=True)]
 
 

@@ -14,7 +14,7 @@ from meshreel.scene.lights import Light
 from meshreel.scene.shading import SRGB_POWER, vector
 
 # First guesses: directions on a whole sphere, of which those above this height are tried.
-SUN_DIRECTIONS, LAMP_DIRECTIONS, LOWEST = 240, 60, -0.1
+SUN_DIRECTIONS, LAMP_DIRECTIONS, LOWEST = 200, 50, 0.0
 LAMP_DISTANCES = (0.5, 1.0, 2.0)  # times the size of the action
 # A candidate is tried at these strengths, against a light so far of 1.
 STRENGTHS = (0.15, 0.5, 1.5, 5.0)
@@ -56,8 +56,8 @@ class Search:
 
     def polished(self, candidate: Candidate, strength: float) -> Candidate:
         sizes = [replace(candidate, radius=radius) for radius in RADII]
-        candidate = sizes[self._gains(sizes, (strength,), rays=8).argmax()]
-        return self._refined(candidate, 0.02 + candidate.radius / 3, 3, (strength,), rays=2)[0]
+        candidate = sizes[self._gains(sizes, (strength,), rays=4).argmax()]
+        return self._refined(candidate, 0.02 + candidate.radius / 3, 3, (strength,))[0]
 
     def _best_of(self, candidates: Sequence[Candidate], spread: float) -> tuple[Candidate, float]:
         order = np.argsort(-self._gains(candidates, STRENGTHS))[:GUESSES]

@@ -14,8 +14,24 @@ from meshreel.geometry.kernels import Image, rgb, rgba
 from meshreel.geometry.rasteriser import Raster, barycentrics, depth_of, face_of, interpolate
 from meshreel.geometry.surfels import DISTANT
 
-# Of Keys's cubic. Its usual -0.5 loses detail at each resampling.
-CUBIC = -0.65
+
+@wp.struct
+class Constants:
+    """A `PaintConfig`, for kernels."""
+
+    cubic: float
+    resolution_power: float
+    like_light: float
+    sharp_light: float
+    enough: float
+    rim: float
+    spill: float
+    made_up: float
+    slack: float
+    most_slide: float
+    carried: float
+    faint: float
+    drawn: float
 
 
 @wp.struct
@@ -25,6 +41,7 @@ class FrameMaps:
     diffuse: Image  # empty without light
     specular: Image  # likewise
     edges: Image
+    config: Constants
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +65,7 @@ class Guide:
 
 @wp.struct
 class Fringe:
-    """What is painted along edges, and moves with them: frame = colour + (1 - matte) * what lies behind."""
+    """What is painted along edges, and moves with them: frame = colour + (1 - matte) * what lies behind, by `to_light`."""
 
     colour: Image
     mattes: Image  # the matte, the distance from the edge, the edge's owner, and whether anything is painted there
@@ -167,20 +184,20 @@ def shows(guide: Guide, owner: int, depth: float, pixels: float) -> bool:
 
 
 @wp.func
-def cubic_weights(fraction: float) -> wp.vec4:
+def cubic_weights(fraction: float, cubic: float) -> wp.vec4:
     rest = 1.0 - fraction
-    first = CUBIC * fraction * rest * rest
-    last = CUBIC * rest * fraction * fraction
+    first = cubic * fraction * rest * rest
+    last = cubic * rest * fraction * fraction
     smooth = fraction * fraction * (3.0 - 2.0 * fraction)
     return wp.vec4(first, 1.0 - smooth - last, smooth - first, last)
 
 
 @wp.func
-def sample_cubic(image: Image, position: wp.vec2) -> wp.vec4:
+def sample_cubic(image: Image, position: wp.vec2, cubic: float) -> wp.vec4:
     left = int(position[0] + 2.0) - 3
     top = int(position[1] + 2.0) - 3
-    across = cubic_weights(position[0] - float(left + 1))
-    down = cubic_weights(position[1] - float(top + 1))
+    across = cubic_weights(position[0] - float(left + 1), cubic)
+    down = cubic_weights(position[1] - float(top + 1), cubic)
     columns = wp.vec4i(left, left + 1, left + 2, left + 3)
     columns = wp.min(wp.max(columns, wp.vec4i(0)), wp.vec4i(image.shape[1] - 1))
     total = wp.vec4(0.0)
@@ -201,6 +218,18 @@ def diffuse_at(frame: FrameMaps, pixel: wp.vec2i) -> wp.vec3:
 @wp.func
 def times(colour: wp.vec4, light: wp.vec3) -> wp.vec4:
     return rgba(wp.cw_mul(rgb(colour), light), colour[3])
+
+
+@wp.func
+def to_light(colour: wp.vec4) -> wp.vec4:
+    """Nearly linear, in which the two sides of an edge mix."""
+    return rgba(wp.cw_mul(rgb(colour), rgb(colour)) / wp.max(colour[3], 1e-6), colour[3])
+
+
+@wp.func
+def from_light(light: wp.vec4) -> wp.vec4:
+    squares = wp.max(light * wp.max(light[3], 0.0), wp.vec4(0.0))
+    return wp.vec4(wp.sqrt(squares[0]), wp.sqrt(squares[1]), wp.sqrt(squares[2]), wp.sqrt(squares[3]))
 
 
 @wp.func

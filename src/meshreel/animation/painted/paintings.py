@@ -18,8 +18,6 @@ from meshreel.scene.shading import SRGB_OFFSET
 STROKE_REACH = 0.05
 # A key's confidence falls over this share of its height towards its border.
 BORDER = 0.03
-# It halves where its light changes by this share in a pixel, since a shadow's edge is never quite where we think.
-SHARP_LIGHT = 0.03
 # No more than this share of a pixel's light is put down to a highlight.
 MOST_HIGHLIGHT = 0.85
 
@@ -98,7 +96,7 @@ def _read(
     light = diffuse_at(frame, pixel)
     across = diffuse_at(frame, wp.vec2i(neighbours[1], y))[1] - diffuse_at(frame, wp.vec2i(neighbours[0], y))[1]
     down = diffuse_at(frame, wp.vec2i(x, neighbours[3]))[1] - diffuse_at(frame, wp.vec2i(x, neighbours[2]))[1]
-    change = (across * across + down * down) / (4.0 * SHARP_LIGHT * SHARP_LIGHT * light[1] * light[1])
+    change = wp.length_sq(wp.vec2(across, down) / (2.0 * frame.config.sharp_light * light[1]))
     key.albedo[y, x] = opacity * rgba(wp.cw_div(colour, light), 1.0)
 
     guide = Guide()

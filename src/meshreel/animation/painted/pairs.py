@@ -45,7 +45,7 @@ class Sample:
     def colours(self) -> Values:  # [H, W, 3]
         """A little blurred, so that resampling them changes little."""
         colours = (self.pixels[..., :3] / np.float32(255) + SRGB_OFFSET) / (1 + SRGB_OFFSET)
-        return ndimage.gaussian_filter(colours, (0.6, 0.6, 0), radius=1)
+        return ndimage.gaussian_filter(colours, (0.5, 0.5, 0), radius=1)
 
     @cached_property
     def is_clear(self) -> Bools:  # [H, W]

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -11,15 +11,16 @@ import numpy as np
 import warp as wp
 from numpy.typing import NDArray
 
-from meshreel.animation.painted.composite import RIM, Bands, composite
+from meshreel.animation.painted.composite import Bands, composite
 from meshreel.animation.painted.contours import face_owners, find_edges
 from meshreel.animation.painted.holes import fill_holes
 from meshreel.animation.painted.keys import Key, make_key
-from meshreel.animation.painted.maps import FrameMaps, LitFrame, WeightedKey
+from meshreel.animation.painted.maps import Constants, FrameMaps, LitFrame, WeightedKey
 from meshreel.animation.painted.paintings import Painting, read_painting
 from meshreel.animation.painted.plan import KeyPlan, Share
 from meshreel.animation.painted.propagation import propagate
 from meshreel.animation.painted.sky import sky_homography
+from meshreel.config.painting import PaintConfig
 from meshreel.geometry.gbuffer import rasterise
 from meshreel.geometry.kernels import Array, Size, struct, upload
 from meshreel.geometry.lighting import Illuminator
@@ -40,6 +41,7 @@ class PaintedShot:
     key_light: Illuminator | None  # divided out of the keys
     frame_light: Illuminator | None  # multiplied into the frames
     sky_turns: bool = True  # the background is fixed to the world, and not to the picture
+    config: PaintConfig = PaintConfig()
 
 
 def render(
@@ -78,6 +80,7 @@ class Keys:
     def __init__(self, painted: PaintedShot) -> None:
         self._painted = painted
         self._owners = face_owners(painted.shot.scene.pose(0), painted.device)
+        self._config = struct(Constants, **asdict(painted.config))
         self._ready: dict[int, Key] = {}
         self.picture = lru_cache(4)(painted.picture)
         self._painting = lru_cache(3)(self._read)
@@ -102,7 +105,7 @@ class Keys:
         painted = self._painted
         gbuffer = rasterise(painted.shot.viewpoint(number), painted.size, painted.device)
         edges = find_edges(gbuffer, self._owners)
-        maps = struct(FrameMaps, raster=gbuffer.raster, owners=self._owners, edges=edges.cells)
+        maps = struct(FrameMaps, raster=gbuffer.raster, owners=self._owners, edges=edges.cells, config=self._config)
         if light:
             lighting = light.shade(gbuffer)
             maps.diffuse = lighting.diffuse
@@ -132,7 +135,7 @@ class Keys:
 def _bands(frame: LitFrame, keys: Sequence[Key]) -> Any:
     device = frame.gbuffer.device
     outlines = np.max([key.strokes.outlines for key in keys], axis=0)
-    rim = frame.edges.nearest(math.ceil(RIM + 1 + outlines.max()))
+    rim = frame.edges.nearest(math.ceil(frame.maps.config.rim + 1 + outlines.max()))
     bands = struct(Bands, rim=rim, outlines=upload(outlines, float, device))
     if reach := max(key.strokes.reach for key in keys):
         stroked = np.any([key.strokes.stroked for key in keys], axis=0)

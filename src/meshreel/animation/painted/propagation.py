@@ -20,10 +20,6 @@ from meshreel.animation.painted.maps import (
 from meshreel.geometry.filters import sample
 from meshreel.geometry.kernels import Array, Image, empty, kernel, launch, ramp, rgb, rgba
 
-# Farther keys are asked where the nearest ones see a point with less quality than this.
-ENOUGH = 0.15
-# A key counts half where its light differs from the frame's by this share of their sum.
-LIKE_LIGHT = 0.08
 # Within this many pixels of an edge, a cubic's taps may lie on another surface.
 NEAR_EDGE = 3.0
 # A key that shows the surface this many times larger than the frame is filtered down.
@@ -38,12 +34,12 @@ def propagate(frame: LitFrame, keys: Array, *, with_sky: bool) -> Image:
 
 
 @wp.func
-def _sample_near_edge(key: KeyMaps, seen: Sighting, owner: int, own: wp.vec4) -> wp.vec4:
+def _sample_near_edge(key: KeyMaps, seen: Sighting, owner: int, own: wp.vec4, cubic: float) -> wp.vec4:
     """Taps on another surface are replaced by `own`."""
     left = int(seen.position[0] + 2.0) - 3
     top = int(seen.position[1] + 2.0) - 3
-    across = cubic_weights(seen.position[0] - float(left + 1))
-    down = cubic_weights(seen.position[1] - float(top + 1))
+    across = cubic_weights(seen.position[0] - float(left + 1), cubic)
+    down = cubic_weights(seen.position[1] - float(top + 1), cubic)
     total = own
     for row in range(wp.max(top, 0), wp.min(top + 4, key.albedo.shape[0])):
         for column in range(wp.max(left, 0), wp.min(left + 4, key.albedo.shape[1])):
@@ -102,6 +98,7 @@ def tone_at(key: KeyMaps, shares: wp.vec2, position: wp.vec2, owner: int) -> wp.
 @kernel
 def _gather(frame: FrameMaps, keys: wp.array[WeightedKey], with_sky: bool, albedo: Image) -> None:
     y, x = wp.tid()
+    config = frame.config
     point = point_at(frame, wp.vec2i(x, y))
     light = diffuse_at(frame, wp.vec2i(x, y))[1]
     total = wp.vec4(0.0)
@@ -111,7 +108,7 @@ def _gather(frame: FrameMaps, keys: wp.array[WeightedKey], with_sky: bool, albed
         key = keys[index]
         weight = key.weight
         if not key.is_nearest:
-            weight *= ramp(best, ENOUGH, 0.0)
+            weight *= ramp(best, config.enough, 0.0)
             if weight == 0.0:
                 break
         seen = project(frame, point, key)
@@ -123,11 +120,11 @@ def _gather(frame: FrameMaps, keys: wp.array[WeightedKey], with_sky: bool, albed
         guide = key.maps.guides[pixel[1], pixel[0]]
         colour = wp.vec4(0.0)
         if wp.abs(guide.distance) < NEAR_EDGE:
-            colour = _sample_near_edge(key.maps, seen, point.owner, key.maps.albedo[pixel[1], pixel[0]])
+            colour = _sample_near_edge(key.maps, seen, point.owner, key.maps.albedo[pixel[1], pixel[0]], config.cubic)
         elif seen.zoom > MINIFIED:
             colour = _sample_minified(key.maps.albedo, seen, wp.min(0.85 * seen.zoom, wp.abs(guide.distance)))
         else:
-            colour = sample_cubic(key.maps.albedo, seen.position)
+            colour = sample_cubic(key.maps.albedo, seen.position, config.cubic)
         if colour[3] < 1e-3:
             continue
         if key.maps.tones.shape[0] > 0 and wp.max(key.tone_shares) > 0.0:
@@ -135,8 +132,10 @@ def _gather(frame: FrameMaps, keys: wp.array[WeightedKey], with_sky: bool, albed
                 wp.cw_mul(rgb(colour), tone_at(key.maps, key.tone_shares, seen.position, point.owner)), colour[3]
             )
         resolution = wp.clamp(wp.abs(seen.resolution), 1e-2, 1.5)
-        quality = guide.confidence * resolution * resolution * wp.where(seen.resolution < 0.0, 0.01, 1.0)
-        unlike = (guide.light - light) / (LIKE_LIGHT * (guide.light + light))
+        quality = (
+            guide.confidence * wp.pow(resolution, config.resolution_power) * wp.where(seen.resolution < 0.0, 0.01, 1.0)
+        )
+        unlike = (guide.light - light) / (config.like_light * (guide.light + light))
         total += weight * quality / (1.0 + unlike * unlike) * colour
         opacity = wp.max(opacity, wp.min(colour[3], 1.0))
         if key.is_nearest:

@@ -11,18 +11,26 @@ import warp as wp
 from numpy.typing import NDArray
 
 from meshreel.animation.painted.contours import NO_EDGE, SKY, Edge, edge_at, edge_in, to_float, to_pixel
-from meshreel.animation.painted.maps import FrameMaps, Fringe, KeyMaps, WeightedKey, diffuse_at, lit_colour, times
+from meshreel.animation.painted.maps import (
+    FrameMaps,
+    Fringe,
+    KeyMaps,
+    WeightedKey,
+    diffuse_at,
+    lit_colour,
+    times,
+    to_light,
+)
 from meshreel.animation.painted.paintings import Painting
 from meshreel.animation.painted.propagation import tone_at
 from meshreel.animation.painted.tones import seen_clearly
 from meshreel.geometry.kernels import Array, Image, Mask, empty, kernel, launch, ramp, struct, upload
 
-# A difference of colour under the first is chance, and from the second on it is an opaque stroke.
-FAINT, DRAWN = 0.06, 0.16
 # Nearer to its edge than this, a pixel differs by being antialiased.
 FIRST_STEP = 1.4
-# An object has strokes if this many of its edge's pixels have one, for each hundred pixels of the picture's height.
-FEWEST = 2.0
+# An object has strokes if this share of its edge has one. So it has if some are longer, and together wider, than this
+# share of the picture's height. A few pixels' are chance.
+COMMON, LONG, FEWEST = 0.2, 0.012, 6
 # An outline is no wider than this share of the picture's height.
 WIDEST_OUTLINE = 0.008
 UNDECIDED = -1.0
@@ -54,7 +62,11 @@ def lift_strokes(painting: Painting, evidence: Any, owner_count: int, picture: I
     fronts = edges.fronts.numpy()
     found = lengths.numpy()[fronts != SKY]
     owners = fronts[fronts != SKY]
-    stroked = np.bincount(owners[found > 0], minlength=owner_count) >= FEWEST * shape[0] / 100
+    decided, drawn, long = (
+        np.bincount(owners[found > least], minlength=owner_count) for least in (UNDECIDED, 0, 2 + LONG * shape[0])
+    )
+    stroked = (drawn > FEWEST + COMMON * decided) | (long > FEWEST + LONG * shape[0])
+
     outlines = np.zeros(owner_count, np.float32)
     if not stroked.any():
         return Strokes(outlines, stroked)
@@ -141,7 +153,7 @@ def _measure_strokes(evidence: Evidence, fronts: wp.array2d[int], lengths: Mask)
         difference = UNDECIDED
         if evidence.key.guides[pixel[1], pixel[0]].distance > 0.75:
             difference = _behind(evidence, pixel, edge).difference
-        if difference < 0.5 * (FAINT + DRAWN):
+        if difference < 0.5 * (evidence.frame.config.faint + evidence.frame.config.drawn):
             lengths[y, x] = wp.where(difference == UNDECIDED and length == 0.0, UNDECIDED, length)
             return
         length = edge.distance + 0.5
@@ -187,7 +199,7 @@ def _lift(
     matte = float(0.0)
     if edge.distance > 0.0 and guide.depth > 0.9 * front.depth and (near[y, x] > 0.0 or edge.distance < outline + 1.0):
         behind = _behind(evidence, pixel, edge)
-        matte = ramp(behind.difference, FAINT, DRAWN)
+        matte = ramp(behind.difference, frame.config.faint, frame.config.drawn)
         if behind.difference == UNDECIDED:
             matte = ramp(edge.distance, outline + 0.5, outline - 0.5)
         if matte > 0.0 and edge.distance > 0.75:
@@ -199,6 +211,6 @@ def _lift(
         if edge.distance > 0.75:
             picture[y, x] = lit_colour(frame, key.albedo, pixel)
         unlit = wp.cw_div(wp.vec3(1.0), diffuse_at(frame, edge.front))
-        fringe.colour[y, x] = times(painted - (1.0 - matte) * picture[y, x], unlit)
+        fringe.colour[y, x] = to_light(times(painted, unlit)) - (1.0 - matte) * to_light(times(picture[y, x], unlit))
     is_painted = wp.max(wp.max(matte, picture[y, x][3]), picture[edge.front[1], edge.front[0]][3]) > 0.0
     fringe.mattes[y, x] = wp.vec4(matte, edge.distance, float(front.owner), wp.where(is_painted, 1.0, 0.0))
