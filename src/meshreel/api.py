@@ -45,22 +45,42 @@ def make_look(
     progress: Progress = silent,
     **options: Unpack[LookOptions],
 ) -> Look:
-    """Stage 1: paint a scene's objects from a prompt.
+    """Stage 1: paint a scene's objects from a prompt, from `keys`, or from both.
 
-    From a `look`, `extend` adds views for this shot, and `texture` puts a mended texture in place of its own.
+    From a `look`, `extend` adds views for this shot, `part` repaints parts, `texture` replaces its texture, and `keys`
+    are paint-overs to bake in.
     """
+    if options.get("keys"):
+        return _look_from_keys(Render.of(scene, prompt, look, model, progress, options), extend=extend)
     if look is None:
         if extend:
             raise MeshreelError("--extend adds views to a saved look. Name it with --look.")
         return next(make_candidates(scene, prompt, 1, model=model, progress=progress, **options))
-    if prompt or options.get("sources") or not (extend or options.get("texture")):
-        raise MeshreelError("A saved look keeps its prompt and its views. Give it --extend or --texture, and no more.")
+    if prompt or options.get("sources") or not (extend or options.get("texture") or options.get("part")):
+        raise MeshreelError(
+            "A saved look keeps its prompt and its views. Give it --extend, --part, --texture or --keys."
+        )
     run = Render.of(scene, None, look, model, progress, options)
     if extend and isinstance(PRESETS[preset := run.inputs.settings.preset].texturing, TexGenConfig):
         raise MeshreelError(f"--preset {preset} has no way to add views. Give --extend another preset.")
     from meshreel.runtime.looks import changed_look
 
     return changed_look(run.inputs, run.model, run.config, progress, extend=extend)
+
+
+def _look_from_keys(run: Render, *, extend: bool) -> Look:
+    from meshreel.runtime.key_looks import look_from_keys, with_paint_overs
+    from meshreel.runtime.keys import KeyRender
+
+    inputs, settings = run.inputs, run.inputs.settings
+    if extend or settings.texture or settings.sources or (inputs.looks and (inputs.prompt or settings.part)):
+        raise MeshreelError("--keys makes a look, perhaps with a prompt, or mends one. Do the rest in another step.")
+    if not inputs.looks:
+        return look_from_keys(run, KeyRender(inputs, run.progress))
+    _check_keys_and_painted_looks(inputs, saves_look=False)
+    keys = _maker(run)
+    assert isinstance(keys, KeyRender)
+    return with_paint_overs(run, keys)
 
 
 def make_candidates(
@@ -74,6 +94,8 @@ def make_candidates(
 ) -> Iterator[Look]:
     """Looks to choose from, with consecutive seeds."""
     count = checked("--candidates", CANDIDATES, count)
+    if options.get("keys"):
+        raise MeshreelError("Keys give one look. Leave out either --keys or --candidates.")
     run = Render.of(scene, prompt, None, model, progress, options)
 
     def looks() -> Iterator[Look]:
@@ -110,6 +132,10 @@ def render(
     for option, value in {"sources": settings.sources, "texture": settings.texture}.items():
         if value and inputs.looks:
             raise MeshreelError(f"--{option} is for making a look. Leave out either it or --look.")
+    if settings.part and inputs.looks and not inputs.uncovered:
+        raise MeshreelError(
+            "--look covers every object. To repaint a part, use `meshreel look --look FILE --part ...`."
+        )
     _check_keys_and_painted_looks(inputs, saves_look=save_look is not None)
     if save_look is not None:
         check_look_name(save_look)

@@ -82,8 +82,6 @@ class Inputs:
                 f"--preset {settings.preset} paints from noise, and cannot start from --texture.\n"
                 f"Make the look with another preset, then render it with --look and --preset {settings.preset}."
             )
-        if settings.part and self.looks and not self.uncovered:
-            raise MeshreelError("--part words a new look, and --look covers every object. Leave out one of them.")
         try:
             label_faces(scene.objects, dict(settings.part or ()))
         except MeshreelError as error:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from meshreel.animation.backdrop import still_backdrop
+from meshreel.animation.backdrop import still_backdrop, stored_backdrop
 from meshreel.animation.binding import LookBinding
 from meshreel.animation.canvas import Canvas
 from meshreel.animation.composite import Compositor
@@ -34,7 +34,10 @@ class LookRender:
         width, height = leading.source_size
         is_alike = abs(width - height * shot.camera(0).aspect) < 2
         size = shot.size or (leading.source_size if is_alike else shot.size_for(round((width * height) ** 0.5), 2))
-        backdrop = still_backdrop(leading, device)
+        if leading.environment:
+            backdrop = stored_backdrop(leading.environment, shot, device)
+        else:
+            backdrop = still_backdrop(leading, device)
         compositor = Compositor(
             Canvas(size, size, size),
             LookBinding(shot.scene.objects, inputs.looks, device),

@@ -105,12 +105,17 @@ class Keys:
         painted = self._painted
         gbuffer = rasterise(painted.shot.viewpoint(number), painted.size, painted.device)
         edges = find_edges(gbuffer, self._owners)
-        maps = struct(FrameMaps, raster=gbuffer.raster, owners=self._owners, edges=edges.cells, config=self._config)
+        maps = self.blank_maps()
+        maps.raster = gbuffer.raster
+        maps.edges = edges.cells
         if light:
             lighting = light.shade(gbuffer)
             maps.diffuse = lighting.diffuse
             maps.specular = lighting.specular
         return LitFrame(gbuffer, edges, maps)
+
+    def blank_maps(self) -> Any:
+        return struct(FrameMaps, owners=self._owners, config=self._config)
 
     def weighted(self, camera: Camera, keys: Sequence[tuple[Any, Camera, Share]]) -> Array:
         """The array does not keep their maps alive."""

@@ -61,7 +61,7 @@ def _sample_minified(albedo: Image, seen: Sighting, width: float) -> wp.vec4:
 
 
 @wp.func
-def _showing_pixel(key: KeyMaps, seen: Sighting, owner: int) -> wp.vec2i:
+def showing_pixel(key: KeyMaps, seen: Sighting, owner: int) -> wp.vec2i:
     """The nearest of the four pixels around that shows the point's own surface, or -1."""
     width = key.albedo.shape[1]
     height = key.albedo.shape[0]
@@ -75,6 +75,16 @@ def _showing_pixel(key: KeyMaps, seen: Sighting, owner: int) -> wp.vec2i:
             if shows(key.guides[other[1], other[0]], owner, seen.depth, 1.5):
                 return other
     return wp.vec2i(-1)
+
+
+@wp.func
+def colour_in(key: KeyMaps, seen: Sighting, owner: int, pixel: wp.vec2i, cubic: float) -> wp.vec4:
+    clearance = wp.abs(key.guides[pixel[1], pixel[0]].distance)
+    if clearance < NEAR_EDGE:
+        return _sample_near_edge(key, seen, owner, key.albedo[pixel[1], pixel[0]], cubic)
+    if seen.zoom > MINIFIED:
+        return _sample_minified(key.albedo, seen, wp.min(0.85 * seen.zoom, clearance))
+    return sample_cubic(key.albedo, seen.position, cubic)
 
 
 @wp.func
@@ -114,17 +124,11 @@ def _gather(frame: FrameMaps, keys: wp.array[WeightedKey], with_sky: bool, albed
         seen = project(frame, point, key)
         if not is_inside(seen.position, key.maps.albedo):
             continue
-        pixel = _showing_pixel(key.maps, seen, point.owner)
+        pixel = showing_pixel(key.maps, seen, point.owner)
         if pixel[0] < 0:
             continue
         guide = key.maps.guides[pixel[1], pixel[0]]
-        colour = wp.vec4(0.0)
-        if wp.abs(guide.distance) < NEAR_EDGE:
-            colour = _sample_near_edge(key.maps, seen, point.owner, key.maps.albedo[pixel[1], pixel[0]], config.cubic)
-        elif seen.zoom > MINIFIED:
-            colour = _sample_minified(key.maps.albedo, seen, wp.min(0.85 * seen.zoom, wp.abs(guide.distance)))
-        else:
-            colour = sample_cubic(key.maps.albedo, seen.position, config.cubic)
+        colour = colour_in(key.maps, seen, point.owner, pixel, config.cubic)
         if colour[3] < 1e-3:
             continue
         if key.maps.tones.shape[0] > 0 and wp.max(key.tone_shares) > 0.0:
