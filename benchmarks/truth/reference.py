@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,7 +70,7 @@ class Reference:
         return to_pixels(resolve(is_subject[faces] & (faces >= 0)))
 
 
-def resolve(samples: NDArray[np.generic]) -> NDArray[np.float32]:  # [2H, 2W, ...] -> [H, W, ...]
+def resolve(samples: NDArray[Any]) -> NDArray[np.float32]:  # [2H, 2W, ...] -> [H, W, ...]
     parts = [samples[y::SUPERSAMPLING, x::SUPERSAMPLING] for y, x in np.ndindex(SUPERSAMPLING, SUPERSAMPLING)]
     return np.mean(parts, axis=0, dtype=np.float32)
 
