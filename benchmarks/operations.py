@@ -4,7 +4,6 @@ The real pipeline runs at full size around a stand-in, which notes each call to 
 `torch.utils.flop_counter` finds in the real architecture at that shape, on tensors that hold no numbers.
 """
 
-import time
 from collections import Counter, deque
 from collections.abc import Callable
 from functools import cache, partial
@@ -19,12 +18,15 @@ from benchmarks.peer import config_for
 from benchmarks.random_models import Architecture, builders
 from benchmarks.report import print_table
 from benchmarks.shots import FRAMES, PROMPT, SHOTS
-from meshreel.api import make_look, render
+from meshreel.api import make_look
+from meshreel.config.options import DEFAULT_FPS
 from meshreel.diffusion.attention import Injector, plain
 from meshreel.diffusion.model import Conditioning, Model
 from meshreel.diffusion.sampling import Estimate, Step, from_clean
 from meshreel.diffusion.store import FeatureStore
 from meshreel.diffusion.text import Text, TextEncoder
+from meshreel.progress import silent
+from meshreel.runtime.render import Render
 
 META, CPU = torch.device("meta"), torch.device("cpu")
 
@@ -126,42 +128,34 @@ def run(shape: Architecture) -> None:
     )
 
     def measured(work: Callable[[], Any]) -> tuple[Any, Counter[str]]:
-        model.flops, model.passes, model.features, started = Counter(), 0, FeatureStore(CPU), time.perf_counter()
-        result = work()
-        return result, model.flops + Counter(
-            passes=model.passes, milliseconds=round(1000 * (time.perf_counter() - started))
-        )
+        model.flops, model.passes, model.features = Counter(), 0, FeatureStore(CPU)
+        return work(), model.flops + Counter(passes=model.passes)
 
-    for name, (scene, options) in SHOTS.items():
+    shots = SHOTS | {"yard": (partial(meshreel.load_scene, "example:yard"), {"duration": FRAMES / DEFAULT_FPS})}
+    for name, (scene, options) in shots.items():
         for preset in ("standard", "draft"):
             chosen: dict[str, Any] = options | {"model": model, "preset": preset}
             look, first = measured(partial(make_look, scene(), PROMPT, **chosen))
-            second = measured(partial(deque, render(scene(), look=look, **chosen), 0))[1]
+            job = Render.of(scene(), None, look, model, silent, options | {"preset": preset, "light": "none"})
+            keyframes, second = measured(partial(_draw_keyframes, job))
             both = first["networks"] + second["networks"]
             rows[f"{name}, {preset}"] = {
                 "look, TFLOP": (first["networks"] + first["tiny"]) / 1e12,
                 "frames, TFLOP": second["networks"] / 1e12,
+                "keyframes": keyframes,
                 "research code / both": research / (both + first["tiny"]),
                 "same, without a small VAE": research / (both + first["tiny, with the own VAE"]),
                 "diffusers / both": peer / (both + first["tiny"]),
                 "diffusers / frames": peer / second["networks"],
                 "passes": first["passes"] + second["passes"],
-                "outside the networks, in TFLOP of this device": (first["milliseconds"] + second["milliseconds"])
-                * _rate()
-                / 1e15,
             }
     print(f"TFLOP for {FRAMES} frames at {side} px: diffusers {peer / 1e12:.0f} at {steps} steps.")
     print(f"The research code, counted and not run, needs {research / 1e12:.0f} at its own 15 steps.")
     print_table({column: {name: row[column] for name, row in rows.items()} for column in next(iter(rows.values()))})
 
 
-@cache
-def _rate() -> float:
-    """This CPU's operations a second on a large matrix, which no network exceeds."""
-    matrix = torch.randn(2048, 2048)
-    times = []
-    for _ in range(3):
-        started = time.perf_counter()
-        matrix @ matrix
-        times.append(time.perf_counter() - started)
-    return 2 * 2048**3 / min(times)
+def _draw_keyframes(job: Render) -> int:
+    """Renders only the first frame that needs each, since the others call no network."""
+    firsts = {key: number for number in reversed(job.inputs.numbers) for key in job.plan.blends[number].keys}
+    deque(job.some_frames(sorted(set(firsts.values()))), 0)
+    return len(firsts)

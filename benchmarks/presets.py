@@ -34,7 +34,10 @@ def run(model: Model, folder: Path) -> None:
         for subject, prompt in shots:
             scene = replace(SUBJECTS[subject](), duration=float(kind != "orbit"))
             look = meshreel.make_look(scene, prompt, model=model)
-            trial, takes = Trial(Render.of(scene, None, look, model, silent, {"frames": FRAMES}), None), {}
+            trial, takes = (
+                Trial(Render.of(scene, None, look, model, silent, {"frames": FRAMES, "light": "none"}), None),
+                {},
+            )
             for preset, changes in TAKES.items():
                 model.features = FeatureStore(model.device)
                 takes[preset] = take = trial.take(changes)

@@ -51,7 +51,9 @@ def run(name: str, device: str | None, frames: int, prompts: Sequence[str], shee
         videos = {PEER: list(frame_by_frame(pipeline, shot, numbers, published.full_prompt, THESIS_STEPS, seed))}
         for method, options in TAKES.items():
             look = looks[options["preset"]]
-            videos[method] = list(meshreel.render(scene, look=look, model=model, frames=numbers, **options))
+            videos[method] = list(
+                meshreel.render(scene, look=look, model=model, frames=numbers, light="none", **options)
+            )
         for method, video in videos.items():
             metrics = measure(video, shot, published.atlas)
             scores[method].append((metrics.uv_mse or 0, metrics.sharpness or 0))

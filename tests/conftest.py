@@ -11,6 +11,7 @@ os.environ.update(
     HF_HUB_OFFLINE="1", HF_ENDPOINT=f"http://127.0.0.1:{SERVER.server_port}", HF_HUB_DISABLE_IMPLICIT_TOKEN="1"
 )
 os.environ["MESHREEL_CACHE"] = (_CACHE := tempfile.TemporaryDirectory()).name  # nor the user's cache
+os.environ["MESHREEL_KEYFRAME_CACHE"] = "0"  # or one render would stand in for the next
 
 import pytest
 from hypothesis import settings

@@ -1,20 +1,18 @@
 """A GPU gives what the CPU gives."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 import meshreel
 from meshreel.animation.canvas import Canvas
-from meshreel.animation.propagation import Residual, propagate
-from meshreel.animation.residual import make_keyframe
-from meshreel.config.presets import PropagationConfig
 from meshreel.diffusion import store
 from meshreel.diffusion.devices import choose_device, geometry_device
-from meshreel.geometry import filters, kernels
-from meshreel.geometry.gbuffer import rasterise
+from meshreel.geometry import kernels
 from meshreel.scene.shapes import torus
-from tests.hand_made import SHOT, HandMade
+from tests.hand_made import SHOT, HandMade, furry
 from tests.scenes import camera_at, faces_of, gbuffer_of, quad, scene_of
 
 GPU = choose_device(None)
@@ -46,27 +44,12 @@ def test_shading(videos):
     assert decibels(255 * ours, 255 * theirs) > 50
 
 
-def test_propagation(videos):
-    picture = np.random.default_rng(0).integers(256, size=(144, 256, 3), dtype=np.uint8)
-
-    def residual(video):
-        key, frame = (video.canvas.rasterise(SHOT.viewpoint(number), video.device) for number in (0, 3))
-        config = PropagationConfig()
-        keyframe = make_keyframe(key, filters.upload_image(picture, video.device), video.compositor.static(key), config)
-        result = propagate(frame, video.compositor.shade(frame), {keyframe: 1.0}, config)
-        return 255 * np.stack([result.surface.numpy(), result.overhang.numpy()])
-
-    assert decibels(*map(residual, videos)) > 45
+def test_propagation_and_fur(videos):
+    assert decibels(*(replace(video, draw=furry).added(3) for video in videos)) > 45
 
 
 def test_compositing(videos):
-    layers = np.random.default_rng(0).integers(60, size=(2, 144, 256, 3), dtype=np.uint8)
-
-    def frame(video):
-        gbuffer = rasterise(SHOT.viewpoint(3), video.canvas.frame_size, video.device)
-        return video.compositor.composite(gbuffer, Residual(*(filters.upload_image(x, video.device) for x in layers)))
-
-    assert decibels(*map(frame, videos)) > 50
+    assert decibels(*(video.compositor.composite(video.gbuffer(3)) for video in videos)) > 50
 
 
 def test_frames_between_keys_in_several_threads(videos):

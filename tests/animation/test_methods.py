@@ -18,15 +18,20 @@ def film(model, **options):
     return np.stack(list(render("example:cloth", model=model, **defaults | options))).astype(int)
 
 
-@pytest.mark.parametrize("preset", ["thesis", "high"])
-def test_with_one_seed_all_methods_start_from_the_same_noise(tiny, monkeypatch, preset):
+@pytest.mark.parametrize(
+    ("preset", "methods"),
+    [
+        ("thesis", ["feature-texture", "generative-rendering", "per-frame"]),
+        ("high", ["generative-rendering", "per-frame"]),
+    ],
+)
+def test_with_one_seed_all_methods_that_draw_whole_frames_start_from_the_same_noise(tiny, monkeypatch, preset, methods):
     drawn, noise = [], FrameNoise.__call__
     monkeypatch.setattr(FrameNoise, "__call__", lambda *arguments: drawn.append(noise(*arguments)) or drawn[-1])
-    for method in ("feature-texture", "generative-rendering", "per-frame"):
+    for method in methods:
         film(tiny, method=method, duration=0.5, steps=1, preset=preset)
-    assert len(drawn) == 3
-    assert torch.equal(drawn[0], drawn[1])
-    assert torch.equal(drawn[0], drawn[2])
+    assert len(drawn) == len(methods)
+    assert all(torch.equal(drawn[0], other) for other in drawn[1:])
 
 
 @pytest.mark.parametrize("method", list(METHODS)[1:])

@@ -10,21 +10,26 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F
 import warp as wp
 from PIL import Image
 
 from meshreel import render
-from meshreel.animation import keyframes, pipeline
+from meshreel.animation import pipeline, plan
 from meshreel.animation.backdrop import Backdrop
 from meshreel.animation.canvas import Canvas
 from meshreel.animation.propagation import Residual
-from meshreel.config.presets import PlannerConfig, PropagationConfig
+from meshreel.config.presets import PropagationConfig
 from meshreel.geometry import rasteriser, threads
 from meshreel.geometry.gbuffer import rasterise
+from meshreel.geometry.kernels import struct
+from meshreel.geometry.lighting import Lighting
 from meshreel.geometry.tensors import alpha_of, as_image, to_bytes
 from meshreel.runtime.farm import Worker
-from tests.hand_made import NUMBERS, SHOT, TINT, HandMade, compositor_for
+from meshreel.scene.layers import Layer
+from meshreel.scene.shapes import ellipsoid
+from meshreel.scene.shot import make_shot
+from tests.hand_made import SHOT, HandMade, compositor_for, furry, stripes
+from tests.scenes import camera_at, scene_of
 from tests.stand_in_gpu import StandInGpu, stand_in_gpu
 
 SMALL = Canvas((72, 48), (72, 48), (72, 48))
@@ -35,14 +40,22 @@ ENLARGED = Canvas((120, 80), (60, 40), (64, 40))
 def test_pictures_from_any_source_become_a_video_without_a_model(canvas):
     video = HandMade(canvas)
     frames = list(video.frames())
-    assert video.asked == video.plan.keyframes(NUMBERS)
+    assert video.asked == video.plan.keyframes(video.numbers)
     assert 1 < len(video.asked) < len(frames) / 2
-    for number, frame in zip(NUMBERS, frames, strict=True):
-        gbuffer = rasterise(SHOT.viewpoint(number), canvas.frame_size)
+    for number, frame in enumerate(frames):
+        gbuffer = video.gbuffer(number)
         added = frame.astype(int) - video.compositor.composite(gbuffer)
         alpha = gbuffer.alpha.numpy()
-        assert np.abs(added[alpha == 1] - TINT).mean() < 1.5
-        assert np.abs(added[alpha == 0]).mean() < 0.5
+        expected = stripes(gbuffer, video.meshes[0], SHOT.scene.pose(0))
+        assert np.corrcoef(added.mean(2)[alpha == 1], expected[alpha == 1, 0])[0, 1] > 0.85
+        assert not added[alpha == 0].any()
+
+
+def test_a_source_may_give_its_pictures_in_any_order():
+    video = HandMade(SMALL)
+    expected, source = list(video.frames()), video.source
+    video.source = lambda keys: source(keys[::-1])
+    np.testing.assert_array_equal(list(video.frames()), expected)
 
 
 def test_frames_do_not_depend_on_the_number_of_threads_or_on_which_keyframes_are_kept(monkeypatch):
@@ -57,55 +70,52 @@ def test_frames_do_not_depend_on_the_number_of_threads_or_on_which_keyframes_are
 
 
 @pytest.mark.parametrize("background", ["generated", "picture", "transparent"])
-@pytest.mark.parametrize("canvas", [SMALL, ENLARGED])
-def test_compositing_is_the_textures_and_the_residual_over_the_background(canvas, background):
+def test_compositing_is_the_textures_and_the_residual_over_the_background(background):
     torch.manual_seed(0)
-    surface, overhang = torch.rand(2, 3, *canvas.size[::-1]) - 0.5
-    behind = torch.rand(3, *canvas.frame_size[::-1])
-    compositor = replace(compositor_for(canvas), backdrop=Backdrop(lambda _: as_image(behind)))
+    behind = torch.rand(3, *SMALL.frame_size[::-1])
+    compositor = replace(compositor_for(SMALL), backdrop=Backdrop(lambda _: as_image(behind)))
     if background != "generated":
         compositor = replace(compositor, background=as_image(behind), is_transparent=background == "transparent")
-    gbuffer = rasterise(SHOT.viewpoint(3), canvas.frame_size)
-    frame = compositor.composite(gbuffer, Residual(as_image(surface), as_image(overhang)))
-
-    def enlarged(image):
-        drawn = image[None, :, : canvas.drawn[1], : canvas.drawn[0]]
-        return F.interpolate(drawn, canvas.frame_size[::-1], mode="bicubic")[0]
-
+    gbuffer = rasterise(SHOT.viewpoint(3), SMALL.frame_size)
     alpha = alpha_of(gbuffer)
+    surface = torch.zeros_like(behind)
+    surface[:, 15:35, 20:60] = alpha[:, 15:35, 20:60] * (torch.rand(3, 20, 40) - 0.5)
+    residual = struct(Residual, origin=wp.vec2i(20, 15), surface=as_image(surface[:, 15:35, 20:60]))
     shaded = torch.from_numpy(compositor.shade(gbuffer).numpy()).permute(2, 0, 1)[:3]
-    colour = (shaded + alpha * enlarged(surface)).clamp(min=0).minimum(alpha)
-    expected = {
-        "generated": colour + (1 - alpha) * (behind + enlarged(overhang)),
-        "picture": colour + (1 - alpha) * behind,
-        "transparent": torch.cat([colour / alpha.clamp(min=1e-6), alpha]),
-    }
-    np.testing.assert_allclose(frame.astype(int), to_bytes(expected[background]), atol=1)
+    colour = (shaded + surface).clamp(min=0).minimum(alpha)
+    expected = colour + (1 - alpha) * behind
+    if background == "transparent":
+        expected = torch.cat([colour / alpha.clamp(min=1e-6), alpha])
+    np.testing.assert_allclose(compositor.composite(gbuffer, residual).astype(int), to_bytes(expected), atol=1)
 
 
-def test_light_multiplies_all_but_the_users_background_and_never_clips():
+def test_light_falls_on_all_but_the_users_background_and_never_clips():
     gbuffer = rasterise(SHOT.viewpoint(3), SMALL.frame_size)
     plain = compositor_for(SMALL)
 
-    def lit(compositor, gain):
-        return replace(compositor, lighting=lambda _: as_image(torch.full((3, 48, 72), gain))).composite(gbuffer)
+    def lit(compositor, *levels):
+        lighting = Lighting(*(as_image(torch.full((3, 48, 72), level)) for level in levels))
+        return replace(compositor, lighting=lambda _: lighting).composite(gbuffer)
 
-    np.testing.assert_array_equal(lit(plain, 1.0), plain.composite(gbuffer))
-    np.testing.assert_allclose(lit(plain, 0.5), plain.composite(gbuffer) / 2, atol=1)
+    np.testing.assert_allclose(lit(plain, 1.0).astype(int), plain.composite(gbuffer), atol=0.5)
+    powers = (plain.composite(gbuffer) / 255 + 0.055) / 1.055
+    np.testing.assert_allclose(lit(plain, 0.5, 0.1), 255 * (1.055 * np.sqrt(powers**2 / 4 + 0.1) - 0.055), atol=1)
     inside = gbuffer.alpha.numpy() == 1
-    assert (lit(plain, 3.0) > lit(plain, 2.0))[inside].all()
+    assert (lit(plain, 3.0) > lit(plain, 1.5))[inside].all()
     assert lit(plain, 3.0).max() < 255
     before_white = lit(replace(plain, background=as_image(torch.ones(3, 1, 1))), 0.5)
     assert (before_white[gbuffer.alpha.numpy() == 0] == 255).all()
     np.testing.assert_array_equal(before_white[inside], lit(plain, 0.5)[inside])
 
 
-def test_a_frame_between_keys_takes_under_100_launches_and_at_most_two_reads(monkeypatch):
-    """At Stable Diffusion's size, with as many keyframes as a frame can have."""
-    video = HandMade(Canvas((1920, 1080), (680, 384), (680, 384)))
-    most = PlannerConfig().most_blended
-    weights = dict.fromkeys(range(most), 1 / most)
-    video.plan = replace(video.plan, weights={most: weights, most + 1: weights})
+@pytest.mark.parametrize("actors", [1, 30])
+def test_a_frame_between_keys_takes_under_20_launches_and_at_most_two_reads(monkeypatch, actors):
+    """With fur, however many layers it has."""
+    balls = [ellipsoid([0.3] * 3, sides=8).moved([0.7 * (n % 6) - 1.8, 0.7 * (n // 6) - 1.4, 0]) for n in range(actors)]
+    shot = make_shot(scene_of(*balls, duration=2 / 24, cameras={"Still": lambda _: camera_at()}))
+    layers = tuple(Layer("ball", (n,), copy_of=0 if n else None) for n in range(actors))
+    video = HandMade(Canvas((320, 180), (320, 180), (320, 180)), shot=shot, layers=layers, draw=furry)
+    assert len(video.plan.blends[1].weights) == actors
     counts = Counter()
 
     def count(owner, name, kind):
@@ -116,7 +126,7 @@ def test_a_frame_between_keys_takes_under_100_launches_and_at_most_two_reads(mon
     monkeypatch.setattr(pipeline, "map_frames", lambda work, tasks, size: map(work, tasks))
     with stand_in_gpu("cuda") as gpu:
         frames = pipeline.render(
-            SHOT, video.plan, video.source, video.compositor, PropagationConfig(), [most, most + 1], gpu.device
+            shot, video.plan, video.source, video.compositor, PropagationConfig(), [0, 1], gpu.device
         )
         next(frames)
         count(wp, "launch", "launches")
@@ -126,7 +136,7 @@ def test_a_frame_between_keys_takes_under_100_launches_and_at_most_two_reads(mon
         count(StandInGpu, "__torch_function__", "torch")
         next(frames)
         monkeypatch.undo()
-    assert most < counts["launches"] < 100
+    assert 6 < counts["launches"] < 20
     assert 1 <= counts["reads"] <= 2
     assert not counts["torch"]  # and so no wait for torch either
 
@@ -136,31 +146,30 @@ def video(tiny, tiny_look):
     return render("example:cloth", look=tiny_look, model=tiny, steps=2, fps=6, size=(64, 36))
 
 
-def test_each_frame_is_rasterised_once_on_the_canvas_and_once_at_its_own_size(video, monkeypatch):
+def test_each_frame_is_rasterised_once(video, monkeypatch):
     run = video.resumable
-    canvas = run.plan.canvas
     run.stage()
     draw = Mock(wraps=rasteriser.draw)
     monkeypatch.setattr("meshreel.geometry.gbuffer.draw", draw)
     frames = list(video)
     sizes = Counter((call.args[2][1] // 2, call.args[2][0] // 2) for call in draw.call_args_list)
-    assert canvas.size != canvas.frame_size
     assert 1 < len(run.plan.keyframes(run.inputs.numbers)) < len(frames)
-    assert sizes[canvas.size] == sizes[canvas.frame_size] == len(frames)
+    assert sizes[run.plan.canvas.frame_size] == len(frames)
+    assert not sizes[run.plan.canvas.size]
 
 
 def test_the_plan_is_made_once_and_a_worker_takes_it_as_data(video, tiny, tiny_folder, monkeypatch):
-    planner = Mock(wraps=keyframes.Keyframes)
-    monkeypatch.setattr(keyframes, "Keyframes", planner)
+    planner = Mock(wraps=plan.plan_layers)
+    monkeypatch.setattr(plan, "plan_layers", planner)
     monkeypatch.setattr(tiny, "is_large", True)  # so that the estimate reads the plan too
     expected = list(video)
     run = video.resumable
-    plan = pickle.loads(pickle.dumps(run.plan))
-    assert plan == run.plan
+    sent = pickle.loads(pickle.dumps(run.plan))
+    assert sent == run.plan
     monkeypatch.setattr(logging.getLogger("meshreel"), "handlers", [])
     settings = replace(run.inputs.settings, model=str(tiny_folder), device="cpu")
     worker = Worker(replace(run.inputs, settings=settings), torch.get_num_threads())
-    pngs, _ = worker.frames((None, plan), range(3, 6))
+    pngs, _ = worker.frames((None, sent), range(3, 6))
     frames = np.stack([Image.open(io.BytesIO(png)) for png in pngs])
     assert np.abs(frames.astype(int) - expected[3:6]).max() <= 1
     assert planner.call_count == 1

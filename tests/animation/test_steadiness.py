@@ -9,19 +9,17 @@ import torch
 from PIL import Image
 
 from meshreel import load_scene, make_look, preview, render
-from meshreel.animation.keyframes import Keyframes
-from meshreel.animation.propagation import propagate
-from meshreel.animation.residual import make_keyframe
-from meshreel.config.presets import PRESETS, PropagationConfig
+from meshreel.animation.canvas import Canvas
+from meshreel.animation.plan import plan_layers
+from meshreel.config.presets import PRESETS
 from meshreel.geometry.atlas import unwrap
-from meshreel.geometry.gbuffer import rasterise
 from meshreel.geometry.noise import white_surface_noise
-from meshreel.geometry.tensors import alpha_of, as_image, dilate, image_tensor
+from meshreel.geometry.tensors import dilate
 from meshreel.scene.camera import orthographic
-from meshreel.scene.scene import Viewpoint
+from meshreel.scene.layers import Layer
 from meshreel.scene.shapes import ellipsoid
 from meshreel.scene.shot import make_shot
-from tests.scenes import CPU, camera_at, gbuffer_of, painted, quad, scene_of
+from tests.scenes import camera_at, gbuffer_of, quad, scene_of
 
 BALL = ellipsoid([0.7, 0.7, 0.7])
 
@@ -35,7 +33,7 @@ def ball_look(tiny):
 def film(tiny, ball_look):
     def frames(scene, **options):
         look = None if options.get("method") == "per-frame" else ball_look
-        return np.stack(list(render(scene, "red", look=look, model=tiny, steps=2, **options))).astype(int)
+        return np.stack(list(render(scene, "red", look=look, model=tiny, steps=2, light="none", **options))).astype(int)
 
     return frames
 
@@ -44,29 +42,35 @@ def circling(azimuth, duration=2.0):
     return scene_of(BALL, duration=duration, cameras={"Camera": lambda time: camera_at(azimuth(time))})
 
 
+def plan_of(scene, preset="standard"):
+    shot, canvas = make_shot(scene), Canvas((64, 64), (64, 64), (64, 64))
+    return plan_layers(shot, [Layer("ball", (0,))], canvas, 64, PRESETS[preset].planner, range(shot.frame_count))
+
+
 def keyframes_of(scene, preset="standard"):
-    return Keyframes(make_shot(scene), 1, PRESETS[preset].planner)
+    return [key.number for key in plan_of(scene, preset).keys[0]]
 
 
-def test_fast_motion_gets_more_keyframes_and_a_held_pose_one():
-    held, slow, fast = (len(keyframes_of(circling(lambda t, s=speed: s * t)).numbers) for speed in (0, 40, 160))
+def test_fast_motion_gets_more_keyframes_up_to_a_bound_and_a_held_pose_one():
+    held, slow, fast = (len(keyframes_of(circling(lambda t, s=speed: s * t))) for speed in (0, 40, 160))
     assert held == 1
-    assert 3 <= slow <= 5
-    assert 3 <= len(keyframes_of(circling(lambda time: 10 * np.sin(3 * time))).numbers) <= 6
-    assert 3 * slow <= fast <= 16
-    assert keyframes_of(circling(lambda time: 40 * time), "high").numbers == list(range(48))
+    assert slow == len(keyframes_of(circling(lambda time: 10 * np.sin(3 * time)))) == 3
+    assert slow < fast <= 6
+    assert keyframes_of(circling(lambda time: 40 * time), "high") == list(range(48))
+    tumbling = scene_of(BALL, duration=4, cameras={"A": lambda time: camera_at(500 * time, 80 * np.sin(7 * time))})
+    assert len(keyframes_of(tumbling)) <= 6
 
 
 def test_a_loop_costs_one_loop_even_if_it_is_no_whole_number_of_frames():
-    once, thrice = (keyframes_of(circling(lambda time: 367 * time, seconds)).numbers for seconds in (1, 3))
+    once, thrice = (keyframes_of(circling(lambda time: 367 * time, seconds)) for seconds in (1, 3))
     assert len(thrice) <= len(once) + 1
 
 
 def test_nothing_is_propagated_across_a_cut_and_weights_change_smoothly():
-    keyframes = keyframes_of(circling(lambda time: 60 * time + 100 * (time >= 1)))
-    weights = list(keyframes.weights(range(48)))
-    assert all((key >= 24) == (number >= 24) for number, blend in enumerate(weights) for key in blend)
-    table = np.array([[blend.get(key, 0) for key in keyframes.numbers] for blend in weights[:24]])
+    plan = plan_of(circling(lambda time: 60 * time + 100 * (time >= 1)))
+    weights = [blend.weights[0] for blend in plan.blends.values()]
+    assert all((key.number >= 24) == (number >= 24) for number, blend in enumerate(weights) for key in blend)
+    table = np.array([[blend.get(key, 0) for key in plan.keys[0]] for blend in weights[:24]])
     assert np.abs(np.diff(table, axis=0)).max() < 0.25
 
 
@@ -125,52 +129,6 @@ def test_a_sphere_is_round_at_any_size(film, size):
     rows, columns = (frame[..., 3].max(axis).sum() / 255 for axis in (1, 0))
     assert frame.shape == (size[1], size[0], 4)
     assert rows == pytest.approx(columns, rel=0.02)
-
-
-def keyframe_of(gbuffer, picture, static):
-    return make_keyframe(gbuffer, as_image(picture), as_image(static), PropagationConfig())
-
-
-def propagated(gbuffer, shaded, keyframe):
-    return propagate(gbuffer, as_image(shaded), {keyframe: 1.0}, PropagationConfig())
-
-
-def test_a_residual_stays_on_its_surface_and_an_occluder_leaves_no_ghost():
-    scene = scene_of(
-        quad(1.5), quad(0.4, (0, 0, 1)), move=lambda v, t: v + t * np.outer(v[:, 2], [1, 0, 0]), duration=1
-    )
-    key, frame = (rasterise(Viewpoint(scene.pose(t), camera_at(20 * t)), (96, 96)) for t in (0, 0.5))
-    rest = torch.tensor(scene.vertices(0)[scene.faces]).float()
-    before, after = (painted(view, 0.2 * rest) for view in (key, frame))
-    surface = image_tensor(propagated(frame, 0 * after, keyframe_of(key, before, 0 * before)).surface, CPU)
-    edges = dilate(((after[2:] > 1e-4) & (after[2:] < 0.199)).float() + (1 - alpha_of(frame)), 2)[0] > 0
-    errors = (surface - after).abs()[:, ~edges]
-    assert errors.median() < 1e-3
-    assert errors[2].quantile(0.95) < 0.03  # the surface that appears takes its neighbours' residual
-
-
-def test_what_grows_past_the_silhouette_goes_with_the_subject_and_a_glow_does_not():
-    scene = scene_of(BALL, move=lambda vertices, time: vertices + np.array([time, 0, 0]), duration=1)
-    key, frame = (rasterise(Viewpoint(scene.pose(time), camera_at()), (96, 96)) for time in (0, 0.5))
-    red, blue = torch.eye(3)[[0, 2], :, None, None]
-    furry = red * dilate(alpha_of(key), 2) + 0.3 * blue * (1 - dilate(alpha_of(key), 2))
-    residual = propagated(frame, red * alpha_of(frame), keyframe_of(key, furry, red * alpha_of(key)))
-    overhang = image_tensor(residual.overhang, CPU)
-    assert overhang[0][(dilate(alpha_of(frame), 1) > 0.9)[0] & (alpha_of(frame)[0] == 0)].mean() > 0.7
-    assert overhang[:, dilate(alpha_of(frame), 4)[0] == 0].abs().max() < 0.1
-
-
-def test_neither_a_loose_speck_nor_redrawn_scenery_is_taken_for_fur():
-    view = rasterise(Viewpoint(scene_of(BALL).pose(0), camera_at()), (160, 160))
-    red, outside = torch.eye(3)[0, :, None, None], alpha_of(view)[0] == 0
-    static, ring = red * alpha_of(view), dilate(alpha_of(view), 4).ceil() - dilate(alpha_of(view), 3).ceil()
-
-    def overhang(picture):
-        return image_tensor(keyframe_of(view, picture, static).maps.overhang, CPU)[0]
-
-    assert overhang(static + red * ring)[outside].max() < 0.1
-    mottled = 0.25 * torch.randn(3, 160, 160, generator=torch.Generator().manual_seed(0)) * outside
-    assert overhang(static + mottled)[dilate(alpha_of(view), 4)[0] > 0].mean() < 0.005
 
 
 def noise_of(scene, uvs, zoom=1.0, shift=0.0, azimuth=0):

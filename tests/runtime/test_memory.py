@@ -16,7 +16,7 @@ from transformers import BitImageProcessorPil, Dinov2Config, Dinov2Model
 
 from benchmarks.random_models import save_random_model
 from meshreel import MeshreelError, load_model, make_look, preview, render
-from meshreel.animation.canvas import Canvas
+from meshreel.animation import pipeline
 from meshreel.animation.stage_two import StageTwo
 from meshreel.apps.cli.main import main
 from meshreel.diffusion.attention import Correspondence, Injector, Recorder
@@ -25,6 +25,7 @@ from meshreel.diffusion.devices import is_resident
 from meshreel.diffusion.embedders import load_embedder
 from meshreel.diffusion.recovery import retry
 from meshreel.geometry import passes
+from meshreel.geometry.gbuffer import rasterise
 from meshreel.memory import as_out_of_memory, plain_memory_errors
 from tests.scenes import camera_at, cube, scene_of
 from tests.stand_in_gpu import SHALLOW, stand_in_gpu
@@ -222,18 +223,17 @@ def test_geometry_that_outgrows_the_card_moves_to_the_cpu_and_no_frame_is_lost(s
     """In stage 1 torch meets the shortage. In a frame Warp does, in a thread that the stand-in cannot see."""
     options = {"steps": 2, "preset": "draft", "size": (96, 96)}
     model = load_model(shallow, precision="float32")
-    at_frame_size = Canvas.at_frame_size
 
-    def scarce(canvas, gbuffer, viewpoint):
+    def scarce(viewpoint, size, device):
         is_second = np.allclose(viewpoint.camera.position, SCENE.cameras["Spin"](1 / 24).position)
-        if is_second and gbuffer.tensor_device != "cpu":
+        if is_second and str(device) != "cpu":
             raise RuntimeError("Failed to allocate 294912 bytes on device 'cuda:0'")
-        return at_frame_size(canvas, gbuffer, viewpoint)
+        return rasterise(viewpoint, size, device)
 
     if when == "stage 1":
         gpu.capacity = gpu.used + 800_000
     else:
-        monkeypatch.setattr(Canvas, "at_frame_size", scarce)
+        monkeypatch.setattr(pipeline, "rasterise", scarce)
     frames = list(render(SCENE, "a", model=model, **options))
     assert model.geometry_device.type == "cpu"
     expected = list(render(SCENE, "a", model=shallow, device="cpu", **options))

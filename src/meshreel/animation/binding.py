@@ -1,8 +1,11 @@
 """Binds looks to the faces of one scene."""
 
+import copy
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +13,7 @@ from numpy.typing import NDArray
 from meshreel.config.prompt import Prompt
 from meshreel.geometry.gbuffer import GBuffer
 from meshreel.geometry.kernels import Image
-from meshreel.geometry.texture import bind_pixels, shade
+from meshreel.geometry.texture import bind_pixels, shade, textures_of_faces
 from meshreel.scene.arrays import Ints
 from meshreel.scene.matching import assign_faces
 from meshreel.scene.scene import SceneObject
@@ -25,12 +28,31 @@ class LookBinding:
         self.faces: dict[Look, Ints] = dict(sorted(used, key=lambda pair: int((pair[1] >= 0).argmax())))
         face_count = sum(len(o.faces) for o in objects)
         self.uvs = np.zeros((face_count, 3, 2), np.float32)  # in each face's own look
+        self.parts = np.zeros(face_count, np.int64)  # equal for the faces that have one text of one look
+        self.is_painted = np.zeros(face_count, bool)
         self._owners = np.full(face_count, -1)
         for index, (look, faces) in enumerate(self.faces.items()):
             self.uvs[faces >= 0] = look.atlas.uvs[faces[faces >= 0]]
+            self.parts[faces >= 0] = self.parts.max() + 1 + look.face_regions[faces[faces >= 0]]
+            self.is_painted[faces >= 0] = look.is_painted
             self._owners[faces >= 0] = index
-        self.textures = bind_pixels([look.texture for look in self.faces], self.uvs, device, self._owners)
+        self.device = device
         self._source_area = max(math.prod(look.source_size) for look in looks)
+
+    @cached_property
+    def textures(self) -> Any:
+        return bind_pixels([look.texture for look in self.faces], self.uvs, self.device, self._owners)
+
+    def of_faces(self, rows: Ints) -> "LookBinding":
+        """For a mesh of only these faces. It shares the texels."""
+        part = copy.copy(self)
+        part.faces = {look: faces[rows] for look, faces in self.faces.items() if (faces[rows] >= 0).any()}
+        part.uvs = self.uvs[rows]
+        part.parts = self.parts[rows]
+        part.is_painted = self.is_painted[rows]
+        part._owners = self._owners[rows]
+        part.textures = textures_of_faces(self.textures, part.uvs, part._owners)
+        return part
 
     @property
     def noise_uvs(self) -> NDArray[np.float32]:  # [F, 3, 2]
@@ -58,3 +80,10 @@ class LookBinding:
         if len(regions) == 2 and face_regions.all():  # no face has the main text, and one other has them all
             return replace(prompt, text=list(regions)[1], regional_texts=()), np.zeros_like(face_regions)
         return replace(prompt, regional_texts=tuple(regions)[1:]), face_regions
+
+    def own_prompt(self, prompt: Prompt, *, rewords: bool) -> tuple[Prompt, Ints]:
+        """Likewise, with only the texts that its faces have, in their order. Each text costs a pass of the model."""
+        merged, regions = self.merged_prompt(prompt, rewords=rewords)
+        used, firsts, rows = np.unique(regions, return_index=True, return_inverse=True)
+        text, *others = (merged.texts[region] for region in used[firsts.argsort()])
+        return replace(merged, text=text, regional_texts=tuple(others)), firsts.argsort().argsort()[rows]

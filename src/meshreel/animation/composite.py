@@ -11,15 +11,30 @@ from numpy.typing import NDArray
 from meshreel.animation.backdrop import Backdrop
 from meshreel.animation.binding import LookBinding
 from meshreel.animation.canvas import Canvas
+from meshreel.animation.detail import BLACK
 from meshreel.animation.propagation import Residual
 from meshreel.geometry.filters import fill_holes, pixel_centre, resize, sample, store
-from meshreel.geometry.gbuffer import GBuffer, coverage_at
-from meshreel.geometry.kernels import Array, Image, Mask, empty, full, kernel, launch, rgb, rgba
+from meshreel.geometry.gbuffer import GBuffer
+from meshreel.geometry.kernels import Array, Image, Mask, empty, full, kernel, launch, ramp, rgb, rgba, struct, upload
+from meshreel.geometry.lighting import Lighting
 from meshreel.geometry.rasteriser import Raster
 from meshreel.geometry.texture import Textures, shade_pixel
+from meshreel.scene.shading import SRGB_OFFSET
 
-# For a frame's G-buffer, an image of its size whose RGB multiplies the frame's sRGB colours.
-Lighting = Callable[[GBuffer], Image]
+# Light that brings a colour above this is compressed, so that it nears white and never clips.
+KNEE = 0.9
+
+# Takes a frame's G-buffer.
+Lighter = Callable[[GBuffer], Lighting]
+
+
+@wp.struct
+class _Surfaces:
+    raster: Raster
+    textures: Textures
+    per_surface: bool
+    residual: Residual
+    plate: wp.array2d[wp.vec4ub]  # or empty
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +46,7 @@ class Compositor:
     backdrop: Backdrop | None = None
     background: Image | None = None  # what the user wants in place of the backdrop
     is_transparent: bool = False
-    lighting: Lighting | None = None  # keyframes never see it, and it leaves the user's background alone
+    lighting: Lighter | None = None  # keyframes never see it, and it leaves the user's background alone
 
     def shade(self, gbuffer: GBuffer) -> Image:
         assert self.binding
@@ -44,21 +59,26 @@ class Compositor:
         launch(_under, gbuffer.shape, gbuffer.device, self.backdrop.image(gbuffer), image)
         return image
 
-    def composite(self, gbuffer: GBuffer, residual: Residual | None = None) -> NDArray[np.uint8]:
-        """From a G-buffer of the frame's size, in one pass."""
+    def composite(
+        self, gbuffer: GBuffer, residual: Any = None, plate: NDArray[np.uint8] | None = None
+    ) -> NDArray[np.uint8]:
+        """From a G-buffer of the frame's size, in one pass. A `plate` [H, W, 4] lies over the textures and backdrop."""
         assert self.binding
         assert self.backdrop
-        if residual is None:
-            surface = overhang = wp.zeros((1, 1), wp.vec4, device=gbuffer.device)
-        else:
-            surface = self._enlarged(residual.surface)
-            overhang = self._enlarged(residual.overhang)
+        device = gbuffer.device
+        surfaces = struct(
+            _Surfaces,
+            raster=gbuffer.raster,
+            textures=self.binding.textures,
+            per_surface=self.binding.is_magnified(gbuffer),
+            residual=residual or Residual(),
+            plate=None if plate is None else upload(plate, wp.vec4ub, device),
+        )
         is_generated = self.background is None
         behind = self.backdrop.image(gbuffer) if is_generated else self.background
-        texturing = self.binding.textures, self.binding.is_magnified(gbuffer)
-        light = self.lighting(gbuffer) if self.lighting else wp.ones((1, 1), wp.vec4, device=gbuffer.device)
-        layers = surface, overhang, behind, is_generated, light
-        return self._frame(_composite, gbuffer.device, gbuffer.raster, gbuffer.scenery, *texturing, *layers)
+        lighting = self.lighting and self.lighting(gbuffer)
+        lights = (lighting.diffuse, lighting.specular) if lighting else (None, None)
+        return self._frame(_composite, device, surfaces, behind, is_generated, *lights)
 
     def composite_picture(
         self, picture: Image, gbuffer: GBuffer, at_frame_size: Callable[[], GBuffer]
@@ -98,47 +118,88 @@ def _store_over(pixels: wp.array3d[wp.uint8], x: int, y: int, colour: wp.vec3, a
 
 
 @wp.func
-def _lit(colour: wp.vec3, alpha: float, light: wp.vec3) -> wp.vec3:
-    """`colour` is premultiplied. Light above 1 brings it ever nearer to white, and never past."""
-    result = wp.cw_mul(colour, light)
+def _lit(colour: wp.vec3, alpha: float, diffuse: Image, specular: Image, x: int, y: int) -> wp.vec3:
+    """`colour` is premultiplied. See `Lighting`."""
+    if diffuse.shape[0] == 0 or alpha == 0.0:
+        return colour
+    result = wp.vec3()
     for channel in range(3):
-        if light[channel] > 1.0:
-            headroom = wp.max(alpha - colour[channel], 1e-6)
-            added = result[channel] - colour[channel]
-            result[channel] = colour[channel] + added * headroom / wp.sqrt(headroom * headroom + added * added)
+        own = colour[channel] / alpha
+        power = (own + SRGB_OFFSET) / (1.0 + SRGB_OFFSET) * diffuse[y, x][channel]
+        if specular.shape[0] > 0:
+            power = wp.sqrt(power * power + specular[y, x][channel])
+        value = power * (1.0 + SRGB_OFFSET) - SRGB_OFFSET
+        knee = wp.max(own, KNEE)
+        if value > knee:
+            value = knee + (1.0 - knee) * (value - knee) / (value - knee + wp.max(1.0 - knee, 1e-6))
+        result[channel] = alpha * wp.max(value, 0.0)
     return result
+
+
+@wp.func
+def _plate_at(surfaces: _Surfaces, x: int, y: int) -> wp.vec4:
+    value = surfaces.plate[y, x]
+    return wp.vec4(float(value[0]), float(value[1]), float(value[2]), float(value[3])) / 255.0
+
+
+@wp.func
+def _in_window(image: wp.array2d[Any], place: wp.vec2i) -> bool:
+    return wp.min(place) >= 0 and place[0] < image.shape[1] and place[1] < image.shape[0]
+
+
+@wp.func
+def _surface_at(surfaces: _Surfaces, x: int, y: int) -> wp.vec4:
+    """Premultiplied. A residual is added to the textures, and is the logarithm of what multiplies a plate."""
+    shaded = shade_pixel(surfaces.raster, surfaces.textures, surfaces.per_surface, x, y)
+    alpha = shaded[3]
+    if alpha == 0.0:
+        return shaded
+    colour = rgb(shaded)
+    residual = wp.vec3(0.0)
+    place = wp.vec2i(x, y) - surfaces.residual.origin
+    if _in_window(surfaces.residual.surface, place):
+        residual = rgb(surfaces.residual.surface[place[1], place[0]])
+    if surfaces.plate.shape[0] == 0:
+        colour += residual
+    else:
+        plate = _plate_at(surfaces, x, y)
+        colour = wp.lerp(colour, alpha * rgb(plate), wp.min(plate[3] / alpha, 1.0))
+        for channel in range(3):
+            colour[channel] = (colour[channel] + alpha * BLACK) * wp.exp(residual[channel] / alpha) - alpha * BLACK
+    return rgba(wp.min(wp.max(colour, wp.vec3(0.0)), wp.vec3(alpha)), alpha)
 
 
 @kernel
 def _composite(
-    raster: Raster,
-    scenery: wp.array[wp.bool],
-    textures: Textures,
-    per_surface: bool,
-    surface: Image,
-    overhang: Image,
+    surfaces: _Surfaces,
     behind: Image,
     is_generated: bool,
-    light: Image,
+    diffuse: Image,
+    specular: Image,
     pixels: wp.array3d[wp.uint8],
 ) -> None:
     y, x = wp.tid()
-    centre = pixel_centre(x, y, pixels.shape[1], pixels.shape[0])
-    coverage = coverage_at(raster, scenery, x, y)
-    alpha = coverage[0]
-    colour = wp.vec3(0.0)
-    if alpha > 0.0:
-        colour = rgb(shade_pixel(raster, textures, per_surface, x, y) + alpha * sample(surface, centre))
-        colour = wp.min(wp.max(colour, wp.vec3(0.0)), wp.vec3(alpha))
-    # Before a background that the model never saw, the overhang would show as a halo.
-    past_subject = wp.where(is_generated, 1.0, alpha) - coverage[1]
-    if past_subject > 0.0:
-        colour += past_subject * rgb(sample(overhang, centre))
+    surface = _surface_at(surfaces, x, y)
+    colour = rgb(surface)
+    alpha = surface[3]
     if is_generated and alpha < 1.0:
-        colour += (1.0 - alpha) * rgb(sample(behind, centre))
+        backdrop = rgb(sample(behind, pixel_centre(x, y, pixels.shape[1], pixels.shape[0])))
+        if surfaces.plate.shape[0] > 0:
+            plate = _plate_at(surfaces, x, y)
+            backdrop = wp.lerp(backdrop, rgb(plate), ramp(plate[3], alpha, 1.0))
+        colour += (1.0 - alpha) * backdrop
         alpha = 1.0
-    own_light = light[wp.min(y, light.shape[0] - 1), wp.min(x, light.shape[1] - 1)]
-    _store_over(pixels, x, y, _lit(colour, alpha, rgb(own_light)), alpha, behind)
+    colour = _lit(colour, alpha, diffuse, specular, x, y)
+    place = wp.vec2i(x, y) - surfaces.residual.origin
+    if _in_window(surfaces.residual.overhang, place):
+        overhang = surfaces.residual.overhang[place[1], place[0]]
+        if overhang[2] > 0.0:
+            # It has the colour and the light of the pixel that it grows from, and leaves the user's background alone.
+            column = x + int(overhang[0])
+            row = y + int(overhang[1])
+            grown = _lit(rgb(_surface_at(surfaces, column, row)), 1.0, diffuse, specular, column, row)
+            colour = wp.lerp(colour, alpha * grown, overhang[2])
+    _store_over(pixels, x, y, colour, alpha, behind)
 
 
 @kernel

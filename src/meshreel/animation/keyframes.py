@@ -1,157 +1,248 @@
-"""Which frames are denoised, and how much each counts for the others.
+"""Which pictures of a layer are denoised, and how much each counts for each frame.
 
-Frames are compared by what they show, not by their times. So fast motion gets many keyframes and a held pose one, a
-loop reuses those of its first round, equal poses look equal, and nothing reaches across a cut. This runs on the CPU
-whatever the model's device, so that every machine chooses alike.
+Pictures are compared by what they show, not by their times. So a held pose has one keyframe, a loop reuses those of
+its first round, equal poses look equal, and copies share theirs. Only the layer's own geometry counts. This runs on the
+CPU whatever the model's device, so that every machine chooses alike.
 """
 
 import bisect
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import torch
-import torch.nn.functional as F
-from torch import Tensor
+import numpy as np
 
+from meshreel.animation.canvas import Canvas
+from meshreel.animation.crops import Key, LayerMesh, square_crops, to_screen
 from meshreel.config.presets import PlannerConfig
-from meshreel.geometry.fragments import Fragments, Projection, SurfacePoints, fragments_of, project
-from meshreel.geometry.gbuffer import GBuffer, rasterise_each
+from meshreel.geometry.kernels import CPU
+from meshreel.geometry.probes import probes_of
+from meshreel.scene.arrays import Bools, Floats, Ints
+from meshreel.scene.camera import Camera
+from meshreel.scene.scene import Viewpoint, joined_faces
 from meshreel.scene.shot import Shot
 
-PROBE_SIDE, PROBE_POINTS = 40, 192
+PROBE_SIDE, PROBE_POINTS = 24, 96
 # A frame is compared with this many keyframes before and after it, which keeps the time linear.
 WINDOW = 96
-# A shot with too few keyframes is planned again with distances this much finer, down to the second figure.
-FINER, FINEST_UNIT = 0.7, 0.2
+# A layer is planned again with its spacing changed by these factors, until it has neither too few nor too many.
+FINER, COARSER = 0.7, 1.25
+# A distance under this is no motion.
+STILL = 0.2
+# A keyframe counts for frames up to this many spacings from it.
+REACH = 1.35
+# An actor that turns right round needs this many keyframes, however quickly it does so.
+FULL_TURN = 6
 # Keyframes fewer frames apart than this would flicker as frames do, so in fast motion they reach further.
 FEWEST_FRAMES, MOST_STRETCH = 3, 2.0
-
-
-@dataclass(frozen=True, eq=False)
-class _Thumbnail:
-    gbuffer: GBuffer
-    fragments: Fragments
+# An actor's keyframes count in full from this many pixels, or this share of the frame's side, and not under half.
+SMALL_PIXELS, SMALL_SHARE = 32, 1 / 12
 
 
 @dataclass(frozen=True, eq=False)
 class _Probe:
     """Points [P] of the surface that a keyframe shows."""
 
-    points: SurfacePoints
-    descriptors: Tensor  # [P, 7]
-    areas: Tensor  # [P]: the surface that each point stands for
+    key: Key
+    corners: Ints  # [P, 3] among the layer's vertices
+    weights: Floats  # [P, 3]
+    descriptors: Floats  # [P, 7]
+    sides: Floats  # [P]: 1 or -1, by which side of its face is seen
+    shown: Bools  # [objects]
     stretch: float = 1.0  # distances from it are divided by this
 
 
-class Keyframes:
-    def __init__(self, shot: Shot, aspect: float, config: PlannerConfig, report: Callable[[int], object] = id) -> None:
+class Planner:
+    """For a layer and its copies [C]. It is given all frames to `measure`, then to `choose` until it has settled."""
+
+    def __init__(
+        self, shot: Shot, meshes: Mapping[int, LayerMesh], canvas: Canvas, side: int | None, config: PlannerConfig
+    ) -> None:
+        """`side` is that of an actor's keyframes. Without one, the layer is the set, and is drawn on the canvas."""
         self._shot = shot
+        self._layers = list(meshes)
+        self._meshes = list(meshes.values())
+        self._vertices = np.stack([mesh.vertices for mesh in self._meshes])
+        self._objects = np.stack([mesh.object_rows for mesh in self._meshes])
+        self._faces = joined_faces(self._meshes[0].objects)
+        self._canvas = canvas
+        self._side = side
         self._config = config
-        self._size = shot.size_near(PROBE_SIDE, 1, aspect)
-        self._unit = 1.0
-        self.numbers: list[int] = []
-        self._probes: list[_Probe] = []
-        # Small motion would otherwise get one keyframe, and with that a light that never changes.
-        wanted = min(config.fewest_keyframes, shot.frame_count // (2 * FEWEST_FRAMES))
-        while self._choose(report) > FINEST_UNIT and len(self.numbers) < wanted and self._unit * FINER > FINEST_UNIT:
-            self._unit *= FINER
+        self._bounds = np.zeros((shot.frame_count, len(meshes), 4))
+        self._sizes = np.zeros((shot.frame_count, len(meshes)))  # in pixels, and 0 out of view
+        self._frame_side = math.sqrt(math.prod(canvas.frame_size))
+        self._small = min(SMALL_PIXELS, SMALL_SHARE * self._frame_side)
+        self._allowance = 0.0
+        self._spacing = config.spacing
+        self._may_refine = True
+        self._start()
 
-    def weights(self, numbers: Sequence[int]) -> Iterator[dict[int, float]]:
-        """For each frame, a quadratic B-spline of its distance to the nearest keyframes, by their numbers."""
-        return map(self._weights, numbers, self._thumbnails(numbers))
+    @property
+    def keys(self) -> tuple[Key, ...]:
+        return tuple(probe.key for probe in self._probes)
 
-    def _weights(self, number: int, frame: _Thumbnail) -> dict[int, float]:
-        if not len(frame.fragments) or not self.numbers:
+    def measure(self, number: int, viewpoint: Viewpoint) -> None:
+        """Where each copy is on the screen. The largest earns the layer its keyframes."""
+        shown = viewpoint.pose.shown[self._objects]
+        if self._side is None:
+            self._bounds[number] = 0, 0, 1, 1
+            self._sizes[number] = np.where(shown.any(), self._frame_side, 0)
+        else:
+            camera = self._camera(viewpoint)
+            points = camera.to_camera_space(viewpoint.pose.vertices[self._vertices])
+            coordinates = to_screen(camera, points)[0]
+            counted = np.repeat(shown, [o.vertex_count for o in self._meshes[0].objects], axis=1)
+            low = coordinates.min(1, where=counted[..., None], initial=1e9)
+            high = coordinates.max(1, where=counted[..., None], initial=-1e9)
+            in_view = (low < 1).all(1) & (high > 0).all(1) & (counted & (-points[..., 2] > camera.near)).any(1)
+            self._bounds[number] = np.hstack([low, high])
+            self._sizes[number] = np.where(in_view, ((high - low) * self._canvas.frame_size).max(1), 0)
+        share = min(1, self._sizes[number].max() / self._frame_side / 0.8)
+        self._allowance += min(1, share / self._config.frames_per_keyframe)
+
+    @property
+    def has_too_many(self) -> bool:
+        most = max(self._config.fewest_keyframes, round(self._allowance))
+        if self._spacing >= self._config.widest_spacing:
+            # A set goes on showing new surface. An actor only has so many sides.
+            return self._side is not None and len(self._probes) > max(most, FULL_TURN)
+        return len(self._probes) > most
+
+    def choose(self, number: int, viewpoint: Viewpoint) -> None:
+        """Greedily, and among copies the farthest first."""
+        copies = self._in_view(number)
+        distances = self._nearest(number, viewpoint, copies, self._probes[-WINDOW:])
+        if self._probes:
+            self._farthest = max(self._farthest, distances.max(initial=0))
+        # Before a cut and at the end, no later keyframe will see what the last frames have revealed.
+        if self._candidate and (not len(copies) or distances.max() > 2 * self._spacing):
+            self._add(*self._candidate)
+            distances = self._nearest(number, viewpoint, copies, self._probes[-WINDOW:])
+        self._candidate = None
+        while distances.max(initial=0) > self._spacing / 2 and not self.has_too_many:
+            farthest = np.lexsort([self._sizes[number, copies].round(), distances])[-1]
+            if distances[farthest] <= self._spacing:
+                self._candidate = number, viewpoint, copies[farthest]
+                break
+            self._add(number, viewpoint, copies[farthest])
+            distances = np.minimum(distances, self._nearest(number, viewpoint, copies, self._probes[-1:]))
+            distances[farthest] = 0
+
+    def starts_again(self) -> bool:
+        """After the last frame."""
+        if self._candidate and not self.has_too_many:
+            self._add(*self._candidate)
+        # Small motion would otherwise get one keyframe, and with that a surface that never changes.
+        wanted = min(self._config.fewest_keyframes, self._shot.frame_count // (2 * FEWEST_FRAMES))
+        if self.has_too_many:
+            self._spacing *= COARSER
+            self._may_refine = False
+        elif self._may_refine and len(self._probes) < wanted and min(self._farthest, FINER * self._spacing) > STILL:
+            self._spacing *= FINER
+        else:
+            return False
+        self._start()
+        return True
+
+    def weights(self, number: int, viewpoint: Viewpoint) -> dict[int, dict[Key, float]]:
+        """For each copy in view, a quadratic B-spline of its distance to the nearest keyframes."""
+        copies = self._in_view(number)
+        if not len(copies) or not self._probes:
             return {}
-        middle = bisect.bisect_left(self.numbers, number)
-        window = slice(max(0, middle - WINDOW - 2), middle + WINDOW)
-        distances, order = self._distances(frame, self._probes[window]).sort(stable=True)
-        most = self._config.most_blended
-        # Where many are near, the reach ends at the first one left out, so that none drops out with a jump.
-        reach = min([self._config.reach * self._unit, *distances[most:][:1].tolist()])
-        weights = _spline(distances[:most] / max(reach, 1.1 * float(distances[0]), 1e-6))
-        keys = [self.numbers[window][index] for index in order[:most].tolist()]
-        pairs = zip(keys, (weights / weights.sum()).tolist(), strict=True)
-        return {key: weight for key, weight in pairs if weight > 1e-3}
+        middle = bisect.bisect_left(self._probes, number, key=lambda probe: probe.key.number)
+        probes = self._probes[max(0, middle - WINDOW - 2) : middle + WINDOW]
+        most, result = self._config.most_blended, {}
+        for copy, row in zip(copies, self._distances(number, viewpoint, copies, probes), strict=True):
+            order = row.argsort(kind="stable")
+            # Where many are near, the reach ends at the first one left out, so that none drops out with a jump.
+            reach = row[order[most:]].min(initial=self._reach)
+            weights = _spline(row[order[:most]] / max(reach, 1.1 * row[order[0]], 1e-6))
+            weights *= min(1, 2 * self._sizes[number, copy] / self._small - 1) / weights.sum()
+            pairs = zip(order[:most], weights.tolist(), strict=True)
+            result[self._layers[copy]] = {probes[index].key: weight for index, weight in pairs if weight > 1e-3}
+        return result
 
-    def _choose(self, report: Callable[[int], object]) -> float:
-        """Greedily. Returns the farthest that any frame but the first was from the keyframes before it."""
-        spacing = self._config.spacing * self._unit
-        self.numbers = []
-        self._probes = []
-        candidate = None  # the frame before, if it was over half the spacing away
-        farthest = 0.0
-        for number, frame in enumerate(self._thumbnails(range(self._shot.frame_count))):
-            report(number)
-            distance = self._nearest(frame)
-            farthest = max(farthest, distance if self.numbers else 0)
-            # Before a cut and at the end, no later keyframe will see what the last frames have revealed.
-            if candidate and (distance > 2 * spacing or not len(frame.fragments)):
-                self._add(*candidate)
-                distance = self._nearest(frame)
-            if distance > spacing:
-                self._add(number, frame)
-            candidate = (number, frame) if spacing / 2 < distance <= spacing else None
-        if candidate:
-            self._add(*candidate)
-        return farthest
+    def bounds(self, number: int) -> Floats:  # [copies in view, 4]
+        return self._bounds[number, self._in_view(number)]
 
-    def _thumbnails(self, numbers: Sequence[int]) -> Iterator[_Thumbnail]:
-        gbuffers = rasterise_each(map(self._shot.viewpoint, numbers), self._size)
-        return (_Thumbnail(gbuffer, fragments_of(gbuffer)) for gbuffer in gbuffers)
+    def _start(self) -> None:
+        self._probes: list[_Probe] = []
+        self._candidate: tuple[int, Viewpoint, int] | None = None  # of the frame before, over half the spacing away
+        self._farthest = 0.0  # that any frame was from the keyframes before it
 
-    def _nearest(self, frame: _Thumbnail) -> float:
-        if not len(frame.fragments):
-            return 0.0
-        return float(self._distances(frame, self._probes[-WINDOW:]).min()) if self._probes else torch.inf
+    @property
+    def _reach(self) -> float:
+        return max(REACH * self._spacing, self._config.least_reach)
 
-    def _add(self, number: int, frame: _Thumbnail) -> None:
-        probe = self._probe(frame)
-        beside = [other for other in (number - 1, number + 1) if 0 <= other < self._shot.frame_count]
+    def _in_view(self, number: int) -> Ints:
+        return np.flatnonzero(self._sizes[number] > self._small / 2)
+
+    def _camera(self, viewpoint: Viewpoint) -> Camera:
+        return viewpoint.camera.with_aspect(self._canvas.frame_size[0] / self._canvas.frame_size[1])
+
+    def _crops(self, number: int, copies: Ints) -> Floats:  # [C, 4]
+        if self._side is None:
+            return np.array([[0, 0, *np.divide(self._canvas.size, self._canvas.drawn)]])
+        return square_crops(self._bounds[number, copies], self._canvas.frame_size)
+
+    def _add(self, number: int, viewpoint: Viewpoint, copy: int) -> None:
+        copies = np.array([copy])
+        size = self._canvas.size if self._side is None else (self._side, self._side)
+        key = Key(self._layers[copy], number, tuple(self._crops(number, copies)[0].tolist()), size)
+        small = key._replace(size=Shot.size_near(PROBE_SIDE, 1, size[0] / size[1]))
+        points = probes_of(self._meshes[copy].rasterise(small, viewpoint, self._canvas.frame_size, CPU))
+        if not len(points):
+            return
+        points = points[(np.arange(PROBE_POINTS) * 2 + 1) * len(points) // (2 * PROBE_POINTS)]
+        corners, weights = self._faces[points.faces], points.weights.astype(float)
+        descriptors, sides = self._describe(number, viewpoint, copies, corners[None], weights[None])
+        probe = _Probe(key, corners, weights, descriptors[0, 0], sides[0, 0], viewpoint.pose.shown[self._objects[copy]])
+        beside = [n for n in (number - 1, number + 1) if 0 <= n < len(self._sizes) and copy in self._in_view(n)]
         # Of the two neighbours the nearer tells the speed, as the other may lie across a cut.
-        speed = min((float(self._distances(other, [probe])) for other in self._thumbnails(beside)), default=0.0)
-        self.numbers.append(number)
-        self._probes.append(replace(probe, stretch=min(max(1, FEWEST_FRAMES * speed / self._unit), MOST_STRETCH)))
+        speed = min((self._distances(n, self._shot.viewpoint(n), copies, [probe]).item() for n in beside), default=0)
+        self._probes.append(replace(probe, stretch=min(max(1, FEWEST_FRAMES * speed / self._reach), MOST_STRETCH)))
 
-    def _probe(self, frame: _Thumbnail) -> _Probe:
-        """Stratified samples. Three quarters lie on the subject, however much of the frame its scenery fills."""
-        subject = frame.fragments.is_subject
-        chances = torch.where(subject, 3 / subject.sum(), 1 / (~subject).sum()).double()
-        chances /= chances.sum()
-        rows = torch.searchsorted(chances.cumsum(0), (torch.arange(PROBE_POINTS) + 0.5) / PROBE_POINTS)
-        points = frame.fragments.points[rows]
-        projection = project(frame.gbuffer, points)
-        areas = _pixel_areas(projection) / (PROBE_POINTS * chances[rows].float())
-        return _Probe(points, self._descriptors(frame, projection), areas)
+    def _describe(
+        self, number: int, viewpoint: Viewpoint, copies: Ints, corners: Ints, weights: Floats
+    ) -> tuple[Floats, Floats]:  # [K, P, 3] twice -> [C, K, P, 7], [C, K, P]
+        """Each point's normal, direction from the camera and log scale in its crop; and its side, or 0 outside that."""
+        camera, config = self._camera(viewpoint), self._config
+        crops = self._crops(number, copies)[:, None, None]
+        rows = self._vertices[copies[:, None, None], corners.transpose(2, 0, 1)[:, None]]
+        a, b, c = camera.to_camera_space(viewpoint.pose.vertices[rows])
+        points = a + weights[..., 1:2] * (b - a) + weights[..., 2:] * (c - a)
+        normals = np.cross(b - a, c - a)
+        areas = np.linalg.norm(normals, axis=-1, keepdims=True).clip(1e-60)
+        towards = np.broadcast_to([0.0, 0.0, -1.0], points.shape) if camera.is_orthographic else points
+        rays = towards / np.linalg.norm(towards, axis=-1, keepdims=True).clip(1e-30)
+        coordinates, w = to_screen(camera, points)
+        heights = w * (crops[..., 3] - crops[..., 1]) / abs(camera.camera_to_clip[1, 1])
+        scales = np.log(np.sqrt(areas) / heights[..., None])
+        descriptors = np.concatenate([normals / areas / config.turn, rays / config.turn, scales / config.zoom], axis=-1)
+        inside = ((crops[..., :2] <= coordinates) & (coordinates <= crops[..., 2:])).all(-1)
+        return descriptors, np.where(inside, np.sign((normals * rays).sum(-1)), 0)
 
-    def _descriptors(self, frame: _Thumbnail, projection: Projection) -> Tensor:  # [P, 7]
-        """Each point's normal, its direction from the camera and its log scale, in units of distance."""
-        rays = F.normalize(projection.positions, dim=1, eps=1e-30)
-        if frame.gbuffer.camera.is_orthographic:
-            rays = torch.zeros_like(rays)
-        scales = projection.pixel_size.abs().clamp(min=1e-30).log()[:, None]
-        turn, zoom = self._config.turn, self._config.zoom
-        return torch.cat([projection.normals / turn, rays / turn, scales / zoom], dim=1)
-
-    def _distances(self, frame: _Thumbnail, probes: Sequence[_Probe]) -> Tensor:  # [K]
-        """How far the probes' points have turned and zoomed, and how much surface has appeared or disappeared."""
-        projection = project(frame.gbuffer, SurfacePoints.joined([probe.points for probe in probes]))
-        before = torch.cat([probe.descriptors for probe in probes])
-        change = (self._descriptors(frame, projection) - before).square().sum(1).view(len(probes), -1)
-        visible = projection.visible.view(len(probes), -1)
-        samples = (torch.cat([probe.areas for probe in probes]) / _pixel_areas(projection)).view(len(probes), -1)
-        kept = torch.where(visible, samples, 0).sum(1) / max(1, len(frame.fragments))
-        turnover = torch.maximum(1 - visible.float().mean(1), 1 - kept)
+    def _distances(self, number: int, viewpoint: Viewpoint, copies: Ints, probes: Sequence[_Probe]) -> Floats:  # [C, K]
+        """How far the probes' points have turned and zoomed, and how many of them are out of sight."""
+        corners, weights, before, sides_before, shown, stretch = (
+            np.stack([getattr(probe, name) for probe in probes])
+            for name in ("corners", "weights", "descriptors", "sides", "shown", "stretch")
+        )
+        descriptors, sides = self._describe(number, viewpoint, copies, corners, weights)
+        change = np.square(descriptors - before).sum(-1)
+        turnover = (sides != sides_before).mean(-1) / self._config.turnover
+        has_other_props = (viewpoint.pose.shown[self._objects[copies]][:, None] != shown).any(-1)
+        age = np.subtract([probe.key.number for probe in probes], number) / self._config.lifetime
         # The fourth power lets a limb that swings count, though the body is still.
-        distances = (change.square().mean(1).sqrt() + (turnover / self._config.turnover).square()).sqrt()
-        return distances / torch.tensor([probe.stretch for probe in probes])
+        squares = np.sqrt(np.square(change).mean(-1)) + turnover**2 + age**2 + np.where(has_other_props, 1, 0)
+        return (np.sqrt(squares) / stretch).round(5)  # so that rounding breaks no tie
+
+    def _nearest(self, number: int, viewpoint: Viewpoint, copies: Ints, probes: Sequence[_Probe]) -> Floats:  # [C]
+        if not probes or not len(copies):
+            return np.full(len(copies), np.inf)
+        return self._distances(number, viewpoint, copies, probes).min(1)
 
 
-def _pixel_areas(projection: Projection) -> Tensor:  # [P]
-    """Of the surface under a pixel."""
-    return projection.pixel_size.square() / projection.facing.clamp(min=0.2)
-
-
-def _spline(x: Tensor) -> Tensor:
+def _spline(x: Floats) -> Floats:
     """Over -1..1. A frame on a keyframe is then a blend like the others, and does not pulse."""
-    return (1 - x).clamp(min=0).square() - 3 * (1 / 3 - x).clamp(min=0).square()
+    return (1 - x).clip(0) ** 2 - 3 * (1 / 3 - x).clip(0) ** 2

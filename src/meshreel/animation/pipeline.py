@@ -8,28 +8,34 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meshreel.animation.composite import Compositor
+from meshreel.animation.crops import Key, layer_meshes
 from meshreel.animation.plan import Plan
-from meshreel.animation.propagation import propagate
+from meshreel.animation.propagation import face_table, propagate
 from meshreel.animation.residual import Keyframe, make_keyframe
 from meshreel.config.presets import PropagationConfig
 from meshreel.geometry.filters import upload_image
-from meshreel.geometry.gbuffer import GBuffer
+from meshreel.geometry.gbuffer import GBuffer, rasterise
 from meshreel.geometry.threads import map_frames
 from meshreel.scene.shot import Shot
 
 # Keyframes that are kept ready beyond those of the current frame. The others wait as 8-bit pictures.
 SPARE_KEYFRAMES = 4
 
+Pixels = NDArray[np.uint8]
+
 
 class KeyPicture(NamedTuple):
-    number: int
-    gbuffer: GBuffer  # on the canvas
-    pixels: NDArray[np.uint8]  # [H, W, 3]
+    key: Key
+    gbuffer: GBuffer | None  # of its layer alone, if that is at hand
+    start: Pixels  # [H, W, 3], or 4 with an alpha of 0 where it was a guess: what the picture was drawn over
+    pixels: Pixels  # [H, W, 3]
 
 
-# Draws these frames, in this order, as they are asked for.
-KeySource = Callable[[Sequence[int]], Iterator[KeyPicture]]
-Keys = Mapping[int, Keyframe]
+# Draws these keyframes as they are asked for, best in this order.
+KeySource = Callable[[Sequence[Key]], Iterator[KeyPicture]]
+# Gives a frame of the artist's own render [H, W, 4], at the frames' size.
+PlateReader = Callable[[int], Pixels]
+Keys = Mapping[Key, Keyframe]
 
 
 def render(
@@ -40,42 +46,49 @@ def render(
     config: PropagationConfig,
     numbers: Sequence[int],
     device: object,
-) -> Iterator[NDArray[np.uint8]]:
-    def frame(number: int, keys: Keys) -> NDArray[np.uint8]:
-        viewpoint = shot.viewpoint(number)
-        gbuffer = keys[number].gbuffer if number in keys else plan.canvas.rasterise(viewpoint, device)
-        weighted = {keys[key]: weight for key, weight in plan.weights[number].items()}
-        residual = propagate(gbuffer, compositor.shade(gbuffer), weighted, config) if keys else None
-        return compositor.composite(plan.canvas.at_frame_size(gbuffer, viewpoint), residual)
+    plate: PlateReader | None = None,
+) -> Iterator[Pixels]:
+    binding, size = compositor.binding, plan.canvas.frame_size
+    assert binding
+    meshes = layer_meshes(shot.scene.objects, plan.layers)
+    faces = face_table(meshes, binding.is_painted, binding.device)
 
-    def prepare(number: int, pixels: NDArray[np.uint8], gbuffer: GBuffer | None) -> Keyframe:
-        gbuffer = gbuffer or plan.canvas.rasterise(shot.viewpoint(number), device)
-        return make_keyframe(gbuffer, upload_image(pixels, gbuffer.device), compositor.static(gbuffer), config)
+    def frame(number: int, keys: Keys, plate_frame: Pixels | None) -> Pixels:
+        gbuffer = rasterise(shot.viewpoint(number), size, device)
+        blend = plan.blends[number]
+        layers = {layer: {keys[key]: weight for key, weight in own.items()} for layer, own in blend.weights.items()}
+        residual = propagate(gbuffer, faces, layers, blend.window, config) if keys else None
+        return compositor.composite(gbuffer, residual, plate_frame)
 
-    tasks = zip(numbers, _keys_by_frame(plan, source, prepare, numbers), strict=True)
-    return map_frames(lambda task: frame(*task), tasks, plan.canvas.frame_size)
+    def prepare(picture: KeyPicture) -> Keyframe:
+        key, mesh = picture.key, meshes[picture.key.layer]
+        gbuffer = picture.gbuffer or mesh.rasterise(key, shot.viewpoint(key.number), size, device)
+        images = upload_image(picture.pixels, gbuffer.device), upload_image(picture.start, gbuffer.device)
+        parts = None if plate else binding.parts[mesh.faces]
+        return make_keyframe(gbuffer, *images, parts, config, is_actor=not plan.layers[key.layer].is_set)
+
+    plate_frames = (plate(number) if plate else None for number in numbers)
+    tasks = zip(numbers, _keys_by_frame(plan, source, prepare, numbers), plate_frames, strict=True)
+    return map_frames(lambda task: frame(*task), tasks, size)
 
 
 def _keys_by_frame(
-    plan: Plan,
-    source: KeySource,
-    prepare: Callable[[int, NDArray[np.uint8], GBuffer | None], Keyframe],
-    numbers: Sequence[int],
+    plan: Plan, source: KeySource, prepare: Callable[[KeyPicture], Keyframe], numbers: Sequence[int]
 ) -> Iterator[Keys]:
     """A keyframe is drawn shortly before its first use, and let go after its last."""
-    last_use = {key: number for number in numbers for key in plan.weights[number]}
+    last_use = {key: number for number in numbers for key in plan.blends[number].keys}
     drawn = source(plan.keyframes(numbers))
-    pictures: dict[int, NDArray[np.uint8]] = {}
-    ready: OrderedDict[int, Keyframe] = OrderedDict()
+    pictures: dict[Key, KeyPicture] = {}
+    ready: OrderedDict[Key, Keyframe] = OrderedDict()
     for number in numbers:
-        wanted = plan.weights[number]
+        wanted = plan.blends[number].keys
         for key in wanted:
-            if key not in pictures:
+            while key not in pictures:
                 picture = next(drawn)
-                pictures[key] = picture.pixels
-                ready[key] = prepare(key, picture.pixels, picture.gbuffer)
-            elif key not in ready:  # a loop has come back to it
-                ready[key] = prepare(key, pictures[key], None)
+                pictures[picture.key] = picture
+            if key not in ready:
+                ready[key] = prepare(pictures[key])
+                pictures[key] = pictures[key]._replace(gbuffer=None)
             ready.move_to_end(key)
         yield {key: ready[key] for key in wanted}
         for key in wanted:

@@ -1,92 +1,170 @@
-"""Propagates keyframes' residuals to a frame, by projecting each of its surface points into them."""
+"""Propagates keyframes' residuals to a frame, by projecting each of its surface points into its own layer's."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+import numpy as np
 import warp as wp
 
-from meshreel.animation.residual import Keyframe, KeyMaps, add_scaled, high_pass
-from meshreel.animation.silhouette import offset_length, overhang_fade
-from meshreel.config.presets import PropagationConfig, overhang_radius
-from meshreel.geometry.filters import fill_holes, nearest_offsets, pixel_centre, sample
-from meshreel.geometry.gbuffer import SUPERSAMPLING, GBuffer
-from meshreel.geometry.kernels import Image, Mask, empty, kernel, launch, rgb, rgba, struct
+from meshreel.animation.crops import Box, LayerMesh
+from meshreel.animation.residual import Keyframe, KeyMaps
+from meshreel.config.presets import PropagationConfig
+from meshreel.geometry.filters import sample
+from meshreel.geometry.gbuffer import SAMPLE_SHARE, SUPERSAMPLING, GBuffer, pixel_size, signed_facing
+from meshreel.geometry.kernels import Array, Image, empty, full, kernel, launch, ramp, rgb, struct, upload
 from meshreel.geometry.projection import project_point
-from meshreel.geometry.rasteriser import Raster, barycentrics, face_of
+from meshreel.geometry.rasteriser import Raster, barycentrics, depth_of, face_of, interpolate
+from meshreel.geometry.texture import sample_level
+from meshreel.scene.arrays import Bools
+
+# An overhang ends this many pixels from the silhouette, so that an offset fits in a byte.
+LONGEST = 127
+NO_ANCHOR = 2**31 - 1
+# Surface that no keyframe sees takes the mip level that has about 2 to this power pixels on a side.
+COARSE = 4
 
 
-@dataclass(frozen=True, eq=False)
+@wp.struct
 class Residual:
-    """What the model adds to a frame's static render, on the canvas."""
+    """What keyframes add to a window of a frame."""
 
-    surface: Image  # continued smoothly where there is no surface
-    overhang: Image
+    origin: wp.vec2i
+    surface: Image  # premultiplied by each layer's coverage
+    overhang: wp.array2d[wp.vec3]  # the offset to the pixel that it grows from, and its opacity; or empty
 
 
 @wp.struct
-class _PixelPoint:
-    face: int  # -1 where the pixel shows no surface
+class _Frame:
+    raster: Raster
+    faces: wp.array[wp.vec2i]
+    keys: wp.array[KeyMaps]
+    slots: wp.array2d[int]  # [layers, most blended]: into `keys`, or -1
+    weights: wp.array2d[float]
+
+
+@wp.struct
+class _Point:
+    """The surface at one sample of a frame."""
+
+    layer: int
+    face: int  # among its layer's
     weights: wp.vec3
-    offset: wp.vec2  # from the point, which lies on one of the pixel's samples, to its centre
+    offset: wp.vec2  # to its pixel's centre, in pixels
     facing: float
-    pixel_size: float
+    density: float  # the side of its face, in pixels, if it were parallel to the picture
 
 
-@wp.struct
-class _Sums:
-    surface: Image
-    confidence: Mask
-    overhang: Image  # and its weight
+def face_table(meshes: Sequence[LayerMesh], is_painted: Bools, device: str) -> Array:  # [F] of vec2i
+    """Each of the scene's faces' layer, or -1 where it takes no residual, and its number there."""
+    table = np.full((len(is_painted), 2), -1, np.int32)
+    for layer, mesh in enumerate(meshes):
+        table[mesh.faces, 0] = layer
+        table[mesh.faces, 1] = np.arange(len(mesh.faces))
+    table[is_painted, 0] = -1
+    return upload(table, wp.vec2i, device)
 
 
-def propagate(gbuffer: GBuffer, shaded: Image, keys: Mapping[Keyframe, float], config: PropagationConfig) -> Residual:
-    """`shaded` is the G-buffer's own render of the texture."""
-    shape, device, radius = gbuffer.shape, gbuffer.device, overhang_radius(gbuffer.size)
-    to_subject = nearest_offsets(gbuffer.subject_alpha, radius)
-    points = empty(shape, _PixelPoint, device)
-    sums = struct(
-        _Sums,
-        surface=empty(shape, wp.vec4, device),
-        confidence=empty(shape, float, device),
-        overhang=empty(shape, wp.vec4, device),
+def propagate(
+    gbuffer: GBuffer,
+    faces: Array,
+    layers: Mapping[int, Mapping[Keyframe, float]],
+    window: Box,
+    config: PropagationConfig,
+) -> Any:  # a Residual
+    """`faces` is the `face_table`. The work follows the window's pixels, whatever the number of layers."""
+    device = gbuffer.device
+    keys = {key: slot for slot, key in enumerate(dict.fromkeys(key for own in layers.values() for key in own))}
+    slots = np.full((max(layers) + 1, max(map(len, layers.values()))), -1, np.int32)
+    weights = np.zeros(slots.shape, np.float32)
+    for layer, own in layers.items():
+        slots[layer, : len(own)] = [keys[key] for key in own]
+        weights[layer, : len(own)] = list(own.values())
+    frame = struct(
+        _Frame,
+        raster=gbuffer.raster,
+        faces=faces,
+        keys=wp.array([key.maps for key in keys], KeyMaps, device=device),
+        slots=upload(slots, wp.int32, device),
+        weights=upload(weights, wp.float32, device),
     )
-    launch(_start, shape, device, gbuffer.raster, points, sums)
-    for key, weight in keys.items():
-        launch(_gather, shape, device, points, to_subject, float(radius), key.gbuffer.raster, key.maps, weight, sums)
-    launch(
-        _normalise, shape, device, to_subject, float(radius), config.least_weight, config.least_overhang_weight, sums
+    left, top = np.floor(np.multiply(window[:2], gbuffer.size)).astype(int).tolist()
+    right, bottom = np.ceil(np.multiply(window[2:], gbuffer.size)).astype(int).tolist()
+    shape, origin = (bottom - top, right - left), wp.vec2i(left, top)
+    residual = struct(Residual, origin=origin, surface=empty(shape, wp.vec4, device))
+    launch(_gather, shape, device, frame, config.least_weight, residual)
+    if any(key.maps.reach for key in keys):
+        # A feature transform that spreads from the silhouettes, by columns and then by rows, each as far as its fur.
+        in_column, nearest = (full(shape, NO_ANCHOR, wp.int32, device) for _ in range(2))
+        launch(_spread_in_columns, shape, device, frame, origin, in_column)
+        launch(_spread_in_rows, shape, device, in_column, nearest)
+        residual.overhang = empty(shape, wp.vec3, device)
+        launch(_grow, shape, device, frame, nearest, config.least_overhang_weight, residual)
+    return residual
+
+
+@wp.func
+def _sample_at(raster: Raster, pixel: wp.vec2i, index: int) -> wp.int64:
+    return raster.samples[
+        SUPERSAMPLING * pixel[1] + index // SUPERSAMPLING, SUPERSAMPLING * pixel[0] + index % SUPERSAMPLING
+    ]
+
+
+@wp.func
+def _layer_of(frame: _Frame, at: wp.int64) -> int:
+    """-1 for all that has no keyframes in this frame."""
+    if face_of(at) < 0:
+        return -1
+    layer = frame.faces[face_of(at)][0]
+    if layer < 0 or layer >= frame.slots.shape[0]:
+        return -1
+    return wp.where(frame.slots[layer, 0] < 0, -1, layer)
+
+
+@wp.func
+def _point_at(frame: _Frame, pixel: wp.vec2i, index: int) -> _Point:
+    raster = frame.raster
+    within = wp.vec2i(index % SUPERSAMPLING, index // SUPERSAMPLING)
+    at = _sample_at(raster, pixel, index)
+    face = face_of(at)
+    point = _Point()
+    point.layer = frame.faces[face][0]
+    point.face = frame.faces[face][1]
+    point.weights = barycentrics(
+        raster, face, SUPERSAMPLING * pixel[0] + within[0], SUPERSAMPLING * pixel[1] + within[1]
     )
-    surface = fill_holes(sums.surface, sums.confidence)
-    # Keyframes differ in their finest detail, which a blend of them dulls. It gets back the contrast that they had.
-    blended = empty(shape, wp.vec4, device)
-    launch(add_scaled, shape, device, shaded, surface, 1.0, blended)
-    detail, contrast = high_pass(blended, gbuffer)
-    launch(_restore_contrast, shape, device, detail, contrast, config.faint**2 / 10, config.most_gain, surface)
-    overhang = empty(shape, wp.vec4, device)
-    launch(_extend_inwards, shape, device, sums.overhang, gbuffer.subject_alpha, overhang)
-    return Residual(surface, overhang)
+    point.offset = wp.vec2(0.5) - wp.vec2(float(within[0]) + 0.5, float(within[1]) + 0.5) / float(SUPERSAMPLING)
+    point.facing = wp.abs(signed_facing(raster, face, interpolate(raster.positions, raster.faces[face], point.weights)))
+    point.density = wp.sqrt(raster.normals[face][3]) / pixel_size(raster, depth_of(at))
+    return point
 
 
-@kernel
-def _start(raster: Raster, points: wp.array2d[_PixelPoint], sums: _Sums) -> None:
-    y, x = wp.tid()
-    point = _PixelPoint()
-    point.face = -1
-    for index in range(SUPERSAMPLING * SUPERSAMPLING):
-        column = SUPERSAMPLING * x + index % SUPERSAMPLING
-        row = SUPERSAMPLING * y + index // SUPERSAMPLING
-        face = face_of(raster.samples[row, column])
-        if point.face < 0 and face >= 0:
-            point.face = face
-            point.weights = barycentrics(raster, face, column, row)
-            own = project_point(raster, face, point.weights)
-            point.offset = pixel_centre(x, y, points.shape[1], points.shape[0]) - own.coordinates
-            point.facing = own.facing
-            point.pixel_size = own.pixel_size
-    points[y, x] = point
-    sums.surface[y, x] = wp.vec4(0.0)
-    sums.confidence[y, x] = 0.0
-    sums.overhang[y, x] = wp.vec4(0.0)
+@wp.func
+def _key_scale(key: Raster, point: _Point, size: float) -> float:
+    """The keyframe's pixels in one of the frame's, where its own have this size. A copy may be larger or smaller."""
+    scale = wp.sqrt(key.normals[point.face][3]) / (size * point.density)
+    return wp.where(wp.isnan(scale), 1.0, wp.clamp(scale, 1e-3, 1e3))
+
+
+@wp.func
+def _fur_scale(scale: float) -> float:
+    """Fur is magnified less than the keyframe that holds it, as it would blur into a glow."""
+    return wp.max(scale, wp.sqrt(scale))
+
+
+@wp.func
+def _trilinear(texels: wp.array[Any], levels: wp.array[wp.vec3i], coordinates: wp.vec2, scale: float) -> Any:
+    if scale <= 1.0:
+        return sample_level(texels, levels[0], coordinates)
+    last = levels.shape[0] - 1
+    level = wp.min(wp.log2(scale), float(last))
+    finer = sample_level(texels, levels[int(level)], coordinates)
+    coarser = sample_level(texels, levels[wp.min(int(level) + 1, last)], coordinates)
+    return wp.lerp(finer, coarser, level - float(int(level)))
+
+
+@wp.func
+def _per_pixel(key: KeyMaps) -> wp.vec2:
+    return wp.vec2(1.0 / float(key.distance.shape[1]), 1.0 / float(key.distance.shape[0]))
 
 
 @wp.func
@@ -94,88 +172,184 @@ def _border_fade(coordinates: wp.vec2) -> float:
     return wp.clamp(30.0 * wp.min(wp.min(coordinates, wp.vec2(1.0) - coordinates)) + 0.1, 0.0, 1.0)
 
 
+@wp.func
+def _residual_at(frame: _Frame, point: _Point, least_weight: float) -> wp.vec4:
+    total = wp.vec4(0.0)
+    confidence = float(0.0)
+    strength = float(0.0)
+    for index in range(frame.slots.shape[1]):
+        slot = frame.slots[point.layer, index]
+        if slot >= 0:
+            key = frame.keys[slot]
+            weight = frame.weights[point.layer, index]
+            strength += weight
+            seen = project_point(key.raster, point.face, point.weights)
+            if seen.visible:
+                scale = _key_scale(key.raster, point, seen.pixel_size)
+                coordinates = seen.coordinates + scale * wp.cw_mul(point.offset, _per_pixel(key))
+                squarely = seen.facing / wp.max(point.facing, 0.05)
+                value = _trilinear(key.surface, key.levels, coordinates, scale * wp.sqrt(squarely))
+                # A keyframe counts less where it saw the surface at more of a slant, and near its border.
+                share = weight * wp.min(squarely * squarely, 1.0) * _border_fade(coordinates) * value[3]
+                total += share * value
+                confidence += share
+    least = least_weight * strength
+    if confidence >= least:
+        return total * (strength / confidence)
+    around = wp.vec4(0.0)
+    for index in range(frame.slots.shape[1]):
+        slot = frame.slots[point.layer, index]
+        if slot >= 0:
+            key = frame.keys[slot]
+            coordinates = project_point(key.raster, point.face, point.weights).coordinates
+            level = key.levels[wp.max(key.levels.shape[0] - 1 - COARSE, 0)]
+            around += frame.weights[point.layer, index] * sample_level(key.surface, level, coordinates)
+    return total / least_weight + (1.0 - confidence / least) * around
+
+
 @kernel
-def _gather(
-    points: wp.array2d[_PixelPoint],
-    to_subject: wp.array2d[wp.vec2i],
-    radius: float,
-    key: Raster,
-    maps: KeyMaps,
-    weight: float,
-    sums: _Sums,
-) -> None:
+def _gather(frame: _Frame, least_weight: float, residual: Residual) -> None:
     y, x = wp.tid()
-    point = points[y, x]
-    if point.face >= 0:
-        seen = project_point(key, point.face, point.weights)
-        if seen.visible:
-            coordinates = seen.coordinates + point.offset
-            # A keyframe counts less where it saw the surface at more of a slant, and near its border.
-            squarely = wp.min(seen.facing / wp.max(point.facing, 0.05), 1.0)
-            share = weight * squarely * squarely * _border_fade(coordinates)
-            sums.surface[y, x] = sums.surface[y, x] + share * sample(maps.surface, coordinates)
-            sums.confidence[y, x] = sums.confidence[y, x] + share * sample(maps.confidence, coordinates)
-    offset = to_subject[y, x]
-    length = offset_length(offset)
-    if length > 0.0 and length <= radius:
-        anchor = points[y + offset[1], x + offset[0]]
-        outwards = wp.vec2(float(offset[0]) / float(points.shape[1]), float(offset[1]) / float(points.shape[0]))
-        grown = _overhang_at(anchor, -outwards / length, length - 0.5, radius, key, maps)
-        sums.overhang[y, x] = sums.overhang[y, x] + weight * grown
+    pixel = residual.origin + wp.vec2i(x, y)
+    total = wp.vec4(0.0)
+    value = wp.vec4(0.0)
+    known = int(-1)
+    for index in range(SUPERSAMPLING * SUPERSAMPLING):
+        layer = _layer_of(frame, _sample_at(frame.raster, pixel, index))
+        if layer >= 0:
+            if layer != known:
+                known = layer
+                value = _residual_at(frame, _point_at(frame, pixel, index), least_weight)
+            total += value
+    residual.surface[y, x] = SAMPLE_SHARE * total
 
 
 @wp.func
-def _overhang_at(
-    anchor: _PixelPoint, outwards: wp.vec2, distance: float, radius: float, key: Raster, maps: KeyMaps
-) -> wp.vec4:
-    """It hangs on the nearest point of the subject, and slides out or in to the keyframe's own silhouette."""
-    seen = project_point(key, anchor.face, anchor.weights)
-    start = seen.coordinates + anchor.offset
-    scale = anchor.pixel_size / seen.pixel_size
-    wanted = distance * wp.where(wp.isnan(scale), 1.0, wp.clamp(scale, 0.25, 4.0))
-    reach = wanted + 0.5
-    spot = start
-    miss = float(0.0)
-    for _ in range(3):
-        spot = start + outwards * reach
-        miss = wanted - sample(maps.distance, spot)
-        reach += wp.clamp(miss, -radius / 2.0, radius / 2.0)
-    slide = (reach - wanted) / (radius / 3.0)
-    grown = sample(maps.overhang, spot)
-    return grown / wp.max(grown[3], 0.01) * (_border_fade(start) * wp.exp(-miss * miss / 2.0 - slide * slide))
+def _exposed(frame: _Frame, pixel: wp.vec2i, layer: int, depth: float) -> wp.vec2:
+    """The shares of a pixel that show this layer, and that show something else farther away than `depth`."""
+    shares = wp.vec2(0.0)
+    for index in range(SUPERSAMPLING * SUPERSAMPLING):
+        at = _sample_at(frame.raster, pixel, index)
+        if _layer_of(frame, at) == layer:
+            shares[0] += SAMPLE_SHARE
+        elif depth_of(at) > depth:
+            shares[1] += SAMPLE_SHARE
+    return shares
 
 
 @kernel
-def _normalise(
-    to_subject: wp.array2d[wp.vec2i], radius: float, least_weight: float, least_overhang_weight: float, sums: _Sums
-) -> None:
+def _spread_in_columns(frame: _Frame, origin: wp.vec2i, in_column: wp.array2d[int]) -> None:
+    """An anchor is a pixel that wholly shows an actor, beside one that shows something behind it."""
     y, x = wp.tid()
-    confidence = sums.confidence[y, x]
-    sums.surface[y, x] = sums.surface[y, x] / wp.max(confidence, 1e-9)
-    sums.confidence[y, x] = wp.min(confidence / least_weight, 1.0)
-    fade = overhang_fade(offset_length(to_subject[y, x]) - 0.5, radius)
-    sums.overhang[y, x] = sums.overhang[y, x] * (fade / wp.max(sums.overhang[y, x][3], least_overhang_weight))
+    pixel = origin + wp.vec2i(x, y)
+    at = _sample_at(frame.raster, pixel, 0)
+    layer = _layer_of(frame, at)
+    if layer < 0:
+        return
+    behind = float(0.0)
+    for side in range(4):
+        step = wp.where(side < 2, wp.vec2i(2 * side - 1, 0), wp.vec2i(0, 2 * side - 5))
+        if (
+            x + step[0] >= 0
+            and x + step[0] < in_column.shape[1]
+            and y + step[1] >= 0
+            and y + step[1] < in_column.shape[0]
+        ):
+            behind += _exposed(frame, pixel + step, layer, depth_of(at))[1]
+    if behind == 0.0 or _exposed(frame, pixel, layer, 0.0)[0] < 1.0:
+        return
+    point = _point_at(frame, pixel, 0)
+    reach = float(0.0)
+    for index in range(frame.slots.shape[1]):
+        slot = frame.slots[layer, index]
+        if slot >= 0:
+            key = frame.keys[slot]
+            size = project_point(key.raster, point.face, point.weights).pixel_size
+            reach = wp.max(reach, key.reach / _fur_scale(_key_scale(key.raster, point, size)))
+    if reach > 0.0:
+        radius = wp.min(int(reach) + 2, LONGEST)
+        for row in range(wp.max(y - radius, 0), wp.min(y + radius + 1, in_column.shape[0])):
+            wp.atomic_min(in_column, row, x, wp.abs(y - row) << 16 | (y - row + LONGEST) << 8 | radius)
 
 
 @kernel
-def _restore_contrast(detail: Image, contrast: Image, floor: float, most_gain: float, surface: Image) -> None:
+def _spread_in_rows(in_column: wp.array2d[int], nearest: wp.array2d[int]) -> None:
     y, x = wp.tid()
-    value = surface[y, x]
-    gain = wp.sqrt((value[3] + floor) / (wp.max(contrast[y, x][0], 0.0) + floor))
-    surface[y, x] = rgba(rgb(value + detail[y, x] * (wp.clamp(gain, 1.0, most_gain) - 1.0)), 0.0)
+    code = in_column[y, x]
+    if code != NO_ANCHOR:
+        down = (code >> 8 & 255) - LONGEST
+        radius = code & 255
+        across = int(wp.sqrt(float(radius * radius - down * down)))
+        for column in range(wp.max(x - across, 0), wp.min(x + across + 1, nearest.shape[1])):
+            right = x - column
+            wp.atomic_min(
+                nearest, y, column, (right * right + down * down) << 16 | (down + LONGEST) << 8 | right + LONGEST
+            )
+
+
+@wp.func
+def _face_axes(raster: Raster, face: int) -> wp.mat33:
+    corners = raster.faces[face]
+    along = wp.normalize(raster.positions[corners[1]] - raster.positions[corners[0]])
+    normal = rgb(raster.normals[face])
+    return wp.matrix_from_rows(along, wp.cross(normal, along), normal)
+
+
+@wp.func
+def _overhang_at(anchor: _Point, outwards: wp.vec3, distance: float, key: KeyMaps) -> wp.vec2:
+    """Its opacity and 1, times its weight.
+
+    It has its root at the nearest point of the keyframe's own silhouette. `outwards` turns with the anchor's face.
+    """
+    seen = project_point(key.raster, anchor.face, anchor.weights)
+    scale = _key_scale(key.raster, anchor, seen.pixel_size)
+    pixel = _per_pixel(key)
+    start = seen.coordinates + scale * wp.cw_mul(anchor.offset, pixel)
+    right = wp.vec2(2.0 * pixel[0], 0.0)
+    down = wp.vec2(0.0, 2.0 * pixel[1])
+    gradient = 0.25 * wp.vec2(
+        sample(key.distance, start + right) - sample(key.distance, start - right),
+        sample(key.distance, start + down) - sample(key.distance, start - down),
+    )
+    depth = -sample(key.distance, start)
+    turned = outwards @ _face_axes(key.raster, anchor.face)
+    across = wp.vec2(turned[0], -turned[1])
+    wanted = distance * _fur_scale(scale)
+    root = start + wp.cw_mul(depth * wp.normalize(gradient), pixel)
+    spot = root + wp.cw_mul(wanted * wp.normalize(across), pixel)
+    # Where another limb is nearer than the root, what grows there is that limb's.
+    is_own = ramp(sample(key.distance, spot) + 1.0, 0.4 * wanted, 0.7 * wanted)
+    opacity = is_own * _trilinear(key.matte, key.levels, spot, scale)
+    agreement = wp.max(wp.dot(gradient, across), 0.0)
+    slide = 16.0 * depth * pixel[1]
+    weight = agreement * agreement * _border_fade(start) / (1.0 + slide * slide)
+    return weight * wp.vec2(opacity, 1.0)
 
 
 @kernel
-def _extend_inwards(overhang: Image, subject_alpha: Mask, extended: Image) -> None:
-    """By a pixel, for the uncovered part of the pixels on the silhouette."""
+def _grow(frame: _Frame, nearest: wp.array2d[int], least_weight: float, residual: Residual) -> None:
     y, x = wp.tid()
-    value = overhang[y, x]
-    if subject_alpha[y, x] > 0.5:
-        count = float(0.0)
-        for row in range(wp.max(y - 1, 0), wp.min(y + 2, overhang.shape[0])):
-            for column in range(wp.max(x - 1, 0), wp.min(x + 2, overhang.shape[1])):
-                if subject_alpha[row, column] <= 0.5:
-                    value += overhang[row, column]
-                    count += 1.0
-        value /= wp.max(count, 1.0)
-    extended[y, x] = value
+    residual.overhang[y, x] = wp.vec3(0.0)
+    code = nearest[y, x]
+    if code == NO_ANCHOR:
+        return
+    pixel = residual.origin + wp.vec2i(x, y)
+    offset = wp.vec2i((code & 255) - LONGEST, (code >> 8 & 255) - LONGEST)
+    at = _sample_at(frame.raster, pixel + offset, 0)
+    shares = _exposed(frame, pixel, _layer_of(frame, at), depth_of(at))
+    if shares[1] == 0.0:
+        return
+    anchor = _point_at(frame, pixel + offset, 0)
+    away = wp.vec3(-float(offset[0]), float(offset[1]), 0.0)
+    outwards = _face_axes(frame.raster, face_of(at)) @ wp.normalize(away)
+    distance = wp.length(away) - 0.75
+    total = wp.vec2(0.0)
+    strength = float(0.0)
+    for index in range(frame.slots.shape[1]):
+        slot = frame.slots[anchor.layer, index]
+        if slot >= 0:
+            weight = frame.weights[anchor.layer, index]
+            total += weight * _overhang_at(anchor, outwards, distance, frame.keys[slot])
+            strength += weight
+    opacity = strength * total[0] / wp.max(total[1], least_weight * strength)
+    residual.overhang[y, x] = wp.vec3(float(offset[0]), float(offset[1]), opacity * (shares[0] + shares[1]))

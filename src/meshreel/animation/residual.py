@@ -1,82 +1,74 @@
-"""A keyframe's residual, which is its picture minus its static render, made ready to be propagated."""
+"""A keyframe's residual and overhang, made ready to be propagated."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import warp as wp
 
-from meshreel.animation.silhouette import overhang, overhang_fade, signed_distance
+from meshreel.animation.detail import added_detail, log_ratio
+from meshreel.animation.silhouette import overhang_matte, signed_distance
 from meshreel.config.presets import PropagationConfig, overhang_radius
-from meshreel.geometry.filters import local_maximum, local_mean
+from meshreel.geometry.filters import fill_holes, local_maximum, pixel_centre
 from meshreel.geometry.gbuffer import SUPERSAMPLING, GBuffer, pixel_size
-from meshreel.geometry.kernels import Image, Mask, empty, kernel, launch, rgb, rgba, struct
+from meshreel.geometry.kernels import Image, Mask, empty, kernel, launch, ramp, rgb, rgba, struct, upload
 from meshreel.geometry.projection import STEEPEST
 from meshreel.geometry.rasteriser import Raster, depth_of, face_of
+from meshreel.geometry.texture import mip_levels, sample_level
+from meshreel.scene.arrays import Ints
 
 
 @wp.struct
 class KeyMaps:
-    surface: Image  # the residual and the picture's contrast, times `confidence`
-    confidence: Mask
-    overhang: Image  # the residual outside the subject, times the fourth channel
-    distance: Mask  # signed, from the subject's silhouette
+    raster: Raster  # of the layer alone
+    levels: wp.array[wp.vec3i]  # of the next two, which are mip-mapped
+    surface: wp.array[wp.vec4]  # the residual, continued smoothly where there is no surface, and its confidence
+    matte: wp.array[float]  # of the overhang
+    distance: Mask  # signed, from the silhouette
+    reach: float  # of the overhang, in pixels
 
 
 @dataclass(frozen=True, eq=False)
 class Keyframe:
-    gbuffer: GBuffer
     maps: Any  # KeyMaps
 
 
-def make_keyframe(gbuffer: GBuffer, picture: Image, static: Image, config: PropagationConfig) -> Keyframe:
+def make_keyframe(
+    gbuffer: GBuffer, picture: Image, start: Image, parts: Ints | None, config: PropagationConfig, *, is_actor: bool
+) -> Keyframe:
+    """`start` is what the model was given, with an alpha of 0 where that was a guess.
+
+    Each of the layer's `parts` [F] keeps its colour. Without them, the start is a plate, which is restyled.
+    """
     shape, device, radius = gbuffer.shape, gbuffer.device, overhang_radius(gbuffer.size)
-    residual = empty(shape, wp.vec4, device)
-    launch(add_scaled, shape, device, picture, static, -1.0, residual)
-    edges = empty(shape, float, device)
+    edges, confidence = empty(shape, float, device), empty(shape, float, device)
     launch(_find_depth_edges, shape, device, gbuffer.raster, gbuffer.alpha, edges)
-    distance = signed_distance(gbuffer)
+    distance = signed_distance(gbuffer.alpha, 4 * radius)
+    launch(_weigh, shape, device, edges, gbuffer.alpha, distance, start, max(1, radius // 8), confidence)
+    if parts is None:
+        residual = log_ratio(picture, start, confidence)
+    else:
+        numbers = upload(parts.astype(np.int32), wp.int32, device)
+        residual = added_detail(picture, start, confidence, gbuffer, numbers, int(parts.max()) + 1, config)
+    matte, reach = wp.zeros(shape, float, device=device), 0.0
+    if is_actor:
+        matte, reach = overhang_matte(picture, start, distance, radius, config)
+    levels = mip_levels(gbuffer.size)
+    count = int(levels[-1, 0]) + 1
     maps = struct(
         KeyMaps,
-        surface=empty(shape, wp.vec4, device),
-        confidence=empty(shape, float, device),
-        overhang=overhang(picture, residual, distance, radius, config),
+        raster=gbuffer.raster,
+        levels=upload(levels, wp.vec3i, device),
+        surface=empty(count, wp.vec4, device),
+        matte=empty(count, float, device),
         distance=distance,
+        reach=reach,
     )
-    contrast = high_pass(picture, gbuffer)[1]
-    launch(_weigh, shape, device, residual, contrast, edges, gbuffer.alpha, gbuffer.subject_alpha, radius, maps)
-    return Keyframe(gbuffer, maps)
-
-
-def high_pass(picture: Image, gbuffer: GBuffer) -> tuple[Image, Image]:
-    """What is finer than a few pixels inside the silhouette, and its local mean square, which is the contrast."""
-    shape, device = gbuffer.shape, gbuffer.device
-    radius = max(1, overhang_radius(gbuffer.size) // 8)
-    inside = empty(shape, float, device)
-    launch(_wholly_covered, shape, device, gbuffer.alpha, inside)
-    detail = local_mean(picture, inside, 2 * radius)
-    squares = empty(shape, wp.vec4, device)
-    launch(_subtract_mean, shape, device, picture, inside, detail, squares)
-    return detail, local_mean(squares, inside, 6 * radius)
-
-
-@kernel
-def add_scaled(first: Image, second: Image, scale: float, result: Image) -> None:
-    y, x = wp.tid()
-    result[y, x] = first[y, x] + scale * second[y, x]
-
-
-@kernel
-def _wholly_covered(alpha: Mask, inside: Mask) -> None:
-    y, x = wp.tid()
-    inside[y, x] = wp.floor(alpha[y, x])
-
-
-@kernel
-def _subtract_mean(picture: Image, inside: Mask, mean_then_detail: Image, squares: Image) -> None:
-    y, x = wp.tid()
-    detail = rgb(picture[y, x] - mean_then_detail[y, x]) * inside[y, x]
-    mean_then_detail[y, x] = rgba(detail, 0.0)
-    squares[y, x] = wp.vec4(wp.length_sq(detail) / 3.0)
+    launch(_store, shape, device, fill_holes(residual, confidence), confidence, matte, maps)
+    for finer, coarser in itertools.pairwise(levels.tolist()):
+        launch(_minify, (coarser[2], coarser[1]), device, wp.vec3i(*finer), wp.vec3i(*coarser), maps)
+    return Keyframe(maps)
 
 
 @kernel
@@ -99,16 +91,26 @@ def _find_depth_edges(raster: Raster, alpha: Mask, edges: Mask) -> None:
 
 
 @kernel
-def _weigh(
-    residual: Image, contrast: Image, edges: Mask, alpha: Mask, subject_alpha: Mask, radius: int, maps: KeyMaps
-) -> None:
+def _weigh(edges: Mask, alpha: Mask, distance: Mask, start: Image, rim: int, confidence: Mask) -> None:
     y, x = wp.tid()
-    # Over scenery too, what lies just past the subject belongs to it, and must not stay behind when it moves on.
-    overhanging = wp.where(subject_alpha[y, x] == 0.0, overhang_fade(maps.distance[y, x], float(radius)), 0.0)
-    # A pixel at an edge mixes two surfaces, which part when the view changes.
-    near_edge = local_maximum(edges, x, y, wp.max(1, radius // 8))
-    confidence = wp.pow(alpha[y, x], 8.0) * (1.0 - 0.9 * edges[y, x]) * (1.0 - 0.7 * near_edge)
-    confidence *= 1.0 - 0.9 * overhanging
-    maps.confidence[y, x] = confidence
-    maps.surface[y, x] = confidence * rgba(rgb(residual[y, x]) * (1.0 - overhanging), wp.max(contrast[y, x][0], 0.0))
-    maps.overhang[y, x] = wp.pow(1.0 - subject_alpha[y, x], 4.0) * rgba(rgb(maps.overhang[y, x]), 1.0)
+    value = float(0.0)
+    if alpha[y, x] == 1.0:
+        # A pixel at an edge mixes two surfaces, which part when the view changes. On the rim, one is the backdrop.
+        value = (1.0 - 0.9 * edges[y, x]) * (1.0 - 0.7 * local_maximum(edges, x, y, rim))
+        value *= ramp(-distance[y, x], 0.4, 1.0 + float(rim)) * wp.lerp(0.1, 1.0, start[y, x][3])
+    confidence[y, x] = value
+
+
+@kernel
+def _store(residual: Image, confidence: Mask, matte: Mask, maps: KeyMaps) -> None:
+    y, x = wp.tid()
+    maps.surface[y * matte.shape[1] + x] = rgba(rgb(residual[y, x]), confidence[y, x])
+    maps.matte[y * matte.shape[1] + x] = matte[y, x]
+
+
+@kernel
+def _minify(finer: wp.vec3i, coarser: wp.vec3i, maps: KeyMaps) -> None:
+    y, x = wp.tid()
+    centre = pixel_centre(x, y, coarser[1], coarser[2])
+    maps.surface[coarser[0] + y * coarser[1] + x] = sample_level(maps.surface, finer, centre)
+    maps.matte[coarser[0] + y * coarser[1] + x] = sample_level(maps.matte, finer, centre)

@@ -16,6 +16,8 @@ from meshreel.geometry.quality import view_quality, view_scale
 ENOUGH_COVERAGE = 0.95
 # A further view must add this share of the frame's surface to be worth its cost.
 LEAST_GAIN = 0.01
+# Of the few views that a whole layer may use, each must add this share of an equal part.
+FAIR_PART = 0.3
 # A cell at a grazing angle counts for at most this many well-seen ones.
 HEAVIEST_CELL = 8.0
 
@@ -36,14 +38,27 @@ def measure_content(gbuffer: GBuffer, uvs: Tensor, points: SurfacePoints, grid: 
     return Content(areas.cpu().numpy(), scale)
 
 
-def pick_sources(frame: Content, sources: Sequence[Content], seen: NDArray[np.bool_], most: int) -> tuple[int, ...]:
+def best_sources(
+    frames: Sequence[Content], sources: Sequence[Content], seen: NDArray[np.bool_], most: int
+) -> tuple[int, ...]:
+    """For several pictures together, whose cells `seen` [V, P] holds in turn. Each must do a fair part of the work."""
+    scales = [frame.scale for frame in frames if frame.scale]
+    if not scales:
+        return ()
+    whole = Content(np.concatenate([frame.areas for frame in frames]), float(np.median(scales)))
+    return pick_sources(whole, sources, seen, most, FAIR_PART / most)
+
+
+def pick_sources(
+    frame: Content, sources: Sequence[Content], seen: NDArray[np.bool_], most: int, least_gain: float = LEAST_GAIN
+) -> tuple[int, ...]:
     """Greedily, by (1 - IoU) + |log2 of the ratio of scales|. `seen` [V, P] says which source sees which cell."""
     picks: list[int] = []
     total, uncovered = float(frame.areas.sum()), frame.areas
     while len(picks) < most and uncovered.sum() > (1 - ENOUGH_COVERAGE) * total:
         costs = {}
         for index, (source, gain) in enumerate(zip(sources, seen @ uncovered, strict=True)):
-            if gain > LEAST_GAIN * total and source.scale:
+            if gain > least_gain * total and source.scale:
                 iou = gain / (max(source.areas.sum(), gain) + uncovered.sum() - gain)
                 costs[index] = 1 - iou + abs(math.log2(source.scale / frame.scale))
         if not costs:

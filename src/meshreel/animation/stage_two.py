@@ -13,10 +13,11 @@ from PIL import Image as Pillow
 from PIL import ImageOps
 from torch import Tensor
 
-from meshreel.animation.backdrop import generated_backdrop
+from meshreel.animation.backdrop import Backdrop, generated_backdrop, still_backdrop
 from meshreel.animation.binding import LookBinding
-from meshreel.animation.composite import Compositor, Lighting
+from meshreel.animation.composite import Compositor, Lighter
 from meshreel.animation.frame_noise import FrameNoise
+from meshreel.animation.pipeline import PlateReader
 from meshreel.animation.plan import Plan
 from meshreel.config.resolve import Config
 from meshreel.diffusion.batches import Batches, batches_for
@@ -58,6 +59,7 @@ class StageTwo:
     steps: Sequence[Step]
     batches: Batches
     progress: Progress
+    open_plate: Callable[[], PlateReader] | None = None
 
     def frames(self, numbers: Sequence[int]) -> Frames:
         return pkgutil.resolve_name(self.config.method.function)(self, numbers)
@@ -95,16 +97,18 @@ def prepare_stage_two(
     background: Pillow.Image | None,
     cameras: Scene | None,
     progress: Progress,
-    lighting: Lighting | None = None,
+    lighting_for: Callable[[Backdrop, str], Lighter | None] = lambda backdrop, device: None,
+    *,
+    shows_backdrop: bool = True,
 ) -> StageTwo:
-    """The `leading` look gives the background."""
+    """The `leading` look gives the backdrop."""
     device, canvas = kernel_device(str(model.geometry_device)), plan.canvas
     if math.prod(canvas.size) > LARGEST_GOOD_AREA * model.native_size**2:
         log.warning(
             "%s draws best near %d px. At %dx%d it is slow and may repeat details, unlike with --preset standard.",
             *(model.name, model.native_size, *canvas.frame_size),
         )
-    binding = backdrop = None
+    binding = backdrop = lighting = None
     if looks:
         binding = LookBinding(shot.scene.objects, looks, device)
         prompt, face_regions = binding.merged_prompt(config.prompt, rewords=config.rewords_looks)
@@ -116,7 +120,11 @@ def prepare_stage_two(
         face_regions = own_regions.astype(np.int64)
     if config.method.needs_look:
         assert leading
-        backdrop = generated_backdrop(model, leading, shot, config, device, progress)
+        if shows_backdrop and background is None:
+            backdrop = generated_backdrop(model, leading, shot, config, device, progress)
+        else:
+            backdrop = still_backdrop(leading, device)
+        lighting = lighting_for(backdrop, device)
     compositor = Compositor(canvas, binding, backdrop, lighting=lighting)
     if background is not None:
         if background.size != (1, 1):  # a picture fills the frame, and loses what sticks out

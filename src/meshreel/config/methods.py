@@ -20,7 +20,7 @@ METHODS = {
     for method in (
         Method(
             "feature-texture",
-            "meshreel.animation.feature_injection:feature_texture_frames",
+            "meshreel.animation.key_source:feature_texture_frames",
             has_keyframes=True,
             steps="denoise",
             attends_to_others=True,

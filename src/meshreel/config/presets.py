@@ -8,6 +8,8 @@ from typing import Literal
 OVERHANG = 1 / 16
 # Likewise, how far a source view keeps its own drawing while the views are made to share one background.
 SOURCE_MARGIN = 1 / 32
+# A plate changes in ways that the geometry does not tell, so its keyframes age. See `PlannerConfig.lifetime`.
+PLATE_LIFETIME = 16.0
 
 
 def overhang_radius(size: tuple[int, int]) -> int:  # pixels
@@ -52,37 +54,48 @@ class InjectionConfig:
     """How a frame is denoised under its source views."""
 
     most_sources: int = 3
+    sources_per_keyframe: float = 0.5  # that all the keyframes of a layer may use between them
     # Features that are magnified more than this no longer describe the frame's scale, and would only blur it.
     most_magnified: float = 1.4
     holds_background: bool = True  # beyond the overhang, so that what the model draws within it blends in
 
+    def layer_sources(self, keyframes: int) -> int:
+        """The most that a layer may use. Extracting a view's features costs nearly as much as a keyframe."""
+        return max(2, round(self.sources_per_keyframe * keyframes))
+
 
 @dataclass(frozen=True)
 class PlannerConfig:
-    """Which frames are keyframes. Distances between frames are in units of `turn`, `zoom` and `turnover`."""
+    """Which pictures of a layer are keyframes. Distances between them are in the units of the last four fields."""
 
-    spacing: float = 1.0  # a frame this far from every keyframe becomes one
-    reach: float = 1.35  # a keyframe counts for frames up to this far from it
-    most_blended: int = 6  # keyframes in one frame
-    fewest_keyframes: int = 4  # in a shot that moves at all
+    spacing: float = 1.5  # a picture this far from every keyframe becomes one
+    # In fast motion the spacing widens, until a layer that fills the frame has one keyframe in this many frames.
+    frames_per_keyframe: float = 16.0
+    widest_spacing: float = 2.5
+    least_reach: float = 0.0  # a keyframe counts for frames this far from it, however close the spacing
+    most_blended: int = 4  # keyframes in one frame, for each layer
+    fewest_keyframes: int = 3  # of a layer that moves at all
+    draws_set: bool = False  # even where its look was painted for this shot
     turn: float = 0.42  # of the visible surface, in radians, which an orbit of 26 degrees gives
     zoom: float = 0.3  # the logarithm of its change of scale
-    turnover: float = 0.3  # the share of it that appears or disappears
+    turnover: float = 0.3  # the share of it that disappears
+    lifetime: float = math.inf  # in frames
 
 
 @dataclass(frozen=True)
 class PropagationConfig:
     """How keyframes' residuals reach the frames between them. Colours run from 0 to 1."""
 
+    coarsest: float = 1 / 8  # of the detail that a keyframe adds, as a share of its side
+    most_tint: float = 0.1  # of that detail
     # Past the silhouette, changes of colour under `faint` are the VAE's, and from `drawn` on the model's own.
     faint: float = 0.03
     drawn: float = 0.1
     # Likewise for the matte: the share of the subject's colour in a pixel.
     faint_matte: float = 0.08
     drawn_matte: float = 0.25
-    least_weight: float = 0.01  # surface that keyframes see with less in all takes its neighbours' residual
-    least_overhang_weight: float = 0.4  # an overhang that they show with less fades away
-    most_gain: float = 1.5  # of the fine detail that blending has dulled
+    least_weight: float = 0.03  # surface that keyframes see with less in all takes its neighbours' residual
+    least_overhang_weight: float = 0.05  # an overhang that they show with less fades away
 
 
 @dataclass(frozen=True)
@@ -98,6 +111,7 @@ class Preset:
     injection: InjectionConfig = InjectionConfig()
     planner: PlannerConfig | None = PlannerConfig()  # without one, every frame is denoised and stands alone
     propagation: PropagationConfig = PropagationConfig()
+    reuses_keyframes: bool = True  # those of earlier runs
 
 
 PRESETS = {
@@ -106,13 +120,16 @@ PRESETS = {
         Preset(
             "draft",
             placement=PlacementConfig(ring_views=4),
-            planner=PlannerConfig(spacing=1.8, reach=2.4, fewest_keyframes=2),
+            planner=PlannerConfig(spacing=2.0, frames_per_keyframe=24.0, widest_spacing=3.2, fewest_keyframes=2),
         ),
         Preset("standard"),
         Preset(
             "high",
             placement=PlacementConfig(close_views=True),
-            planner=PlannerConfig(spacing=0.02, reach=0.9, most_blended=10),
+            injection=InjectionConfig(sources_per_keyframe=3.0),
+            planner=PlannerConfig(
+                spacing=0.02, frames_per_keyframe=0.25, least_reach=0.9, most_blended=10, draws_set=True
+            ),
         ),
         Preset(
             "thesis",

@@ -121,6 +121,11 @@ class Model:
         return retry(work, self.features.give_way, self._move_geometry, self._offload)
 
     @property
+    def identity(self) -> str:
+        """Equal for models that give the same pictures."""
+        return repr((self.name, self.controlnet_name, self.extras, self.dtype, self.stamp))
+
+    @property
     def vae_factor(self) -> int:
         return 1 << (len(self.vae.config.block_out_channels) - 1)
 

@@ -45,9 +45,8 @@ class Trial:
     def render(self, changes: Mapping[str, Any], preset: Preset | None = None) -> Render:
         """With its model loaded and its look made. `preset` stands in for the one that the settings name."""
         settings = replace(self._inputs.settings, **changes)
-        render = Render(
-            self._inputs.under(settings), progress=self._progress, preset=preset or PRESETS[settings.preset]
-        )
+        preset = replace(preset or PRESETS[settings.preset], reuses_keyframes=False)  # takes are timed
+        render = Render(self._inputs.under(settings), progress=self._progress, preset=preset)
         if (key := _values(render, MODEL)) not in self._models:
             self._models.clear()  # two large models do not fit one card
             self._models[key] = render.model

@@ -36,13 +36,12 @@ class Textures:
 def bind_textures(images: Sequence[Array], uvs: Array, face_textures: Array | None = None) -> Any:
     """`images` are [H, W] of vec3. Without `face_textures`, every face has the first."""
     device = uvs.device
-    chains = [_mip_sizes((image.shape[1], image.shape[0])) for image in images]
+    chains = [mip_levels((image.shape[1], image.shape[0])) for image in images]
     levels = np.zeros((len(images), max(map(len, chains)), 3), np.int32)
     count = 0
     for texture, chain in enumerate(chains):
-        for level, (width, height) in enumerate(chain):
-            levels[texture, level:] = count, width, height  # a short chain repeats its last level
-            count += width * height
+        levels[texture] = np.pad(chain + np.array([count, 0, 0]), ((0, levels.shape[1] - len(chain)), (0, 0)), "edge")
+        count = int(levels[texture, -1, 0]) + 1
     texels = empty(count, wp.vec3, device)
     for image, chain, rows in zip(images, chains, levels.tolist(), strict=True):
         wp.copy(texels, image.contiguous().flatten(), rows[0][0])
@@ -63,8 +62,19 @@ def bind_pixels(
     return bind_textures(images, upload(uvs, wp.vec2, device), owners)
 
 
-def _mip_sizes(size: Size) -> list[Size]:
-    return [(-(-size[0] >> level), -(-size[1] >> level)) for level in range((max(size) - 1).bit_length() + 1)]
+def textures_of_faces(textures: Any, uvs: NDArray[np.float32], face_textures: Ints) -> Any:
+    """The same texels, bound to another mesh."""
+    device = textures.texels.device
+    owners = upload(face_textures.astype(np.int32), wp.int32, device)
+    return struct(
+        Textures, texels=textures.texels, levels=textures.levels, uvs=upload(uvs, wp.vec2, device), face_textures=owners
+    )
+
+
+def mip_levels(size: Size) -> NDArray[np.int32]:  # [levels, 3]
+    """The first texel, the width and the height of each, down to a single texel."""
+    sizes = -(-np.array(size) >> np.arange((max(size) - 1).bit_length() + 1)[:, None])
+    return np.column_stack([sizes.prod(1).cumsum() - sizes.prod(1), sizes]).astype(np.int32)
 
 
 def shade(gbuffer: GBuffer, textures: Any, *, per_surface: bool = False) -> Image:
@@ -75,7 +85,7 @@ def shade(gbuffer: GBuffer, textures: Any, *, per_surface: bool = False) -> Imag
 
 
 @wp.func
-def _sample_level(texels: wp.array[wp.vec3], level: wp.vec3i, uv: wp.vec2) -> wp.vec3:
+def sample_level(texels: wp.array[Any], level: wp.vec3i, uv: wp.vec2) -> Any:
     width = level[1]
     x = wp.clamp(uv[0] * float(width) - 0.5, 0.0, float(width - 1))
     y = wp.clamp(uv[1] * float(level[2]) - 0.5, 0.0, float(level[2] - 1))
@@ -92,7 +102,7 @@ def _sample_level(texels: wp.array[wp.vec3], level: wp.vec3i, uv: wp.vec2) -> wp
 @kernel
 def _minify(texels: wp.array[wp.vec3], finer: wp.vec3i, coarser: wp.vec3i) -> None:
     y, x = wp.tid()
-    texels[coarser[0] + y * coarser[1] + x] = _sample_level(texels, finer, pixel_centre(x, y, coarser[1], coarser[2]))
+    texels[coarser[0] + y * coarser[1] + x] = sample_level(texels, finer, pixel_centre(x, y, coarser[1], coarser[2]))
 
 
 @wp.func
@@ -119,11 +129,11 @@ def _shade_sample(raster: Raster, textures: Textures, face: int, x: int, y: int,
     finest = textures.levels[texture, 0]
     texel_count = area * float(finest[1]) * float(finest[2])
     if not texel_count > 1.0:
-        return _sample_level(textures.texels, finest, uv)
+        return sample_level(textures.texels, finest, uv)
     last = textures.levels.shape[1] - 1
     level = wp.min(0.5 * wp.log2(texel_count), float(last))
-    finer = _sample_level(textures.texels, textures.levels[texture, int(level)], uv)
-    coarser = _sample_level(textures.texels, textures.levels[texture, wp.min(int(level) + 1, last)], uv)
+    finer = sample_level(textures.texels, textures.levels[texture, int(level)], uv)
+    coarser = sample_level(textures.texels, textures.levels[texture, wp.min(int(level) + 1, last)], uv)
     return wp.lerp(finer, coarser, level - float(int(level)))
 
 

@@ -22,6 +22,7 @@ from meshreel.io.images import opaque, read_background, read_image
 from meshreel.io.key_shot import shot_for_keys
 from meshreel.io.keys import KeyFiles, find_keys
 from meshreel.io.look_file import load_look
+from meshreel.io.plate import Plate, read_plate
 from meshreel.io.scenes.load import load_scene, read_scene
 from meshreel.scene.framing import Stance
 from meshreel.scene.matching import assign_faces, match_objects
@@ -51,6 +52,7 @@ class Inputs:
     background: Image.Image | None = None
     textures: dict[Material | None, NDArray[np.uint8]] | None = None  # by material, or one for all
     reference: NDArray[np.uint8] | None = None
+    plate: Plate | None = None
 
     @staticmethod
     def read(scene: Scene | PathLike, prompt: str | None, look: Looks, settings: Settings) -> Inputs:
@@ -90,9 +92,25 @@ class Inputs:
         textures = None if settings.texture is None else _read_textures(settings.texture, scene, self.looks)
         background = read_background(settings.background)
         reference = None if settings.reference is None else _read_reference(settings.reference)
+        plate = None if settings.plate is None else self._read_plate(settings.plate, settings)
         return replace(
-            self, settings=settings, sources=sources, background=background, textures=textures, reference=reference
+            self,
+            settings=settings,
+            sources=sources,
+            background=background,
+            textures=textures,
+            reference=reference,
+            plate=plate,
         )
+
+    def _read_plate(self, name: str, settings: Settings) -> Plate:
+        has_keyframes = METHODS[settings.method].has_keyframes
+        if not (has_keyframes and PRESETS[settings.preset].planner):
+            other = f"--preset {settings.preset}" if has_keyframes else f"--method {settings.method}"
+            raise MeshreelError(f"--plate starts keyframes, and {other} has none. Leave out one of them.")
+        if not self.prompt and all(look.is_painted for look in self.looks):
+            raise MeshreelError("--plate is restyled by a model. Give a prompt, or a look that a model made.")
+        return read_plate(name, self.shot)
 
     @property
     def numbers(self) -> range:
@@ -146,6 +164,7 @@ class Inputs:
             *(self.sources.files if self.sources else ()),
             *looks,
             *(self.keys.paths.values() if self.keys else ()),
+            *(self.plate.files if self.plate else ()),
             *named_files(self.settings),
         )
 

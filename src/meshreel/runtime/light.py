@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 from meshreel.config.presets import PRESETS
 from meshreel.geometry.exposure import choose_shading, daylight
 from meshreel.geometry.gbuffer import GBuffer
-from meshreel.geometry.kernels import Image
-from meshreel.geometry.lighting import Illuminator
+from meshreel.geometry.lighting import Illuminator, Lighting
 from meshreel.geometry.occluders import Tracer
 from meshreel.io.inputs import Inputs
 from meshreel.scene.shading import Shading
@@ -25,9 +24,9 @@ def look_shading(inputs: Inputs, looks: Sequence[Look]) -> Shading | None:
 
 def lighting_for(
     inputs: Inputs, looks: Sequence[Look], ground_level: float | None, device: str
-) -> Callable[[GBuffer], Image] | None:
+) -> Callable[[GBuffer], Lighting] | None:
     shading = look_shading(inputs, looks)
     if shading is None:
         return None
     illuminator = Illuminator(inputs.shot, shading, Tracer(inputs.shot, device, ground_level))
-    return lambda gbuffer: illuminator.shade(gbuffer, antialiased=True).diffuse
+    return lambda gbuffer: illuminator.shade(gbuffer, antialiased=True)

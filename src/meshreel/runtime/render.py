@@ -75,13 +75,11 @@ class Render:
 
     @cached_property
     def plan(self) -> Plan:
-        from meshreel.animation.plan import plan_shot
         from meshreel.runtime.looks import warn_of_poor_coverage
+        from meshreel.runtime.stage_two import plan_for
 
         warn_of_poor_coverage(self.inputs)
-        return plan_shot(
-            self.inputs.shot, self.config, sorted({*self.inputs.numbers, *self.inputs.extra_frames}), self.progress
-        )
+        return plan_for(self.inputs, self.config, self.progress)
 
     def make_look(self) -> Look:
         from meshreel.runtime.looks import new_look
@@ -142,8 +140,7 @@ class Render:
         return describe_render(self.inputs, self.model, self.config)
 
     def model_stamp(self) -> str:
-        model = self.model
-        return repr((model.name, model.controlnet_name, model.extras, model.dtype, model.stamp))
+        return self.model.identity
 
     def fingerprint(self) -> str:
         return resume.fingerprint(self.inputs, self.model_stamp())

@@ -5,13 +5,13 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from meshreel.config.options import FRAMES, LOOK, OUTPUT, SHOT
 from meshreel.errors import MeshreelError
+from meshreel.geometry.disk_cache import code_digest
 from meshreel.io.inputs import Inputs, PathLike
 from meshreel.io.journal import Journal
 from meshreel.io.look_file import load_look, look_bytes
@@ -50,9 +50,12 @@ def kept_look(inputs: Inputs, journal: Journal | None, make: Callable[[], Look],
 def fingerprint(inputs: Inputs, model_stamp: str) -> str:
     """The scene counts by its poses, since it may come from arrays or lean on other files."""
     settings, shot = replace(inputs.settings, batch_size=None), inputs.shot
-    code = sorted(Path(__file__).parents[1].rglob("*.py"))
     digest = hashlib.sha256(repr((model_stamp, inputs.prompt, settings.as_text((SHOT, OUTPUT, LOOK, FRAMES)))).encode())
-    for data in (*map(Path.read_bytes, code), *(look_bytes(look) for look in inputs.looks)):
+    for data in (
+        code_digest(),
+        inputs.plate.digest if inputs.plate else b"",
+        *(look_bytes(look) for look in inputs.looks),
+    ):
         digest.update(data)
     arrays: list[Any] = [inputs.background, inputs.reference, *(inputs.textures or {}).values()]
     for o in (*shot.scene.objects, *(inputs.sources.objects if inputs.sources else ())):

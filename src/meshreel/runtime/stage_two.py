@@ -1,21 +1,54 @@
 """Hands a run's inputs to stage 2."""
 
-from meshreel.animation.plan import Plan
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from meshreel.animation.plan import Plan, plan_shot
 from meshreel.animation.stage_two import StageTwo, prepare_stage_two
 from meshreel.config.resolve import Config
 from meshreel.diffusion.model import Model
 from meshreel.io.inputs import Inputs
 from meshreel.progress import Progress
+from meshreel.runtime.light import lighting_for
+from meshreel.scene.layers import Layer
+from meshreel.scene.matching import match_objects
 from meshreel.texturing.look import Look
+
+
+def plan_for(inputs: Inputs, config: Config, progress: Progress) -> Plan:
+    covers = partial(_covers, inputs)
+    numbers = sorted({*inputs.numbers, *inputs.extra_frames})
+    return plan_shot(inputs.shot, config, numbers, progress, inputs.looks, covers, has_plate=bool(inputs.plate))
 
 
 def stage_two_for(
     inputs: Inputs, made: Look | None, model: Model, config: Config, plan: Plan, progress: Progress
 ) -> StageTwo:
-    new = [made] if made else []
-    looks = [*inputs.looks, *new]
+    new, plate = [made] if made else [], inputs.plate
     ranked = [*inputs.ranked_looks[:1], *new, *inputs.ranked_looks[1:]]
-    leading = min(ranked, key=lambda look: look.prompt != config.prompt.text, default=None)
-    return prepare_stage_two(
-        model, inputs.shot, config, plan, looks, leading, inputs.background, inputs.sources, progress
+    stage = prepare_stage_two(
+        model,
+        inputs.shot,
+        config,
+        plan,
+        looks=[*inputs.looks, *new],
+        leading=min(ranked, key=lambda look: look.prompt != config.prompt.text, default=None),
+        background=inputs.background,
+        cameras=inputs.sources,
+        progress=progress,
+        lighting_for=lambda backdrop, device: lighting_for(inputs, ranked, backdrop.ground_level, device),
+        shows_backdrop=not (plate and plate.is_opaque),
     )
+    return replace(stage, open_plate=partial(plate.reader, plan.canvas.frame_size)) if plate else stage
+
+
+def _covers(inputs: Inputs, layer: Layer) -> bool:
+    """Whether the saved looks that hold the set painted it alone. A look that is yet to be made will."""
+    for look in inputs.looks:
+        matches = match_objects(inputs.shot.scene.objects, look.objects)
+        own = np.isin(np.arange(len(look.objects)), [matches[index] for index in layer.objects])
+        if own.any() and not look.is_painted and all(view.pose.shown[~own].any() for view in look.sources):
+            return False
+    return True

@@ -36,7 +36,6 @@ from meshreel.texturing.place_words import Wording, split_prompt
 
 log = logging.getLogger(__name__)
 
-WINDOWS = 4
 # The shares of the schedule that turn a blur into a picture, and that add detail to one and keep its layout.
 DENOISE, REFINE = 0.85, 0.6
 # Added to the words, as a source view's side is.

@@ -1,0 +1,93 @@
+"""Draws keyframes with the model: each layer alone, under its own words, and only those that the cache lacks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import torch
+
+from meshreel.animation import pipeline
+from meshreel.animation.backdrop import still_backdrop
+from meshreel.animation.composite import Compositor
+from meshreel.animation.crops import Key, LayerMesh, layer_meshes
+from meshreel.animation.feature_injection import FeatureInjection
+from meshreel.animation.key_cache import KeyCache
+from meshreel.animation.pipeline import KeyPicture
+from meshreel.animation.plate_crop import plate_crop
+from meshreel.animation.stage_two import Frames, StageTwo
+from meshreel.geometry.gbuffer import GBuffer, rasterise
+from meshreel.geometry.tensors import from_bytes, image_tensor, to_bytes
+from meshreel.texturing.conditioning import Conditioner
+
+# A layer's source views are chosen by this many of its keyframes at most.
+MOST_CONSULTED = 48
+
+
+def feature_texture_frames(stage: StageTwo, numbers: Sequence[int]) -> Frames:
+    plan, preset = stage.plan, stage.config.preset
+    if preset.planner is None:
+        return (stage.whole_frame(*picture) for picture in stage.pictures(FeatureInjection(stage), numbers))
+    meshes = layer_meshes(stage.shot.scene.objects, plan.layers)
+
+    def source(keys: Sequence[Key]) -> Iterator[KeyPicture]:
+        def own_pictures(layer: int) -> Iterator[KeyPicture]:
+            yield from _LayerSource(stage, meshes, layer).pictures([k for k in keys if plan.original(k.layer) == layer])
+
+        streams = {layer: own_pictures(layer) for layer in plan.keys}
+        return (next(streams[plan.original(key.layer)]) for key in keys)
+
+    device, plate = stage.noise.uvs.device, stage.open_plate and stage.open_plate()
+    return pipeline.render(stage.shot, plan, source, stage.compositor, preset.propagation, numbers, device, plate)
+
+
+class _LayerSource:
+    """For a layer and its copies."""
+
+    def __init__(self, stage: StageTwo, meshes: Sequence[LayerMesh], layer: int) -> None:
+        assert stage.compositor.binding
+        self._stage = stage
+        self._meshes = meshes
+        self._plate = stage.open_plate and stage.open_plate()
+        model, config, keys = stage.model, stage.config, stage.plan.keys[layer]
+        binding = stage.compositor.binding.of_faces(meshes[layer].faces)
+        prompt, regions = binding.own_prompt(config.prompt, rewords=config.rewords_looks)
+        # Its source views were drawn before this backdrop, which no other layer and no camera can change.
+        look = next(look for look in binding.faces if not look.is_painted)
+        self._alone = Compositor(stage.plan.canvas, binding, still_backdrop(look, binding.device))
+        uvs = torch.tensor(binding.noise_uvs, device=stage.noise.uvs.device)
+        noise = replace(stage.noise, uvs=uvs, grid=model.level_sizes(keys[0].size)[0])
+        conditioner = Conditioner(model, prompt, regions)
+        self._draw = FeatureInjection(replace(stage, compositor=self._alone, conditioner=conditioner, noise=noise))
+        most = config.preset.injection.layer_sources(len(keys))
+        self._draw.keep_best_sources(map(self._rasterise, keys[:: -(-len(keys) // MOST_CONSULTED)]), most)
+        self._cache = KeyCache(model, config, prompt, [regions, binding.noise_uvs], self._draw.sources)
+
+    def pictures(self, keys: Sequence[Key]) -> Iterator[KeyPicture]:
+        for batch in self._stage.batches.map(lambda rows: self._batch(keys[rows]), len(keys)):
+            yield from batch
+
+    def _batch(self, keys: Sequence[Key]) -> list[KeyPicture]:
+        gbuffers = {key: self._rasterise(key) for key in keys}
+        starts = {key: self._start(key, gbuffers[key]) for key in keys}
+        given = {key: (key.number, gbuffers[key], starts[key]) for key in keys}
+        pixels = {key: kept for key in keys if (kept := self._cache.load(*given[key])) is not None}
+        if new := [key for key in keys if key not in pixels]:
+            images = torch.stack([from_bytes(starts[key][..., :3], self._stage.model.device) for key in new])
+            drawn = self._draw([key.number for key in new], [gbuffers[key] for key in new], images)
+            for key, picture in zip(new, drawn, strict=True):
+                pixels[key] = to_bytes(picture)
+                self._cache.save(*given[key], pixels[key])
+        return [KeyPicture(key, gbuffers[key], starts[key], pixels[key]) for key in keys]
+
+    def _rasterise(self, key: Key) -> GBuffer:
+        stage = self._stage
+        viewpoint = stage.shot.viewpoint(key.number)
+        return self._meshes[key.layer].rasterise(key, viewpoint, stage.plan.canvas.frame_size, stage.noise.uvs.device)
+
+    def _start(self, key: Key, gbuffer: GBuffer) -> pipeline.Pixels:
+        if self._plate is None:
+            return to_bytes(image_tensor(self._alone.static(gbuffer), gbuffer.tensor_device))
+        stage = self._stage
+        frame = rasterise(stage.shot.viewpoint(key.number), stage.plan.canvas.frame_size, gbuffer.tensor_device)
+        unlit = replace(stage.compositor, background=None, is_transparent=False, lighting=None)
+        pixels = unlit.composite(frame, plate=self._plate(key.number))
+        return plate_crop(pixels, frame, self._meshes[key.layer], key, gbuffer)
