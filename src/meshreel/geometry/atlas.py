@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from hashlib import sha256
 from itertools import starmap
@@ -29,12 +29,26 @@ MOST_SCENERY = 3
 LARGEST_PIECE = 4096
 # xatlas drops faces below a fixed area, so it gets every surface scaled to the area of a square this wide.
 _WIDTH = 1024
+# Where texels are short, the largest faces give theirs up first, down to this share of all.
+LARGE_FACE = 1 / 256
+NO_SURFACE = "There is no surface to paint: every mesh is hidden or has no area."
 
 
 @dataclass(frozen=True, eq=False)
 class Atlas:
     uvs: NDArray[np.float32]  # [F, 3, 2] in 0..1, from the top left; all 0 for a face without area
     size: tuple[int, int]  # width, height
+
+
+@dataclass(frozen=True, eq=False)
+class _Mesh:
+    """Faces of one object, in groups that are packed apart, each at its own scale."""
+
+    key: str  # equal for meshes that may be copies
+    rows: Ints  # [N] among all faces
+    corners: Floats  # [N, 3, 3]
+    groups: Ints  # [N]
+    shares: Floats  # [groups]: of the atlas, if all the faces were at that group's scale
 
 
 def first_at_full_size(areas: Floats) -> Ints:  # [poses, ...] -> [...]
@@ -52,7 +66,7 @@ def unwrap(
     parts = {index: poses[index].object_vertices for index in set(best.tolist())}
     areas, scenery = areas[best, np.arange(len(best))], find_scenery(poses[0])
     if not areas.any():
-        raise MeshreelError("There is no surface to paint: every mesh is hidden or has no area.")
+        raise MeshreelError(NO_SURFACE)
     # A wide floor must not take the subject's texels.
     subject_area, scenery_area = areas[~scenery].sum(), areas[scenery].sum()
     areas = (
@@ -60,34 +74,75 @@ def unwrap(
         if subject_area * scenery_area
         else areas
     )
-    texels = float(np.clip(areas.sum() * texels_per_unit**2, 64**2, max(64**2, most_texels)))
-    packed = min(texels, MOST_PACKED_TEXELS)
-
-    pieces, originals = [], dict[str, Floats]()
+    starts, meshes = np.cumsum([0] + [len(o.faces) for o in objects]), []
     for index in np.flatnonzero(areas):
-        corners = _normalised(parts[best[index]][index][objects[index].faces])
+        rows, corners = np.arange(starts[index], starts[index + 1]), parts[best[index]][index][objects[index].faces]
+        meshes.append(_Mesh(objects[index].topology, rows, corners, 0 * rows, areas[[index]] / areas.sum()))
+    return _pack(meshes, starts[-1], areas.sum() * texels_per_unit**2, most_texels, progress)
+
+
+def unwrap_faces(pose: Pose, densities: Floats, most_texels: float, progress: Progress = silent) -> Atlas:  # [F]
+    """Lay out the faces that have a density, in texels per unit. Where it doubles, their charts are cut."""
+    rows = np.flatnonzero(densities)
+    corners = pose.vertices[pose.all_faces[rows]]
+    areas = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1) / 2
+    if not areas.any():
+        raise MeshreelError(NO_SURFACE)
+    cap = max(_water_level(areas * densities[rows] ** 2, most_texels), LARGE_FACE * most_texels)
+    squares = np.minimum(densities[rows] ** 2, cap / np.maximum(areas, 1e-30))
+    levels = np.round(np.log2(squares / densities[rows].min() ** 2) / 2)
+    ends = np.searchsorted(rows, np.cumsum([len(o.faces) for o in pose.objects]))
+    meshes, texels = [], 0.0
+    for o, own in zip(pose.objects, np.split(np.arange(len(rows)), ends[:-1]), strict=True):
+        if areas[own].any():
+            groups = np.unique(levels[own], return_inverse=True)[1]
+            finest = np.zeros(groups.max() + 1)
+            np.maximum.at(finest, groups, squares[own])
+            texels += finest[groups] @ areas[own]
+            meshes.append(_Mesh(f"{o.topology} {len(own)}", rows[own], corners[own], groups, finest * areas[own].sum()))
+    meshes = [replace(mesh, shares=mesh.shares / texels) for mesh in meshes]
+    return _pack(meshes, len(densities), texels, most_texels, progress)
+
+
+def _water_level(values: Floats, total: float) -> float:
+    """The cap under which the values come to no more than `total`."""
+    rising = np.sort(values)
+    sums = np.cumsum(rising) + rising * np.arange(len(rising))[::-1]
+    return float(np.interp(total, np.r_[0, sums], np.r_[0, rising]))
+
+
+def _pack(meshes: Sequence[_Mesh], face_count: int, texels: float, most_texels: float, progress: Progress) -> Atlas:
+    texels = float(np.clip(texels, 64**2, max(64**2, most_texels)))
+    packed = min(texels, MOST_PACKED_TEXELS)
+    pieces, originals = [], dict[str, Floats]()
+    for mesh in meshes:
+        corners = _normalised(mesh.corners)
         # Copies of one mesh take the first one's shape, so that it is cut into charts once.
-        original = originals.setdefault(objects[index].topology, corners)
+        original = originals.setdefault(mesh.key, corners)
         corners = original if np.allclose(_edges(corners), _edges(original), 0.01, 0.05) else corners
-        pieces += [(index, corners, rows) for rows in _pieces(corners.mean(1), np.arange(len(corners)))]
+        pieces += [(mesh, corners, rows) for rows in _pieces(corners.mean(1), np.arange(len(corners)))]
     charts = _cut([(corners, rows) for _, corners, rows in pieces], progress)
     atlas = xatlas.Atlas()
-    scaled = []
-    for (index, _, _), (faces, flat) in zip(pieces, charts, strict=True):
-        # xatlas takes an array at an address that it has seen for the same mesh again, so none may be freed yet.
-        scaled.append(flat * np.float32(math.sqrt(areas[index] / areas.sum())))
-        atlas.add_uv_mesh(scaled[-1], faces)
+    added = []
+    for (mesh, _, rows), (faces, flat) in zip(pieces, charts, strict=True):
+        for group in np.unique(mesh.groups[rows]):
+            own = mesh.groups[rows] == group
+            used, renumbered = (slice(None), faces) if own.all() else np.unique(faces[own], return_inverse=True)
+            # xatlas takes an array at an address that it has seen for the same mesh again, so none may be freed yet.
+            scaled = flat[used] * np.float32(math.sqrt(mesh.shares[group]))
+            added.append((mesh.rows[rows[own]], scaled, renumbered.reshape(-1, 3).astype(np.uint32)))
+            atlas.add_uv_mesh(*added[-1][1:])
     packing = xatlas.PackOptions()
     packing.texels_per_unit, packing.padding = math.sqrt(packed) / _WIDTH, PADDING
     atlas.generate(pack_options=packing)
-    uvs = [np.zeros((len(o.faces), 3, 2), np.float32) for o in objects]
-    for place, (index, _, rows) in enumerate(pieces):
+    uvs = np.zeros((face_count, 3, 2), np.float32)
+    for place, (rows, _, _) in enumerate(added):
         _, faces, coordinates = atlas[place]
-        uvs[index][rows] = coordinates[faces]
+        uvs[rows] = coordinates[faces]
     total = sum(len(rows) for *_, rows in pieces)
     progress("Unwrapping", total, total)
     scale = min(math.sqrt(texels / packed), math.sqrt(max(1024**2, 2 * most_texels) / (atlas.width * atlas.height)))
-    return Atlas(np.concatenate(uvs), (math.ceil(atlas.width * scale), math.ceil(atlas.height * scale)))
+    return Atlas(uvs, (math.ceil(atlas.width * scale), math.ceil(atlas.height * scale)))
 
 
 def _cut(pieces: Sequence[tuple[Floats, Ints]], progress: Progress) -> list[Charts]:  # a mesh's corners, and rows

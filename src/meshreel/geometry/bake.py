@@ -51,8 +51,11 @@ def texel_positions(texels: Fragments, pose: Pose) -> Tensor:  # [T, 3], about t
     return texels.points.interpolate(torch.from_numpy(corners).to(texels.cells.device))
 
 
-def bake_map(gbuffer: GBuffer, texels: SurfacePoints) -> BakeMap:
-    """Only pixels that wholly show a texel's own surface are read, so neither background nor occluders bleed in."""
+def bake_map(gbuffer: GBuffer, texels: SurfacePoints, readable: Tensor | None = None) -> BakeMap:  # [H * W]
+    """Only pixels that wholly show a texel's own surface are read, so neither background nor occluders bleed in.
+
+    `readable` pixels are read whatever they show.
+    """
     samples = fragments_of(gbuffer)
     depth = samples.to_image(samples.depth[:, None], math.inf)
     nearest = -F.max_pool2d(-depth, SUPERSAMPLING).flatten()
@@ -64,7 +67,8 @@ def bake_map(gbuffer: GBuffer, texels: SurfacePoints) -> BakeMap:
         taps = bilinear(projection.coordinates[rows], rows.new_tensor(gbuffer.size))
         own = projection.depth[rows, None]
         reach = 2 * projection.depth_per_pixel[rows, None]
-        weights = taps.weights * ((nearest[taps.index] >= own - reach) & (farthest[taps.index] <= own + reach))
+        is_own = (nearest[taps.index] >= own - reach) & (farthest[taps.index] <= own + reach)
+        weights = taps.weights * (is_own if readable is None else is_own | readable[taps.index])
         total = weights.sum(1, keepdim=True)
         keep = total[:, 0] > 0.05
         parts.append((rows[keep] + start, taps.index[keep], (weights / total)[keep]))
@@ -72,20 +76,24 @@ def bake_map(gbuffer: GBuffer, texels: SurfacePoints) -> BakeMap:
     return BakeMap(rows, SparseMap(index, weights))
 
 
-def fill_index(texels: Fragments, seen: Tensor, positions: Tensor) -> Tensor:  # [T], [T, 3] -> [H, W]
-    """For each pixel of the texture, the seen texel that gives it its colour.
-
-    Unseen surface takes the nearest seen surface in space, and the gaps between charts take the nearest chart.
-    """
+def nearest_seen(seen: Tensor, positions: Tensor) -> Tensor:  # [T], [T, 3] -> [T]
     points, known = positions.cpu().numpy(), seen.cpu().numpy()
     donors, source = np.flatnonzero(known), np.arange(len(known))
     donors = donors[:: len(donors) // MOST_DONORS + 1]
     source[~known] = donors[
         spatial.KDTree(points[donors], compact_nodes=False).query(points[~known], eps=0.3, workers=-1)[1]
     ]
+    return torch.from_numpy(source).to(seen.device)
+
+
+def fill_index(texels: Fragments, seen: Tensor, positions: Tensor) -> Tensor:  # [T], [T, 3] -> [H, W]
+    """For each pixel of the texture, the seen texel that gives it its colour.
+
+    Unseen surface takes the nearest seen surface in space, and the gaps between charts take the nearest chart.
+    """
     mask = np.zeros(texels.grid[::-1], bool)
     mask.flat[texels.cells.cpu().numpy()] = True
     index = np.zeros(mask.shape, np.int64)
-    index[mask] = source
+    index[mask] = nearest_seen(seen, positions).cpu().numpy()
     rows, columns = ndimage.distance_transform_edt(~mask, return_distances=False, return_indices=True)
     return torch.from_numpy(index[rows, columns]).to(seen.device)

@@ -25,7 +25,7 @@ from meshreel.io.lights_file import build_lights
 from meshreel.io.scenes.files import check_file
 from meshreel.scene.camera import Camera
 from meshreel.scene.scene import Pose, SceneObject, Viewpoint
-from meshreel.texturing.look import Look, Trajectory
+from meshreel.texturing.look import EVERY_REGION, Look, Trajectory
 
 FORMAT_VERSION = 3
 _METADATA_KEY = "meshreel"
@@ -35,12 +35,14 @@ _TENSORS: dict[str, tuple[str, tuple[str | int, ...]]] = {
     "atlas": ("float32", ("faces", 3, 2)),
     "texture": ("uint8", ("texture height", "texture width", 3)),
     "backdrop": ("uint8", ("height", "width", 3)),
-    "pose.vertices": ("float64", ("poses", "vertices", 3)),
+    "pose.vertices": ("float64", ("stored vertices", 3)),
+    "pose.stored": ("bool", ("poses", "objects")),
     "pose.shown": ("bool", ("poses", "objects")),
     "source.pose": ("int32", ("views",)),
     "source.world_to_camera": ("float64", ("views", 4, 4)),
     "source.camera_to_clip": ("float64", ("views", 4, 4)),
     "source.depth_range": ("float64", ("views", 2)),
+    "source.part": ("int16", ("views",)),
     "trajectory.alphas": ("float64", ("steps",)),
     "trajectory.clean": ("float16", ("steps", "views", "channels", "latent height", "latent width")),
     "trajectory.noise": ("float16", ("steps", "views", "channels", "latent height", "latent width")),
@@ -61,17 +63,23 @@ def save_look(look: Look, path: str | os.PathLike[str]) -> Path:
 def look_bytes(look: Look) -> bytes:
     sources, reference = look.sources, look.full_prompt.reference
     poses = list(dict.fromkeys(source.pose for source in sources))
+    stored = [np.logical_or(*(bound.any(1) for bound in pose.object_bounds)) | pose.shown for pose in poses]
+    counts = [o.vertex_count for o in look.objects]
     arrays: dict[str, Any] = {
         "faces": np.concatenate([o.faces for o in look.objects]),
         "atlas": look.atlas.uvs,
         "texture": look.texture,
         "backdrop": look.backdrop,
-        "pose.vertices": [pose.vertices for pose in poses],
+        "pose.vertices": np.concatenate(
+            [p.vertices[np.repeat(own, counts)] for p, own in zip(poses, stored, strict=True)]
+        ),
+        "pose.stored": stored,
         "pose.shown": [pose.shown for pose in poses],
         "source.pose": [poses.index(source.pose) for source in sources],
         "source.world_to_camera": [source.camera.world_to_camera for source in sources],
         "source.camera_to_clip": [source.camera.camera_to_clip for source in sources],
         "source.depth_range": [(source.camera.near, source.camera.far) for source in sources],
+        "source.part": look.regions_painted,
         "parts": look.face_regions,
     }
     if not look.is_painted:
@@ -126,7 +134,7 @@ def load_look(path: str | os.PathLike[str]) -> Look:
         if header["version"] == 1:
             _upgrade_version_1(header, tensors)
         if header["version"] <= 2:
-            _upgrade_version_2(header)
+            _upgrade_version_2(header, tensors)
         return replace(_build(header, tensors), name=str(path))
     except MeshreelError as error:
         raise MeshreelError(f"{path}: {error}") from error
@@ -142,30 +150,33 @@ def _upgrade_version_1(header: dict[str, Any], tensors: dict[str, NDArray[Any]])
     tensors["parts"] = np.zeros(len(tensors["faces"]), np.uint8)
 
 
-def _upgrade_version_2(header: dict[str, Any]) -> None:
+def _upgrade_version_2(header: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> None:
+    tensors["pose.vertices"] = tensors["pose.vertices"].reshape(-1, 3)
+    tensors["pose.stored"] = np.ones_like(tensors["pose.shown"])
+    tensors["source.part"] = np.full(len(tensors["source.pose"]), EVERY_REGION, np.int16)
     header["painted"] = False
     header["lights"] = None
 
 
 def _build(header: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> Look:
     counts = [(int(entry["faces"]), int(entry["vertices"])) for entry in header["objects"]]
-    _check_tensors(
-        tensors, {"objects": len(counts), "faces": sum(f for f, _ in counts), "vertices": sum(v for _, v in counts)}
-    )
+    _check_tensors(tensors, {"objects": len(counts), "faces": sum(faces for faces, _ in counts)})
     parts = np.split(tensors["faces"].astype(np.int64), np.cumsum([faces for faces, _ in counts])[:-1])
     objects = tuple(
         SceneObject(str(e["name"]), part, int(e["vertices"])) for e, part in zip(header["objects"], parts, strict=True)
     )
     if any(o.faces.min() < 0 or o.faces.max() >= o.vertex_count for o in objects):
         raise ValueError("a face uses a vertex that is not there")
-    poses = [Pose(objects, *pose) for pose in zip(tensors["pose.vertices"], tensors["pose.shown"], strict=True)]
+    poses = _build_poses(objects, tensors)
     columns = (tensors[f"source.{name}"] for name in ("pose", "world_to_camera", "camera_to_clip", "depth_range"))
     sources = tuple(
         Viewpoint(poses[p], Camera(w, c, *depths.tolist())) for p, w, c, depths in zip(*columns, strict=True)
     )
     texture, guide, recipe = tensors["texture"], header["guide"], header["recipe"]
     texts, sides, around = tuple(map(str, guide["parts"])), tuple(map(str, header["sides"])), header["surroundings"]
-    if tensors["parts"].max() > len(texts) or len(texts) > limits.PARTS or len(sides) != len(sources):
+    last_region = max(tensors["parts"].max(), tensors["source.part"].max())
+    has_no_region = tensors["source.part"].min() < EVERY_REGION
+    if last_region > len(texts) or has_no_region or len(texts) > limits.PARTS or len(sides) != len(sources):
         raise ValueError("its words do not match its faces and views")
     reference = None
     if guide["reference"]:
@@ -201,9 +212,25 @@ def _build(header: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> Look:
         trajectory=trajectory,
         sides=sides,
         face_regions=tensors["parts"],
+        source_regions=tuple(tensors["source.part"].tolist()),
         environment=around and environment_file.build_environment(around, tensors),
         lights=header["lights"] and build_lights(header["lights"]),
     )
+
+
+def _build_poses(objects: tuple[SceneObject, ...], tensors: dict[str, NDArray[Any]]) -> list[Pose]:
+    """Vertices that are not stored are 0, and take no memory until they are written to."""
+    counts, stored = np.array([o.vertex_count for o in objects]), tensors["pose.stored"]
+    sizes = stored @ counts
+    is_too_many = counts.sum() > 3 * limits.TRIANGLES or len(stored) > limits.SOURCE_VIEWS
+    if is_too_many or sizes.sum() != len(tensors["pose.vertices"]):
+        raise ValueError("its poses do not match its objects")
+    poses = []
+    rows = np.split(tensors["pose.vertices"], sizes.cumsum()[:-1])
+    for own, is_stored, shown in zip(rows, stored, tensors["pose.shown"], strict=True):
+        poses.append(Pose(objects, np.zeros((counts.sum(), 3)), shown))
+        poses[-1].vertices[np.repeat(is_stored, counts)] = own
+    return poses
 
 
 def _check_tensors(tensors: dict[str, NDArray[Any]], lengths: dict[str, int]) -> None:

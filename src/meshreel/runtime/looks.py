@@ -7,16 +7,17 @@ from meshreel.diffusion.model import Model
 from meshreel.io.inputs import Inputs
 from meshreel.progress import Progress
 from meshreel.scene.shot import Shot
-from meshreel.texturing.coverage import Coverage
 from meshreel.texturing.look import Look
-from meshreel.texturing.multiview import replace_texture
 from meshreel.texturing.painting import Painter
-from meshreel.texturing.stage_one import extend_look, paint_look
+from meshreel.texturing.report import Report, report_coverage
+from meshreel.texturing.revising import extend_look, repaint_parts, replace_texture
+from meshreel.texturing.stage_one import paint_look
 
 log = logging.getLogger(__name__)
 
-# A saved look that has seen less of a shot than this is worth extending.
-POOR_COVERAGE = 0.95
+# A saved look that has seen less of a shot than this, or covers less of one object than this, is worth extending.
+POOR_COVERAGE, POOR_OBJECT = 0.95, 0.5
+SUBDIVIDE = "Its faces are too large to hold more detail: subdivide it, and make the look again."
 
 
 def new_look(inputs: Inputs, model: Model, config: Config, progress: Progress) -> Look:
@@ -24,38 +25,51 @@ def new_look(inputs: Inputs, model: Model, config: Config, progress: Progress) -
     painter = Painter(model, config, progress)
     only = inputs.uncovered if inputs.looks else None
     look = model.recover(lambda: paint_look(painter, inputs.shot, only, inputs.sources, inputs.textures))
-    _report_coverage(inputs.shot, look)
+    _log_coverage(inputs.shot, look)
     return look
 
 
 def changed_look(inputs: Inputs, model: Model, config: Config, progress: Progress, *, extend: bool) -> Look:
-    """The inputs' look with its texture replaced, or with further views for their shot, or both."""
+    """The inputs' look with any of: its texture replaced, parts repainted, and further views for their shot."""
     painter = Painter(model, config, progress)
 
     def change() -> Look:
         (look,) = inputs.looks
         if inputs.textures:
             look = replace_texture(painter, look, inputs.textures[None])
+        if config.parts:
+            look = repaint_parts(painter, look, inputs.shot)
         return extend_look(painter, look, inputs.shot) if extend else look
 
     look = model.recover(change)
-    _report_coverage(inputs.shot, look)
+    _log_coverage(inputs.shot, look)
     return look
 
 
 def warn_of_poor_coverage(inputs: Inputs) -> None:
-    for look in inputs.looks:
-        if (share := _share_seen(inputs.shot, look)) < POOR_COVERAGE:
+    for look in (look for look in inputs.looks if not look.is_painted):
+        report = report_coverage(inputs.shot, look)
+        if report.seen < POOR_COVERAGE:
             log.warning(
-                "%s has seen only %.0f%% of this shot. `meshreel look --extend` adds views.", look.name, 100 * share
+                "%s has seen only %.0f%% of this shot, and covers %s. `meshreel look --extend` adds views.",
+                *(look.name, 100 * report.seen, _worst(report)),
             )
+        elif report.worst_covered < POOR_OBJECT:
+            remedy = SUBDIVIDE if report.worst_lacks_texels else "`meshreel look --extend` with this --size adds views."
+            log.warning("%s covers only %s at half this shot's resolution. %s", look.name, _worst(report), remedy)
 
 
-def _share_seen(shot: Shot, look: Look) -> float:
-    return Coverage.of_look(shot, look).share_seen(look.sources)
+def _worst(report: Report) -> str:
+    return f"{report.worst_covered:.0%} of {report.worst_name!r}"
 
 
-def _report_coverage(shot: Shot, look: Look) -> None:
-    if log.isEnabledFor(logging.INFO):
-        share = 100 * _share_seen(shot, look)
-        log.info("The look's %d views see %.1f%% of the surface that the shot shows.", len(look.sources), share)
+def _log_coverage(shot: Shot, look: Look) -> None:
+    if log.isEnabledFor(logging.INFO) and not look.is_painted:
+        report = report_coverage(shot, look)
+        notes = [f"They hold {report.covered:.1%} at half its resolution or more."]
+        if report.worst_covered < POOR_COVERAGE:
+            notes += [f"The least is {_worst(report)}.", *([SUBDIVIDE] if report.worst_lacks_texels else [])]
+        log.info(
+            "The look's %d views see %.1f%% of the surface that the shot shows. %s",
+            *(len(look.sources), 100 * report.seen, " ".join(notes)),
+        )

@@ -24,6 +24,8 @@ TRIANGLES = 32
 GAP = 0.1
 # The mean logarithm of the ratios of two copies' edges is under this. Skinning stretches them a little.
 STRETCH = 0.06
+# A still thing whose radius is always this many times the frame's is a place, and no subject.
+VAST = 4.0
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,9 @@ def only(viewpoint: Viewpoint, layer: Layer) -> Viewpoint:
 def find_layers(shot: Shot) -> tuple[Layer, ...]:
     """The actors in the order of their objects, and then the set, if there is one. Each object is in exactly one."""
     scene = shot.scene
-    if len(scene.objects) == 1 and scene.duration:
-        return (Layer(scene.objects[0].name, (0,)),)
     motion = _Motion(scene)
     groups = _Groups(scene.rig, motion)
-    in_set = _find_set(groups, motion, shot.camera(0))
+    in_set = _find_set(groups, motion, [shot.camera(time) for time in np.linspace(0, scene.duration, 5)])
     actors = sorted(sorted(group) for group in groups.subsets() if not in_set[min(group)])
     layers = [
         Layer(scene.objects[own[motion.extents[own].prod(1).argmax()]].name, tuple(own), copy_of=original)
@@ -133,11 +133,16 @@ class _Motion:
     def is_inside(self, small: int, large: int) -> bool:
         return bool(((self.centres[small] > self.low[large]) & (self.centres[small] < self.high[large])).all())
 
-    def side_by_side(self, small: int, large: int) -> bool:
+    def box(self, objects: Sequence[int]) -> tuple[Floats, Floats]:  # [3] twice, on average
+        return self.low[objects].min(0).mean(0), self.high[objects].max(0).mean(0)
+
+    def side_by_side(self, one: Sequence[int], other: Sequence[int]) -> bool:
         """As two characters stand: on one level, of like height, and neither within the other."""
-        height = self.extents[large, 1]
-        step = abs(self.low[small, :, 1].mean() - self.low[large, :, 1].mean())
-        return bool(step < GAP * height < 0.2 * self.extents[small, 1]) and not self.is_inside(small, large)
+        lows, highs = np.stack([self.box(one), self.box(other)], axis=1)
+        shorter, taller = np.sort((highs - lows)[:, 1])
+        centres = (lows + highs)[::-1] / 2
+        is_within = ((lows < centres) & (centres < highs)).all(1).any()
+        return bool(np.ptp(lows[:, 1]) < GAP * taller and shorter > taller / 2 and not is_within)
 
 
 class _Groups:
@@ -155,8 +160,14 @@ class _Groups:
                 self._sets.merge(firsts.setdefault(carrier, index), index)
                 self.has_skeleton[self._sets[index]] = is_joint
 
+    def of(self, index: int) -> list[int]:
+        return list(self._sets.subset(index))
+
     def subsets(self) -> list[set[int]]:
         return list(self._sets.subsets())
+
+    def are_apart(self, one: int, other: int) -> bool:
+        return not self._sets.connected(one, other)
 
     def join(self, one: int, other: int) -> None:
         """Two skeletons stay two actors."""
@@ -195,14 +206,19 @@ def _carriers(rig: Rig, stage: Bools) -> Iterator[tuple[int, bool]]:
         yield (skeletons[joint], True) if joint >= 0 else (int(tops[mesh.node]), False)
 
 
-def _find_set(groups: _Groups, motion: _Motion, camera: Camera) -> Bools:  # [objects]
+def _find_set(groups: _Groups, motion: _Motion, cameras: Sequence[Camera]) -> Bools:  # [objects]
     """Joins the actors' groups, and returns what is left."""
     pairs = motion.touching()
     acts = groups.any_of((motion.moves | groups.has_skeleton) & ~motion.stage)
     if not acts.any():
-        return ~_still_subject(groups, motion, pairs, camera)
+        return ~_still_subject(groups, motion, pairs, cameras)
     for small, large in pairs:
-        if acts[small] and acts[large] and not motion.side_by_side(small, large):
+        if (
+            acts[small]
+            and acts[large]
+            and groups.are_apart(small, large)
+            and not motion.side_by_side(groups.of(small), groups.of(large))
+        ):
             groups.join(small, large)
     # A wheel turns within a body that stands still.
     is_free = ~groups.any_of(groups.has_skeleton | motion.travels)
@@ -222,16 +238,13 @@ def _find_set(groups: _Groups, motion: _Motion, camera: Camera) -> Bools:  # [ob
     return ~groups.any_of(acts)
 
 
-def _still_subject(groups: _Groups, motion: _Motion, pairs: Sequence[tuple[int, int]], camera: Camera) -> Bools:
+def _still_subject(
+    groups: _Groups, motion: _Motion, pairs: Sequence[tuple[int, int]], cameras: Sequence[Camera]
+) -> Bools:
     """Of a scene in which nothing moves: all of it, or on a stage what the camera is aimed at, if anything."""
 
     def aim(objects: Sequence[int]) -> float:
-        """How many of their radii they lie off the camera's axis. What surrounds the camera is no subject."""
-        low, high = motion.low[objects, 0].min(0), motion.high[objects, 0].max(0)
-        centre = camera.to_camera_space((low + high)[None] / 2)[0]
-        if centre[2] > 0 or ((low < camera.position) & (camera.position < high)).all():
-            return np.inf
-        return float(2 * np.linalg.norm(centre[:2]) / max(float(np.linalg.norm(high - low)), 1e-30))
+        return min(_off_axis(*motion.box(objects), camera) for camera in cameras)
 
     subject = np.zeros(len(motion.stage), bool)
     everything = list(range(len(subject)))
@@ -244,6 +257,16 @@ def _still_subject(groups: _Groups, motion: _Motion, pairs: Sequence[tuple[int, 
     if best and aim(best) < (np.inf if best == everything else 1):
         subject[best] = True
     return subject
+
+
+def _off_axis(low: Floats, high: Floats, camera: Camera) -> float:
+    """How many of its radii a box lies off the camera's axis. Infinite if it is behind, around or vast."""
+    centre = camera.to_camera_space((low + high)[None] / 2)[0]
+    radius = max(float(np.linalg.norm(high - low)) / 2, 1e-30)
+    half_frame = (1 if camera.is_orthographic else -centre[2]) / np.abs(camera.camera_to_clip.diagonal()[:2]).min()
+    if centre[2] > 0 or radius > VAST * half_frame or ((low < camera.position) & (camera.position < high)).all():
+        return np.inf
+    return float(np.linalg.norm(centre[:2])) / radius
 
 
 def _originals(objects: Sequence[SceneObject], motion: _Motion, actors: Sequence[list[int]]) -> Iterator[int | None]:
@@ -264,4 +287,5 @@ def _originals(objects: Sequence[SceneObject], motion: _Motion, actors: Sequence
 
 def _make(o: SceneObject) -> tuple[object, ...]:
     slots = None if o.face_materials is None else o.face_materials.tobytes()
-    return o.topology, slots, tuple((material.name, material.colour) for material in o.materials)
+    uvs = None if o.uvs is None else o.uvs.tobytes()
+    return o.topology, o.vertex_count, slots, uvs, tuple((material.name, material.colour) for material in o.materials)

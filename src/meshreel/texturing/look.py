@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,12 +18,16 @@ from meshreel.config.prompt import Prompt
 from meshreel.config.resolve import Provenance
 from meshreel.errors import MeshreelError
 from meshreel.geometry.atlas import Atlas
+from meshreel.scene.arrays import Ints
 from meshreel.scene.environment import Environment
-from meshreel.scene.lights import Lights
 from meshreel.scene.scene import SceneObject, Viewpoint
+from meshreel.scene.shading import Shading
 
 if TYPE_CHECKING:
     from meshreel.diffusion.sampling import Estimate, Step
+
+# In place of a region, for a source view that painted whatever it shows.
+EVERY_REGION = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +55,16 @@ class Trajectory:
         step = self._step(alpha)
         return np.stack([self.clean[step, view, None], self.noise[step, view, None]]).astype(np.float32)
 
-    def joined(self, other: Trajectory) -> Trajectory:
-        """With the other's views, on these steps."""
-        steps = [other._step(alpha) for alpha in self.alphas]
-        clean, noise = (
-            np.concatenate([a, b[steps]], 1) for a, b in ((self.clean, other.clean), (self.noise, other.noise))
-        )
-        return Trajectory(self.alphas, clean, noise)
+    def __getitem__(self, views: list[int]) -> Trajectory:
+        return Trajectory(self.alphas, self.clean[:, views], self.noise[:, views])
+
+    @staticmethod
+    def joined(parts: Sequence[Trajectory]) -> Trajectory:
+        """All their views, on the first one's steps."""
+        steps = [[part._step(alpha) for alpha in parts[0].alphas] for part in parts]
+        clean = np.concatenate([part.clean[own] for part, own in zip(parts, steps, strict=True)], 1)
+        noise = np.concatenate([part.noise[own] for part, own in zip(parts, steps, strict=True)], 1)
+        return Trajectory(parts[0].alphas, clean, noise)
 
     def _step(self, alpha: float) -> int:
         return max(0, int(np.searchsorted(self.alphas, alpha * (1 + 1e-4), side="right")) - 1)
@@ -75,8 +83,9 @@ class Look:
     trajectory: Trajectory
     sides: tuple[str, ...]  # for each source, the words that say which side it shows
     face_regions: NDArray[np.uint8]  # [F], into the prompt's texts
+    source_regions: tuple[int, ...] = ()  # for each source, the one region that it painted; none if each painted all
     environment: Environment | None = None
-    lights: Lights | None = None  # what was divided out of the keys that it was made from
+    lights: Shading | None = None  # what was divided out of the keys that it was made from
     name: str = "The look"  # for messages: its file
 
     def __repr__(self) -> str:
@@ -98,6 +107,26 @@ class Look:
     @property
     def source_size(self) -> tuple[int, int]:
         return self.backdrop.shape[1], self.backdrop.shape[0]
+
+    @property
+    def regions_painted(self) -> tuple[int, ...]:
+        return self.source_regions or (EVERY_REGION,) * len(self.sources)
+
+    @cached_property
+    def source_faces(self) -> Ints:  # [F]
+        """For each face, the one with the same texels that the source views show: itself, or the same in a copy."""
+        counts = [len(o.faces) for o in self.objects]
+        faces = np.arange(sum(counts))
+        topologies = Counter(o.topology for o in self.objects)
+        may_share = np.repeat([topologies[o.topology] > 1 for o in self.objects], counts) & self.atlas.uvs.any((1, 2))
+        shown = np.stack([source.pose.shown for source in self.sources])
+        first_views = np.repeat(np.where(shown.any(0), shown.argmax(0), len(shown)), counts)
+        rows = faces[may_share][first_views[may_share].argsort(kind="stable")]
+        places = rows - np.repeat(np.cumsum(counts) - counts, counts)[rows]
+        keys = np.c_[self.atlas.uvs[rows].reshape(-1, 6).view(np.int32), places].astype(np.int32)
+        _, firsts, groups = np.unique(keys.view("V28").ravel(), return_index=True, return_inverse=True)
+        faces[rows] = rows[firsts][groups]
+        return faces
 
     @cached_property
     def digest(self) -> bytes:

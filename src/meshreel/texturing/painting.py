@@ -1,6 +1,5 @@
 """What both ways of painting a look start from."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from meshreel.config.presets import SOURCE_MARGIN
+from meshreel.config.presets import SOURCE_MARGIN, MultiviewConfig
 from meshreel.config.prompt import Prompt
 from meshreel.config.resolve import Config, Provenance
 from meshreel.diffusion.batches import Batches, batches_for
@@ -18,10 +17,8 @@ from meshreel.diffusion.families import schedule
 from meshreel.diffusion.model import Model
 from meshreel.diffusion.sampling import Step
 from meshreel.geometry.atlas import Atlas, unwrap
-from meshreel.geometry.fragments import fragments_of
 from meshreel.geometry.gbuffer import GBuffer, rasterise
 from meshreel.geometry.noise import screen_noise
-from meshreel.geometry.quality import view_quality, view_scale
 from meshreel.geometry.tensors import alpha_of, soft_dilate, to_bytes
 from meshreel.geometry.texture import TEXELS_PER_PIXEL
 from meshreel.progress import Progress, silent
@@ -31,6 +28,8 @@ from meshreel.texturing.viewpoints import frame_heights_per_unit
 
 # The surface has at most as many texels as this many source views have pixels: about 4096 on a side for SD 1.5.
 MOST_TEXTURE_PICTURES = 36
+# Where this share of the latents is held to what is known, the network has nothing to add yet.
+NEARLY_ALL = 0.97
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +55,19 @@ class Painter:
     def size(self) -> tuple[int, int]:
         return self.model.native_size, self.model.native_size
 
+    @property
+    def provenance(self) -> Provenance:
+        model, config = self.model, self.config
+        return Provenance(
+            model.name, model.controlnet_name, model.family, config.preset.name, config.seed, model.extras
+        )
+
+    @property
+    def texturing(self) -> MultiviewConfig:
+        """A look is changed by surface under any preset."""
+        texturing = self.config.preset.texturing
+        return texturing if isinstance(texturing, MultiviewConfig) else MultiviewConfig()
+
     @cached_property
     def steps(self) -> Sequence[Step]:
         return schedule(self.model, self.config)
@@ -74,11 +86,9 @@ class Painter:
         return lambda draw: torch.stack([screen_noise(f"{seed} source {view}{draw}", *shape) for view in views])
 
     def look(self, layout: Layout, texture: Tensor, backdrop: Tensor, trajectory: Trajectory) -> Look:
-        model, config = self.model, self.config
-        made_by = model.name, model.controlnet_name, model.family
         return Look(
             full_prompt=layout.prompt,
-            provenance=Provenance(*made_by, config.preset.name, config.seed, model.extras),
+            provenance=self.provenance,
             atlas=layout.atlas,
             texture=to_bytes(texture),
             backdrop=to_bytes(backdrop),
@@ -98,13 +108,3 @@ def source_atlas(sources: Sequence[Viewpoint], side: int, progress: Progress = s
     poses = list(dict.fromkeys(source.pose for source in sources))
     density = TEXELS_PER_PIXEL * side * max(map(frame_heights_per_unit, sources))
     return unwrap(poses, density, MOST_TEXTURE_PICTURES * side**2, progress)
-
-
-def enlarged_atlas(atlas: Atlas, sources: Sequence[Viewpoint], side: int) -> Atlas:
-    """The same layout, with enough texels for these further views."""
-    uvs = torch.tensor(atlas.uvs)
-    probes = (rasterise(source, (64, 64)) for source in sources)
-    finest = side / 64 * max(view_scale(view_quality(probe, uvs, fragments_of(probe).points)) for probe in probes)
-    wanted = min(TEXELS_PER_PIXEL * finest, side * math.sqrt(2 * MOST_TEXTURE_PICTURES))
-    factor = max(1, round(wanted / math.sqrt(math.prod(atlas.size))))  # a whole one resamples the old texels evenly
-    return Atlas(atlas.uvs, (atlas.size[0] * factor, atlas.size[1] * factor))

@@ -13,13 +13,15 @@ from meshreel.geometry.texture import bind_pixels, shade
 from meshreel.texturing.look import Look
 
 Pixels = NDArray[np.uint8]
+MOST_VIEWS = 36
 
 
 def look_sheet(look: Look, views: int | None = None) -> Pixels:
-    """The texture from every source view."""
+    """The texture from the source views, or from some of very many."""
     textures = bind_pixels([look.texture], look.atlas.uvs, CPU)
     tiles = []
-    for source in look.sources[:views]:
+    sources = look.sources[:views]
+    for source in sources[:: math.ceil(len(sources) / MOST_VIEWS)]:
         image = shade(rasterise(source, look.source_size), textures).numpy()
         tiles.append((255 * image[..., :3] + (1 - image[..., 3:]) * look.backdrop).round().astype(np.uint8))
     return contact_sheet(tiles, math.ceil(len(tiles) / math.ceil(len(tiles) / 6)))

@@ -2,27 +2,35 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
-from meshreel.config import limits
-from meshreel.config.presets import MultiviewConfig, TexGenConfig
+from meshreel.config.presets import TexGenConfig
 from meshreel.config.prompt import Prompt
 from meshreel.config.resolve import Config
+from meshreel.diffusion.sampling import sample
+from meshreel.errors import MeshreelError
+from meshreel.geometry.atlas import NO_SURFACE, Atlas
+from meshreel.geometry.tensors import to_bytes
 from meshreel.scene.matching import matching_faces, recast
 from meshreel.scene.parts import label_faces
 from meshreel.scene.scene import Material, Scene, SceneObject
-from meshreel.scene.scenery import find_scenery
-from meshreel.scene.shot import Shot
-from meshreel.texturing.coverage import MOST_ADDED, Coverage
+from meshreel.scene.shot import Shot, make_shot
+from meshreel.texturing.conditioning import Conditioner
 from meshreel.texturing.environment import paint_environment
-from meshreel.texturing.look import Look
-from meshreel.texturing.multiview import add_views, paint_multiview
+from meshreel.texturing.look import Look, Trajectory
 from meshreel.texturing.own_texture import own_texture
-from meshreel.texturing.painting import Layout, Painter, enlarged_atlas, source_atlas
+from meshreel.texturing.painting import Layout, Painter, source_atlas
+from meshreel.texturing.patches import pack
+from meshreel.texturing.placement import place_all, place_given
+from meshreel.texturing.surface_painting import one_text, paint_surfaces, with_latents_matched, with_sources
+from meshreel.texturing.surfaces import find_surfaces
 from meshreel.texturing.texgen import paint_texgen
-from meshreel.texturing.viewpoints import place_sources, side_words
+from meshreel.texturing.viewpoints import given_sources, place_sources
 
 # The pictures to start from: one for each material, or under None one for all.
 Textures = Mapping[Material | None, NDArray[np.uint8]]
@@ -36,39 +44,24 @@ def paint_look(
     textures: Textures | None = None,
 ) -> Look:
     """For the shot's objects, or `only` some. `cameras` holds the user's own source views."""
-    model, config, scene = painter.model, painter.config, shot.scene
-    whole_shot = shot
-    is_set = False
-    if only is not None:
-        is_set = bool(find_scenery(scene.pose(0))[only].all())
-        shot = replace(shot, scene=recast(scene, [scene.objects[index] for index in only]))
-    placement = place_sources(shot, cameras, config.preset.placement, all_round=not is_set)
-    objects = placement.first[0].pose.objects
-    atlas = source_atlas([*placement.first, *placement.further], config.native_size, painter.progress)
-    layout = Layout(*regional_prompt(config, scene, objects), atlas, placement.first, [""] * len(placement.first))
+    config, scene = painter.config, shot.scene
+    objects = scene.objects if only is None else tuple(scene.objects[index] for index in only)
     if isinstance(texturing := config.preset.texturing, TexGenConfig):
-        return paint_texgen(painter, layout, texturing)
-    if placement.all_round:
-        layout = replace(layout, sides=side_words(placement.first, config.front))
-    base = None
-    if textures is not None:
-        base = own_texture(objects, atlas, lambda material: textures.get(material, textures.get(None)))
-        base = base.to(model.geometry_device)
-    look = paint_multiview(painter, layout, texturing, base)
-    if placement.further and (base is None or config.repaint):
-        look = add_views(painter, look, placement.further, atlas, texturing)
-    return replace(look, environment=paint_environment(model, look, whole_shot, config, painter.progress))
+        own = shot if only is None else replace(shot, scene=recast(scene, objects))
+        sources = place_sources(own, cameras, config.preset.placement).first
+        atlas = source_atlas(sources, config.native_size, painter.progress)
+        words = regional_prompt(config, scene, sources[0].pose.objects)
+        return paint_texgen(painter, Layout(*words, atlas, sources, [""] * len(sources)), texturing)
+    look = _paint_by_surface(painter, shot, objects, cameras, textures)
+    return replace(look, environment=paint_environment(painter.model, look, config, painter.progress))
 
 
-def extend_look(painter: Painter, look: Look, shot: Shot) -> Look:
-    """With further views for what the shot shows."""
-    room = limits.SOURCE_VIEWS - len(look.sources)
-    further = Coverage.of_look(shot, look).further_views(look.sources, min(MOST_ADDED, room))
-    if not further:
-        return look
-    texturing = painter.config.preset.texturing
-    assert isinstance(texturing, MultiviewConfig)
-    return add_views(painter, look, further, enlarged_atlas(look.atlas, further, look.source_size[1]), texturing)
+def count_views(shot: Shot, config: Config) -> tuple[int, int]:
+    """Of a new look that is painted by surface: at most this many take the whole schedule, and this many refine."""
+    _, regions = regional_prompt(config, shot.scene, shot.scene.objects)
+    placed = place_all(find_surfaces(shot, shot.scene.objects, regions)[0], config)
+    whole = sum(len(views.ring) or len(views.further) for views in placed)
+    return whole, sum(map(len, placed)) - whole
 
 
 def regional_prompt(config: Config, scene: Scene, objects: Sequence[SceneObject]) -> tuple[Prompt, NDArray[np.uint8]]:
@@ -76,3 +69,46 @@ def regional_prompt(config: Config, scene: Scene, objects: Sequence[SceneObject]
     texts, regions = label_faces(scene.objects, config.parts)
     face_regions = np.append(regions, np.uint8(0))[matching_faces(objects, scene.objects)]
     return replace(config.prompt, regional_texts=texts), face_regions
+
+
+def _paint_by_surface(
+    painter: Painter, shot: Shot, objects: tuple[SceneObject, ...], cameras: Scene | None, textures: Textures | None
+) -> Look:
+    config = painter.config
+    given = given_sources(cameras, shot) if cameras else []
+    objects = given[0].pose.objects if given else objects
+    prompt, regions = regional_prompt(config, shot.scene, objects)
+    if cameras and cameras.objects:
+        shot = make_shot(cameras, next(iter(cameras.cameras)))
+    # The user's cameras may be aimed at any copy, so then each has texels of its own.
+    surfaces, twins = find_surfaces(shot, objects, regions, np.arange(len(regions)) if given else None)
+    if not surfaces:
+        raise MeshreelError(NO_SURFACE)
+    placed = place_given(surfaces, config, given) if given else place_all(surfaces, config)
+    base = None
+    if textures is not None:
+        base = partial(own_texture, objects, image_of=lambda material: textures.get(material, textures.get(None)))
+    painted = paint_surfaces(painter, prompt, surfaces, placed, base)
+    atlas, texture = pack([own.patch for own in painted], len(regions))
+    backdrops = (own.backdrop for own, surface in zip(painted, surfaces, strict=True) if not surface.region)
+    backdrop = next(backdrops, None)
+    look = Look(
+        full_prompt=prompt,
+        provenance=painter.provenance,
+        atlas=Atlas(atlas.uvs[twins], atlas.size),
+        texture=texture,
+        backdrop=to_bytes(_empty_picture(painter, one_text(prompt, 0)) if backdrop is None else backdrop),
+        sources=(),
+        trajectory=Trajectory.none(),
+        sides=(),
+        face_regions=regions,
+    )
+    return with_latents_matched(painter, with_sources(look, [s for own in painted for s in own.sources]), 0)
+
+
+def _empty_picture(painter: Painter, prompt: Prompt) -> Tensor:  # [3, H, W]
+    """The backdrop of a look in which every face has words of its own."""
+    model = painter.model
+    conditioning = Conditioner(model, prompt).for_depths(torch.zeros(1, 1, *painter.size))
+    predict = partial(model.predict, conditioning=conditioning)
+    return model.decode(sample(painter.screen_noise(range(1)), painter.steps, predict))[0]

@@ -12,11 +12,10 @@ from meshreel.geometry.atlas import first_at_full_size
 from meshreel.geometry.fragments import fragments_of
 from meshreel.geometry.gbuffer import rasterise
 from meshreel.scene.framing import aimed_camera, find_subject, fit_lens, fitting_distance
-from meshreel.scene.scene import Scene, Viewpoint
+from meshreel.scene.scene import Pose, Scene, Viewpoint
 from meshreel.scene.scenery import find_scenery
 from meshreel.scene.shot import Shot, frame_rate
 from meshreel.texturing.conditioning import BACK
-from meshreel.texturing.coverage import MOST_ADDED, Coverage
 
 # Turns from the first view, in degrees. The four sides come first, so that each is painted in the middle of a picture
 # and not at the rim of its neighbour's.
@@ -26,32 +25,22 @@ RISE = math.radians(18)
 CLOSE_TURNS, CLOSE_ZOOM = (0, 180), 1.7
 # A frame of the shot becomes a source view if its scale differs from all others by this factor.
 SCALE_STEP, MOST_FROM_SHOT = 1.6, 4
-# A camera among the meshes is indoors if the ring sees less than this share of its shot from the same side.
-INDOORS = 0.3
 # A view at this size is enough to measure its scale.
 _PROBE_SIZE = (48, 48)
 
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    first: Sequence[Viewpoint]  # painted together, from noise
-    further: Sequence[Viewpoint] = ()  # painted after those, for what the shot shows
-    all_round: bool = True
+    first: Sequence[Viewpoint]
+    further: Sequence[Viewpoint] = ()
 
 
-def place_sources(shot: Shot, given: Scene | None, config: PlacementConfig, *, all_round: bool = True) -> Placement:
-    """Without `all_round` the objects are a set, which is painted only from where the shot sees it."""
+def place_sources(shot: Shot, given: Scene | None, config: PlacementConfig) -> Placement:
+    """Around the whole scene at once, as the published methods have them."""
     if given or config.further_by == "scale":
         return Placement(given_sources(given, shot) if given else automatic_sources(shot))
-    coverage, (ring, close) = Coverage(shot), _ring(shot.spread(9))
-    ring, corners, eye = ring[: config.ring_views], ring[0].pose.object_corners, shot.camera(0).position
-    indoors = ((corners.min(0) < eye) & (eye < corners.max(0))).all()
-    if indoors and coverage.visibility(ring).same_side.float().mean() < INDOORS:
-        all_round = False
-    if not all_round and (own := coverage.further_views([], MOST_ADDED + len(ring) // 2)):
-        return Placement(own, all_round=False)
-    close = close if config.close_views else []
-    return Placement(ring, close + coverage.further_views(ring + close, len(ring)))
+    ring, close = ring_around(_full_pose(shot.spread(9)))
+    return Placement(ring[: config.ring_views], close if config.close_views else ())
 
 
 def side_words(sources: Sequence[Viewpoint], front: float) -> list[str]:
@@ -66,15 +55,21 @@ def side_words(sources: Sequence[Viewpoint], front: float) -> list[str]:
     return words
 
 
-def _ring(frames: Sequence[Viewpoint]) -> tuple[list[Viewpoint], list[Viewpoint]]:
-    """Views around the whole subject, and two closer ones of its upper part."""
-    areas = np.array([frame.pose.object_areas.sum() for frame in frames])
-    pose = frames[int(first_at_full_size(areas))].pose
-    subject = find_subject(lambda _: pose, [0.0])
+def _full_pose(frames: Sequence[Viewpoint]) -> Pose:
+    return frames[int(first_at_full_size(np.array([frame.pose.object_areas.sum() for frame in frames])))].pose
+
+
+def ring_around(pose: Pose, framed: Pose | None = None) -> tuple[list[Viewpoint], list[Viewpoint]]:
+    """Views around the whole subject, or what is `framed` of it, and two closer ones of the upper part."""
+    subject = find_subject(lambda _: framed or pose, [0.0])
     azimuth, elevation = subject.best_angles
     angles = [(azimuth + math.radians(turn), elevation + RISE * (turn % 90 != 0)) for turn in RING]
     zoom = min(fit_lens(subject, subject.centre, [a], e, 1.0)[1] for a, e in angles)
     distance = max(fitting_distance(subject.points - subject.centre, [a], e, 1.0, zoom) for a, e in angles)
+    if framed:  # the camera stays outside the rest, with a longer lens
+        reach = np.linalg.norm(find_subject(lambda _: pose, [0.0]).points - subject.centre, axis=1).max()
+        zoom *= max(1, 1.2 * reach / distance)
+        distance = max(distance, 1.2 * reach)
     ring = [aimed_camera(subject.centre, a, e, distance, zoom=zoom) for a, e in angles]
     upper = subject.centre + np.array([0, subject.extent[1] * (1 - 1 / CLOSE_ZOOM) / 2, 0])
     close = [
@@ -85,7 +80,7 @@ def _ring(frames: Sequence[Viewpoint]) -> tuple[list[Viewpoint], list[Viewpoint]
 
 def automatic_sources(shot: Shot) -> list[Viewpoint]:
     """The thesis's: a ring, two closer views, and any other scale that the shot needs."""
-    ring, close = _ring(frames := shot.spread(9))
+    ring, close = ring_around(_full_pose(frames := shot.spread(9)))
     sources = ring + close
     scales = [scale for source in (sources[0], sources[-1]) if (scale := frame_heights_per_unit(source))]
     for frame in frames:
@@ -100,7 +95,7 @@ def automatic_sources(shot: Shot) -> list[Viewpoint]:
 def given_sources(given: Scene, shot: Shot) -> list[Viewpoint]:
     """Each camera of a scene, at every frame if there are few, or else at 8 times. It may borrow the shot's meshes."""
     frames = round(given.duration * frame_rate(given)) + 1
-    if frames * len(given.cameras) <= limits.SOURCE_VIEWS:
+    if frames * len(given.cameras) <= limits.GIVEN_VIEWS:
         times = np.linspace(0, given.duration, frames)
     else:
         times = np.linspace(0, given.duration, max(1, len(RING) // len(given.cameras)), endpoint=False)

@@ -1,0 +1,105 @@
+"""Paints views one after another. Each holds what is known, adds detail where it sees better, and paints the rest."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from meshreel.config.prompt import Prompt
+from meshreel.diffusion.attention import Injector, plain
+from meshreel.diffusion.sampling import Estimate, Step, from_clean, sample
+from meshreel.geometry.tensors import alpha_of, fill_holes, resize
+from meshreel.texturing.conditioning import Conditioner
+from meshreel.texturing.growing_texture import GrowingTexture
+from meshreel.texturing.look import Trajectory
+from meshreel.texturing.multiview import backdrop_of
+from meshreel.texturing.painting import NEARLY_ALL, Painter
+from meshreel.texturing.source_views import SourceView
+from meshreel.texturing.surface_view import SurfaceView
+
+# A view that would replace less than this share of what it shows of the surface is not painted.
+LEAST_NEW = 0.003
+# Surface that a view sees this many times better, in area, is only a blur in it, and gets this share of the steps.
+# The share rises to that from the preset's `refine`, at a gain of 4.
+BLURRED_GAIN, BLURRED_SHARE = 64, 0.8
+
+
+@dataclass(eq=False)
+class Inpainter:
+    """Differential diffusion (Levin and Fried 2023): each latent pixel is free for its own share of the steps."""
+
+    painter: Painter
+    prompt: Prompt  # with one text
+    texture: GrowingTexture
+    side: str = ""
+    first: SourceView | None = None  # all attend to the surface's first view, which gives them one style
+    backdrop: Tensor | None = None
+    count: int = 0  # of the surface's views so far
+    repaint: float = 1.0  # the share of the steps for what no view has seen
+
+    def __post_init__(self) -> None:
+        self._conditioner = Conditioner(self.painter.model, self.prompt, sides=[self.side])
+
+    def paint(self, view: SurfaceView) -> Trajectory | None:
+        """None for a view that would add nothing."""
+        samples, gains = self.texture.gains(view)
+        is_new = self.texture.replaced(gains) > 0.25
+        if self.first and not is_new.sum() > LEAST_NEW * len(is_new):
+            return None
+        refine = min(self.repaint, self.painter.texturing.refine)
+        blurred = (gains / 4).log().div(math.log(BLURRED_GAIN / 4)).clamp(0, 1)
+        shares = is_new * (refine + blurred * max(0, min(self.repaint, BLURRED_SHARE) - refine))
+        shares = torch.where(gains.isinf(), self.repaint, shares)
+        elsewhere = max(refine, float(shares.cpu().quantile(0.9))) if len(shares) else self.repaint
+        base = self._base(view)
+        picture, trajectory = self._denoise(view, base, samples.resolve(shares[:, None]), elsewhere)
+        if (refined := gains[is_new & gains.isfinite()]).numel():
+            # A high-pass filter takes out any change that the earlier views could have resolved.
+            known = samples.resolve(gains.isfinite()[:, None].float()).floor()
+            picture = picture - known * _blur((picture - base) * known, known, 2 * float(refined.median().sqrt()))
+        if self.repaint:
+            self.texture.bake(view, picture)
+        self.first = self.first or SourceView(self.painter.model, view.gbuffer, trajectory, self.prompt, self.side)
+        if self.backdrop is None:
+            self.backdrop = backdrop_of(picture, view.gbuffer)
+        self.count += 1
+        return trajectory
+
+    def _base(self, view: SurfaceView) -> Tensor:  # [3, H, W]
+        """What is known, over the backdrop. Other surfaces start in this one's colours, so that none leaks in."""
+        render, alpha = self.texture.render(view.gbuffer), alpha_of(view.gbuffer)
+        behind = 0.5 if self.backdrop is None else resize(self.backdrop, view.gbuffer.size)
+        is_pure = (view.own_alpha == alpha) & (alpha > 0)
+        spread = fill_holes(render / alpha.clamp(min=1e-3), is_pure.float())
+        return torch.where(view.others, spread, render + (1 - alpha) * behind)
+
+    def _denoise(self, view: SurfaceView, base: Tensor, shares: Tensor, elsewhere: float) -> tuple[Tensor, Trajectory]:
+        """`shares` [1, H, W] of the steps are premultiplied by the surface's alpha."""
+        model, steps = self.painter.model, self.painter.steps
+        own = F.avg_pool2d(view.own_alpha, model.vae_factor).to(model.device)
+        cell_shares = F.avg_pool2d(shares, model.vae_factor).to(model.device) / own.clamp(min=1e-6)
+        first_steps = ((1 - torch.where(own > 0, cell_shares, elsewhere)) * len(steps)).round()
+        last_skipped = round((1 - min(self.repaint, self.painter.texturing.refine)) * len(steps))
+        known = model.encode(base[None].to(model.device))
+        conditioning = self._conditioner.for_depths(view.depth[None], [self.side])
+        history: list[Estimate] = []
+
+        def estimate(latents: Tensor, step: Step) -> Estimate:
+            clean, is_held = known, step.number < first_steps
+            if step.number >= last_skipped or (own * is_held).sum() < NEARLY_ALL * own.sum():
+                attend = Injector({0: self.first.features(step)}, [(0,)]) if self.first else plain
+                clean = torch.where(is_held, known, model.predict(latents, step, conditioning, attend).clean)
+            history.append(from_clean(latents, clean, step.alpha))
+            return history[-1]
+
+        noise = self.painter.screen_noise(range(self.count, self.count + 1))
+        return model.decode(sample(noise, steps, estimate))[0].to(base.device), Trajectory.of(steps, history)
+
+
+def _blur(premultiplied: Tensor, weights: Tensor, pixels: float) -> Tensor:  # [C, H, W], [1, H, W]
+    size = weights.shape[2], weights.shape[1]
+    width, height = (max(1, round(side / max(pixels, 1))) for side in size)
+    small = resize(torch.cat([premultiplied, weights]), (width, height))
+    return resize(small[:-1] / small[-1:].clamp(min=1e-3), size)
