@@ -13,15 +13,20 @@ from meshreel.scene.scene import SceneObject
 def label_faces(objects: Sequence[SceneObject], words: Mapping[str, str]) -> tuple[tuple[str, ...], NDArray[np.uint8]]:
     """The different texts, and for each face [F] its text's number from 1, or 0. A later name overrides an earlier."""
     names = [o.name for o in objects] + [material.name for o in objects for material in o.materials if material.name]
+    names += [_family(o.name) for o in objects]
     texts, labels = tuple(dict.fromkeys(words.values())), [np.zeros(len(o.faces), np.uint8) for o in objects]
     for typed, text in words.items():
         name = find_name(typed, list(dict.fromkeys(names)), "object or material")
         for o, own in zip(objects, labels, strict=True):
-            # A name also means its numbered copies: Tree, Tree.001.
-            if name in (o.name, re.sub(r"\.\d{3,}$", "", o.name)):
+            if name in (o.name, _family(o.name)):
                 own[:] = texts.index(text) + 1
             elif o.face_materials is not None:
                 own[np.array([material.name == name for material in o.materials])[o.face_materials]] = (
                     texts.index(text) + 1
                 )
     return texts, np.concatenate(labels)
+
+
+def _family(name: str) -> str:
+    """A name also means its numbered copies: Tree, Tree.001."""
+    return re.sub(r"\.\d{3,}$", "", name)

@@ -58,7 +58,8 @@ class Inpainter:
         if (refined := gains[is_new & gains.isfinite()]).numel():
             # A high-pass filter takes out any change that the earlier views could have resolved.
             known = samples.resolve(gains.isfinite()[:, None].float()).floor()
-            picture = picture - known * _blur((picture - base) * known, known, 2 * float(refined.median().sqrt()))
+            change = (picture - base) * known
+            picture = picture - _blur(change, view.own_alpha.floor(), 2 * float(refined.median().sqrt()))
         if self.repaint:
             self.texture.bake(view, picture)
         self.first = self.first or SourceView(self.painter.model, view.gbuffer, trajectory, self.prompt, self.side)
