@@ -4,6 +4,7 @@ import io
 import json
 import subprocess
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -24,7 +25,9 @@ from meshreel.scene.scene import Material, SceneObject, Viewpoint
 from meshreel.scene.shapes import Shape, ellipsoid
 from meshreel.scene.shot import make_shot
 from meshreel.texturing.conditioning import Conditioner
-from meshreel.texturing.viewpoints import place_sources, side_words
+from meshreel.texturing.placement import place_all
+from meshreel.texturing.surfaces import find_surfaces
+from meshreel.texturing.viewpoints import side_words
 from tests.conftest import SHARED, needs_shared
 from tests.fbx_builder import text_fbx
 from tests.gltf_builder import QUAD, Gltf
@@ -49,8 +52,10 @@ def static(scene, model, size=(96, 96), **options):
 
 def area_covered(shot):
     """On other frames than placement probes, and more finely: the share of the shown area that some source sees."""
-    placement, seen, shown = place_sources(shot, None, PRESETS["standard"].placement), 0, 0
-    sources = [rasterise(source, (256, 256)) for source in (*placement.first, *placement.further)]
+    objects, seen, shown = shot.scene.objects, 0, 0
+    config = SimpleNamespace(preset=PRESETS["standard"], native_size=512, front=0)
+    (placement,) = place_all(find_surfaces(shot, objects, label_faces(objects, {})[1])[0], config)
+    sources = [rasterise(source, (256, 256)) for source in (*placement.ring, *placement.further)]
     for view in (rasterise(viewpoint, (128, 128)) for viewpoint in shot.spread(7)):
         points = points_of(view)
         areas = 1 / project(view, points).facing.clamp(min=0.05)
@@ -67,13 +72,14 @@ def test_source_views_cover_what_the_shot_shows_of_real_characters(name):
 
 def test_views_are_added_for_an_underside_and_a_room_is_painted_from_inside():
     covered, placement = area_covered(make_shot(scene_of(cube(), cameras={"Low": lambda time: camera_at(30, -50, 8)})))
-    assert (covered > 0.98, len(placement.first), len(placement.further)) == (True, 8, 1)
+    assert (covered > 0.98, len(placement.ring), len(placement.further)) == (True, 8, 1)
     inside = scene_of(
         cube(), duration=1, cameras={"Pan": lambda time: camera_at(120 * time, distance=0.2).with_aspect(1)}
     )
     covered, placement = area_covered(make_shot(inside))
     assert covered > 0.98
-    assert all(np.abs(source.camera.position).max() < 1 for source in placement.first)
+    assert all(np.abs(source.camera.position).max() < 1 for source in placement.further)
+    assert not placement.ring
 
 
 def test_each_view_is_told_its_side_and_the_back_is_denied_a_face(tiny, monkeypatch):

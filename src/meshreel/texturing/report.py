@@ -10,7 +10,7 @@ from meshreel.scene.shot import Shot
 from meshreel.texturing.coverage import Coverage
 from meshreel.texturing.look import Look
 from meshreel.texturing.patches import texel_areas
-from meshreel.texturing.surfaces import find_surfaces, views_of
+from meshreel.texturing.surfaces import surfaces_of, views_of
 
 # Surface is covered if the look holds it at half the frame's resolution or more, which is this much in area.
 COARSEST = 4.0
@@ -33,7 +33,7 @@ def report_coverage(shot: Shot, look: Look) -> Report:
     side = look.source_size[1]
     pixels = math.prod(shot.size_for(side, 1))
     sums = np.zeros((4, len(look.objects)))
-    for surface in find_surfaces(shot, look.objects, look.face_regions, look.source_faces)[0]:
+    for surface in surfaces_of(look, shot):
         coverage = Coverage(surface)
         finest = coverage.finest([look.sources[view] for view in views_of(surface, look)])
         allowed = COARSEST * coverage.footprints / pixels

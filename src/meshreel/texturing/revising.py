@@ -41,7 +41,7 @@ from meshreel.texturing.surface_painting import (
     with_latents_matched,
     with_sources,
 )
-from meshreel.texturing.surfaces import Surface, face_starts, find_surfaces, objects_of, views_of
+from meshreel.texturing.surfaces import Surface, face_starts, find_surfaces, objects_of, surfaces_of, views_of
 
 # A part with fewer texels than this gets new ones when it is repainted.
 FEWEST_TEXELS = 16
@@ -54,7 +54,7 @@ def extend_look(painter: Painter, look: Look, shot: Shot) -> Look:
             f"{look.name} was made from keys, so it has no views to add to.\n"
             "Paint a key of the new shot too, and run `meshreel look --keys` again."
         )
-    surfaces, twins = find_surfaces(shot, look.objects, look.face_regions, look.source_faces)
+    surfaces = surfaces_of(look, shot)
     earlier = [views_of(surface, look) for surface in surfaces]
     known = [[look.sources[view] for view in views] for views in earlier]
     placed = place_all(surfaces, painter.config, known, limits.SOURCE_VIEWS - len(look.sources))
@@ -74,7 +74,9 @@ def extend_look(painter: Painter, look: Look, shot: Shot) -> Look:
     if not (painted := [own for own in painted if own.sources]):
         return look
     longer = with_sources(look, [*sources_of(look), *(source for own in painted for source in own.sources)])
-    longer = _repacked(longer, [own.patch for own in painted], twins, [surface.faces for surface in surfaces])
+    longer = _repacked(
+        longer, [own.patch for own in painted], look.source_faces, [surface.faces for surface in surfaces]
+    )
     return with_latents_matched(painter, longer, len(look.sources))
 
 
@@ -193,7 +195,8 @@ def _handed_over(pose: Pose, heirs: Mapping[int, int]) -> Pose:
 def _with_patches(look: Look, patches: Sequence[Patch], is_named: Bools, twins: Ints) -> Look:
     """In their faces' own texels, unless those are shared in another way now, or are too few."""
     shared = look.source_faces
-    is_same = np.array_equal(shared[is_named], twins[is_named]) and not is_named[shared[~is_named]].any()
+    compared = is_named & look.atlas.uvs.any((1, 2))
+    is_same = np.array_equal(shared[compared], twins[compared]) and not is_named[shared[~is_named]].any()
     if is_same and all(texel_areas(look.atlas, patch.faces).sum() >= FEWEST_TEXELS for patch in patches):
         texture = look.texture
         own = Atlas(look.atlas.uvs * (shared == np.arange(len(shared)))[:, None, None], look.atlas.size)
@@ -223,7 +226,7 @@ def replace_texture(painter: Painter, old: Look, texture: Pixels) -> Look:
 def complete_texture(painter: Painter, shot: Shot, look: Look, known: Bools) -> Pixels:  # [H, W]
     """The model paints the texels that are not `known`, going on from those that are, which keep their values."""
     prompt, regions = regional_prompt(painter.config, shot.scene, look.objects)
-    surfaces, _ = find_surfaces(shot, look.objects, regions, look.source_faces)
+    surfaces = surfaces_of(look, shot, regions)
     placed = place_all(surfaces, painter.config)
     tally = Tally(painter.progress, "Look", sum(map(len, placed)))
     texture, device = look.texture, painter.model.geometry_device

@@ -161,7 +161,7 @@ def find_surfaces(
 ) -> tuple[list[Surface], Ints]:
     """Those that the shot shows of a look's `objects`, and for each face [F] the one whose texels it takes.
 
-    An existing look says what is `shared`. In a new one, copies share what has the same words.
+    That may be given as `shared`, with -1 to leave a face out. Otherwise copies share what has the same words.
     """
     footage, starts = Footage(shot), face_starts(objects)
     matches = match_objects(shot.scene.objects, objects)
@@ -175,6 +175,7 @@ def find_surfaces(
         if not order:
             continue
         faces = np.concatenate([np.arange(starts[match], starts[match + 1]) for match in order])
+        faces = faces[twins[faces] >= 0]
         texts = np.unique(regions[faces]).tolist()
         for region in texts:
             own = faces[regions[faces] == region]
@@ -183,17 +184,26 @@ def find_surfaces(
                 places = np.searchsorted(layer.objects, [cast[match] for match in order])
                 key = places.tobytes() + (regions[faces] == region).tobytes()
                 twins[own] = originals.setdefault((original, region, key), own)
-            context = [] if region else zip(objects_of(objects, twins[starts[order]]).tolist(), order, strict=True)
-            holders, firsts = np.unique(objects_of(objects, own), return_index=True)
-            stand_ins = objects_of(objects, twins[own[firsts]]).tolist()
-            copy = {match: stand_in for stand_in, match in context} | dict(
-                zip(holders.tolist(), stand_ins, strict=True)
-            )
+            shown = _stand_ins(objects, own if region else np.r_[own, faces], twins)
             painted = np.unique(twins[own])
             surface = Surface(footage, objects, painted, region, layer.is_set, len(texts) == 1)
             copies = surfaces.setdefault((region, painted.tobytes()), surface).copies
-            copies.append({stand_in: cast[match] for match, stand_in in copy.items()})
+            copies.append({stand_in: cast[match] for match, stand_in in shown.items()})
     return [surface for surface in surfaces.values() if _has_area(surface)], twins
+
+
+def _stand_ins(objects: Sequence[SceneObject], faces: Ints, twins: Ints) -> dict[int, int]:
+    """For each object with any of these faces, the one that has the texels of the first of them."""
+    owners, firsts = np.unique(objects_of(objects, faces), return_index=True)
+    return dict(zip(owners.tolist(), objects_of(objects, twins[faces[firsts]]).tolist(), strict=True))
+
+
+def surfaces_of(look: Look, shot: Shot, regions: NDArray[np.uint8] | None = None) -> list[Surface]:
+    """With copies as the look has them. Faces that had no area are left out, unless their whole object was."""
+    has_texels, starts = look.atlas.uvs.any((1, 2)), face_starts(look.objects)
+    is_bare = np.repeat(~np.logical_or.reduceat(has_texels, starts[:-1]), np.diff(starts))
+    shared = np.where(has_texels | is_bare, look.source_faces, -1)
+    return find_surfaces(shot, look.objects, look.face_regions if regions is None else regions, shared)[0]
 
 
 def views_of(surface: Surface, look: Look) -> list[int]:
