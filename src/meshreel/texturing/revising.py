@@ -21,6 +21,7 @@ from meshreel.scene.names import listing
 from meshreel.scene.parts import label_faces
 from meshreel.scene.scene import Pose, Viewpoint
 from meshreel.scene.shot import Shot
+from meshreel.texturing.environment import paint_environment
 from meshreel.texturing.growing_texture import GrowingTexture
 from meshreel.texturing.inpainting import Inpainter
 from meshreel.texturing.look import EVERY_REGION, Look
@@ -54,6 +55,11 @@ def extend_look(painter: Painter, look: Look, shot: Shot) -> Look:
             f"{look.name} was made from keys, so it has no views to add to.\n"
             "Paint a key of the new shot too, and run `meshreel look --keys` again."
         )
+    look = _with_further_views(painter, look, shot)
+    return replace(look, environment=paint_environment(painter.model, look, shot, painter.config, painter.progress))
+
+
+def _with_further_views(painter: Painter, look: Look, shot: Shot) -> Look:
     surfaces = surfaces_of(look, shot)
     earlier = [views_of(surface, look) for surface in surfaces]
     known = [[look.sources[view] for view in views] for views in earlier]

@@ -53,7 +53,7 @@ def paint_look(
         words = regional_prompt(config, scene, sources[0].pose.objects)
         return paint_texgen(painter, Layout(*words, atlas, sources, [""] * len(sources)), texturing)
     look = _paint_by_surface(painter, shot, objects, cameras, textures)
-    return replace(look, environment=paint_environment(painter.model, look, config, painter.progress))
+    return replace(look, environment=paint_environment(painter.model, look, shot, config, painter.progress))
 
 
 def count_views(shot: Shot, config: Config) -> tuple[int, int]:
