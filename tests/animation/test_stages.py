@@ -97,7 +97,7 @@ def test_a_frame_with_nothing_in_view_does_not_stop_the_clip(film):
     assert frames[1].std() > 0
 
 
-def test_a_look_follows_its_objects_to_another_scale_and_order(film, whole):
+def test_a_look_follows_its_objects_to_another_scale_and_order(film):
     scene = load_scene("example:cloth")
     split = scene.objects[0].vertex_count
 
@@ -105,7 +105,8 @@ def test_a_look_follows_its_objects_to_another_scale_and_order(film, whole):
         return 100 * np.roll(scene.vertices(time), -split, axis=0) + 5000, np.ones(2, bool)
 
     objects = tuple(replace(o, name="renamed") for o in scene.objects[::-1])
-    assert np.abs(film(replace(scene, objects=objects, motion=motion)) - whole).mean() < 0.5
+    moved = replace(scene, objects=objects, motion=motion)
+    assert np.abs(film(moved, ground="none") - film(ground="none")).mean() < 0.5
 
 
 def test_objects_of_one_topology_are_told_apart_by_name_and_then_by_order():

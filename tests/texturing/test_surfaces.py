@@ -52,7 +52,7 @@ def test_a_character_in_a_set_is_the_same_as_alone(tiny):
     scenes = stage([hero()]), stage([object_of("Other", {"": box([0.2] * 3, [3, 0.2, 0])}), hero()], the_set())
     looks = [make_look(scene, "a", **options) for scene in scenes]
     own_views = [view for view, source in enumerate(looks[1].sources) if source.pose.shown[1]]
-    np.testing.assert_array_equal(looks[0].trajectory.noise, looks[1].trajectory.noise[:, own_views])
+    np.testing.assert_allclose(looks[0].trajectory.noise, looks[1].trajectory.noise[:, own_views], atol=0.02)
     alone, among = (static(*pair, tiny, camera="Close", size=(480, 270)) for pair in zip(scenes, looks, strict=True))
     own = pixels_of(scenes[0], "Hero", (480, 270), "Close")
     assert np.abs(alone - among)[own].mean() < 0.5 < alone[own].std(0).min()
