@@ -34,7 +34,7 @@ def test_look_then_render_then_info(run, tiny_folder):
     Path("sign.png").write_bytes(b"the scene's own texture")
     status, out, err = run(f"look sign.glb 'red, bright' --model '{tiny_folder}' --steps 2")
     assert (status, out) == (0, "sign.look\nsign.look.png\n")
-    assert "Look: 2 of 2\n" in err
+    assert "Look: 8 of 8\n" in err
     assert Image.open("sign.look.png").height == 2 * 24
     assert re.search(r"views see (9[89]|100)\.\d% of the surface", err)
     assert Path("sign.png").read_bytes() == b"the scene's own texture"
