@@ -62,11 +62,14 @@ def _measure(job: dict[str, Any]) -> dict[str, dict[str, float]]:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: job["cores"]])
     scene, look = character_in_set(job["triangles"]), meshreel.load_look(job["look"])
     model = meshreel.load_model(job["model"], device=job["device"])
+    options: dict[str, Any] = {"look": look, "model": model, "size": SIZE}
+    if hasattr(meshreel.Settings, "light"):  # an older peer computes none
+        options["light"] = "none"
     videos = {
         "clay": meshreel.preview(scene, size=SIZE, frames=range(job["clay"])),
-        "between keys": meshreel.render(scene, look=look, model=model, size=SIZE, frames=range(job["frames"])),
+        "between keys": meshreel.render(scene, frames=range(job["frames"]), **options),
     }
-    _replay_networks(model, meshreel.render(scene, look=look, model=model, size=SIZE, frames=0))
+    _replay_networks(model, meshreel.render(scene, frames=0, **options))
     next(iter(meshreel.preview(scene, size=SIZE, frames=0)))
     result = {}
     for kind, video in videos.items():
@@ -80,29 +83,24 @@ def _measure(job: dict[str, Any]) -> dict[str, dict[str, float]]:
 
 
 def _replay_networks(model: Any, warm_up: Iterable[object]) -> None:
-    """From now on, each network gives its first answer again, in no time."""
-    import torch
+    """From now on, each network gives its first answer for pictures of that size again, in no time."""
+    from meshreel.diffusion.sampling import Estimate
 
-    answers: dict[str, Any] = {}
-    for name in ("predict", "encode", "decode"):
-        setattr(model, name, _recording(getattr(model, name), name, answers))
+    for name in ("encode", "decode"):
+        setattr(model, name, _replaying(getattr(model, name)))
     list(warm_up)
-    estimate = answers["predict"]
-
-    def repeated(tensor: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
-        return tensor[:1].repeat(len(like), 1, 1, 1)
-
-    model.encode = lambda images, **_: repeated(answers["encode"], images)
-    model.decode = lambda latents, **_: repeated(answers["decode"], latents)
-    model.predict = lambda latents, *_: type(estimate)(latents, latents)
+    model.predict = lambda latents, *_: Estimate(latents, latents)
 
 
-def _recording(function: Any, name: str, answers: dict[str, Any]) -> Any:
-    def recorded(*arguments: Any, **options: Any) -> Any:
-        answers[name] = function(*arguments, **options)
-        return answers[name]
+def _replaying(function: Any) -> Any:
+    answers: dict[Any, Any] = {}
 
-    return recorded
+    def replayed(batch: Any, **options: Any) -> Any:
+        if batch.shape[1:] not in answers:
+            answers[batch.shape[1:]] = function(batch[:1], **options)
+        return answers[batch.shape[1:]].repeat(len(batch), 1, 1, 1)
+
+    return replayed
 
 
 if __name__ == "__main__":

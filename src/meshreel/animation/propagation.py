@@ -11,8 +11,8 @@ from meshreel.animation.residual import Keyframe, KeyMaps
 from meshreel.config.presets import PropagationConfig
 from meshreel.geometry.filters import sample
 from meshreel.geometry.gbuffer import SAMPLE_SHARE, SUPERSAMPLING, GBuffer, pixel_size, signed_facing
-from meshreel.geometry.kernels import Array, Image, empty, full, kernel, launch, ramp, rgb, struct, upload
-from meshreel.geometry.projection import project_point
+from meshreel.geometry.kernels import Array, Image, empty, full, kernel, launch, ramp, rgb, rgba, struct, upload
+from meshreel.geometry.projection import STEEPEST, project_point
 from meshreel.geometry.rasteriser import Raster, barycentrics, depth_of, face_of, interpolate
 from meshreel.geometry.texture import sample_level
 from meshreel.scene.arrays import Bools
@@ -22,6 +22,8 @@ LONGEST = 127
 NO_ANCHOR = 2**31 - 1
 # Surface that no keyframe sees takes the mip level that has about 2 to this power pixels on a side.
 COARSE = 4
+# A block has this many pixels on a side, and one residual if each is under this share of a keyframe's pixel.
+BLOCK, BLOCK_SCALE = 2, 0.3
 
 
 @wp.struct
@@ -87,11 +89,11 @@ def propagate(
         slots=upload(slots, wp.int32, device),
         weights=upload(weights, wp.float32, device),
     )
-    left, top = np.floor(np.multiply(window[:2], gbuffer.size)).astype(int).tolist()
+    left, top = (np.multiply(window[:2], gbuffer.size) // BLOCK * BLOCK).astype(int).tolist()
     right, bottom = np.ceil(np.multiply(window[2:], gbuffer.size)).astype(int).tolist()
     shape, origin = (bottom - top, right - left), wp.vec2i(left, top)
     residual = struct(Residual, origin=origin, surface=empty(shape, wp.vec4, device))
-    launch(_gather, shape, device, frame, config.least_weight, residual)
+    launch(_gather, (-(-shape[0] // BLOCK), -(-shape[1] // BLOCK)), device, frame, config.least_weight, residual)
     if any(key.maps.reach for key in keys):
         # A feature transform that spreads from the silhouettes, by columns and then by rows, each as far as its fur.
         in_column, nearest = (full(shape, NO_ANCHOR, wp.int32, device) for _ in range(2))
@@ -174,7 +176,9 @@ def _border_fade(coordinates: wp.vec2) -> float:
 
 @wp.func
 def _residual_at(frame: _Frame, point: _Point, least_weight: float) -> wp.vec4:
-    total = wp.vec4(0.0)
+    """And the scale of the finest keyframe that gave it."""
+    total = wp.vec3(0.0)
+    finest = float(0.0)
     confidence = float(0.0)
     strength = float(0.0)
     for index in range(frame.slots.shape[1]):
@@ -191,11 +195,12 @@ def _residual_at(frame: _Frame, point: _Point, least_weight: float) -> wp.vec4:
                 value = _trilinear(key.surface, key.levels, coordinates, scale * wp.sqrt(squarely))
                 # A keyframe counts less where it saw the surface at more of a slant, and near its border.
                 share = weight * wp.min(squarely * squarely, 1.0) * _border_fade(coordinates) * value[3]
-                total += share * value
+                total += share * rgb(value)
+                finest = wp.max(finest, scale)
                 confidence += share
     least = least_weight * strength
     if confidence >= least:
-        return total * (strength / confidence)
+        return rgba(total * (strength / confidence), finest)
     around = wp.vec4(0.0)
     for index in range(frame.slots.shape[1]):
         slot = frame.slots[point.layer, index]
@@ -204,24 +209,33 @@ def _residual_at(frame: _Frame, point: _Point, least_weight: float) -> wp.vec4:
             coordinates = project_point(key.raster, point.face, point.weights).coordinates
             level = key.levels[wp.max(key.levels.shape[0] - 1 - COARSE, 0)]
             around += frame.weights[point.layer, index] * sample_level(key.surface, level, coordinates)
-    return total / least_weight + (1.0 - confidence / least) * around
+    return rgba(total / least_weight + (1.0 - confidence / least) * rgb(around), finest)
 
 
 @kernel
 def _gather(frame: _Frame, least_weight: float, residual: Residual) -> None:
-    y, x = wp.tid()
-    pixel = residual.origin + wp.vec2i(x, y)
-    total = wp.vec4(0.0)
+    """A thread for each block of pixels, which share the residual of one surface where that is much magnified."""
+    block_y, block_x = wp.tid()
     value = wp.vec4(0.0)
-    known = int(-1)
-    for index in range(SUPERSAMPLING * SUPERSAMPLING):
-        layer = _layer_of(frame, _sample_at(frame.raster, pixel, index))
-        if layer >= 0:
-            if layer != known:
-                known = layer
-                value = _residual_at(frame, _point_at(frame, pixel, index), least_weight)
-            total += value
-    residual.surface[y, x] = SAMPLE_SHARE * total
+    known_layer = int(-1)
+    known_depth = float(0.0)
+    for y in range(BLOCK * block_y, wp.min(BLOCK * block_y + BLOCK, residual.surface.shape[0])):
+        for x in range(BLOCK * block_x, wp.min(BLOCK * block_x + BLOCK, residual.surface.shape[1])):
+            pixel = residual.origin + wp.vec2i(x, y)
+            if value[3] > BLOCK_SCALE:
+                known_layer = -1
+            total = wp.vec4(0.0)
+            for index in range(SUPERSAMPLING * SUPERSAMPLING):
+                at = _sample_at(frame.raster, pixel, index)
+                layer = _layer_of(frame, at)
+                if layer >= 0:
+                    depth = depth_of(at)
+                    if layer != known_layer or wp.abs(depth - known_depth) > STEEPEST * pixel_size(frame.raster, depth):
+                        known_layer = layer
+                        known_depth = depth
+                        value = _residual_at(frame, _point_at(frame, pixel, index), least_weight)
+                    total += value
+            residual.surface[y, x] = SAMPLE_SHARE * total
 
 
 @wp.func
@@ -246,17 +260,16 @@ def _spread_in_columns(frame: _Frame, origin: wp.vec2i, in_column: wp.array2d[in
     layer = _layer_of(frame, at)
     if layer < 0:
         return
-    behind = float(0.0)
+    is_on_edge = bool(False)
     for side in range(4):
-        step = wp.where(side < 2, wp.vec2i(2 * side - 1, 0), wp.vec2i(0, 2 * side - 5))
-        if (
-            x + step[0] >= 0
-            and x + step[0] < in_column.shape[1]
-            and y + step[1] >= 0
-            and y + step[1] < in_column.shape[0]
-        ):
-            behind += _exposed(frame, pixel + step, layer, depth_of(at))[1]
-    if behind == 0.0 or _exposed(frame, pixel, layer, 0.0)[0] < 1.0:
+        # The farthest sample of the pixel to the left, above, below and to the right.
+        column = SUPERSAMPLING * pixel[0] + wp.vec4i(-SUPERSAMPLING, 0, 0, 2 * SUPERSAMPLING - 1)[side]
+        row = SUPERSAMPLING * pixel[1] + wp.vec4i(0, -SUPERSAMPLING, 2 * SUPERSAMPLING - 1, 0)[side]
+        samples = frame.raster.samples
+        beside = samples[wp.clamp(row, 0, samples.shape[0] - 1), wp.clamp(column, 0, samples.shape[1] - 1)]
+        if beside > at and _layer_of(frame, beside) != layer:
+            is_on_edge = True
+    if not is_on_edge or _exposed(frame, pixel, layer, 0.0)[0] < 1.0:
         return
     point = _point_at(frame, pixel, 0)
     reach = float(0.0)

@@ -9,8 +9,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from PIL import Image as Pillow
-from PIL import ImageOps
 from torch import Tensor
 
 from meshreel.animation.backdrop import Backdrop, generated_backdrop, still_backdrop
@@ -94,7 +92,7 @@ def prepare_stage_two(
     plan: Plan,
     looks: Sequence[Look],
     leading: Look | None,
-    background: Pillow.Image | None,
+    background: NDArray[np.uint8] | None,  # [H or 1, W or 1, 4]
     cameras: Scene | None,
     progress: Progress,
     lighting_for: Callable[[Backdrop, str], Lighter | None] = lambda backdrop, device: None,
@@ -127,12 +125,8 @@ def prepare_stage_two(
         lighting = lighting_for(backdrop, device)
     compositor = Compositor(canvas, binding, backdrop, lighting=lighting)
     if background is not None:
-        if background.size != (1, 1):  # a picture fills the frame, and loses what sticks out
-            background = ImageOps.fit(background, canvas.frame_size, Pillow.Resampling.LANCZOS)
-        pixels = np.asarray(background)
-        compositor = replace(
-            compositor, background=upload_image(pixels, device), is_transparent=not pixels[..., 3].any()
-        )
+        image = upload_image(background, device)
+        compositor = replace(compositor, background=image, is_transparent=not background[..., 3].any())
     noise_uvs = torch.tensor(uvs, device=model.geometry_device)
     return StageTwo(
         model=model,

@@ -9,6 +9,7 @@ from meshreel.animation.plan import Plan, plan_shot
 from meshreel.animation.stage_two import StageTwo, prepare_stage_two
 from meshreel.config.resolve import Config
 from meshreel.diffusion.model import Model
+from meshreel.io.images import filling
 from meshreel.io.inputs import Inputs
 from meshreel.progress import Progress
 from meshreel.runtime.light import lighting_for
@@ -35,7 +36,7 @@ def stage_two_for(
         plan,
         looks=[*inputs.looks, *new],
         leading=min(ranked, key=lambda look: look.prompt != config.prompt.text, default=None),
-        background=inputs.background,
+        background=inputs.background and filling(inputs.background, plan.canvas.frame_size),
         cameras=inputs.sources,
         progress=progress,
         lighting_for=lambda backdrop, device: lighting_for(inputs, ranked, backdrop.ground_level, device),
