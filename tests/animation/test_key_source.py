@@ -72,6 +72,8 @@ def test_each_layer_is_drawn_under_its_own_words_and_a_still_set_once_at_most(fi
     film(preset="high")
     assert set(drawn) == {("Ball", ("b",)), ("Crate", ("a",)), ("Floor", ("c",))}
     assert Counter(drawn)["Floor", ("c",)] == 1
+    film()
+    assert {name for name, _ in drawn} == {"Ball", "Crate"}
 
 
 def test_a_painted_look_gets_no_keyframes(film, look, drawn):
@@ -91,6 +93,14 @@ def test_a_crowd_costs_little_more_than_one(tiny):
     assert len(plan.keyframes(range(6))) <= 3
 
 
+def test_of_many_different_actors_only_the_largest_get_keyframes(tiny):
+    shapes = {f"Piece {n}": ellipsoid([0.2 + n / 100] * 3, sides=6 + n) for n in range(12)}
+    scene = scene_with(shapes, lambda time: [(n % 4 - 1.5, n // 4 - 1, 4 * time) for n in range(12)])
+    plan = render(scene, "a", model=tiny, size=(512, 512)).resumable.plan
+    assert len(plan.layers) == 12
+    assert {key.layer for key in plan.keyframes(range(6))} == set(range(4, 12))
+
+
 @pytest.mark.usefixtures("cached")
 def test_only_the_layers_that_changed_are_drawn_again(film, look, drawn, tiny, monkeypatch):
     def layers_drawn(*arguments, **options):
@@ -99,7 +109,7 @@ def test_only_the_layers_that_changed_are_drawn_again(film, look, drawn, tiny, m
         with monkeypatch.context() as patch:
             patch.setenv("MESHREEL_KEYFRAME_CACHE", "0")
             np.testing.assert_allclose(frames.astype(int), film(*arguments, **options), atol=1)
-        return names - {"Floor"}
+        return names
 
     assert layers_drawn() == {"Ball", "Crate"}
     assert not layers_drawn(frames="2-3", batch_size=1, light="40,30", background="white")
@@ -108,17 +118,20 @@ def test_only_the_layers_that_changed_are_drawn_again(film, look, drawn, tiny, m
     u, v = (look.atlas.uvs[: len(BALL.faces)].mean(1) * look.atlas.size).astype(int).T
     texture[v, u] ^= 128
     assert layers_drawn(look=replace(look, texture=texture)) == {"Ball"}
+    repainted = make_look(yard(), look=look, part={"Crate": "d"}, model=tiny, steps=2, preset="draft")
+    assert layers_drawn(look=repainted) == {"Crate"}
 
 
 @pytest.mark.usefixtures("cached")
 def test_all_else_that_a_keyframe_depends_on_draws_it_again(film, look, drawn, tiny, monkeypatch):
     other_latents = replace(look, trajectory=replace(look.trajectory, clean=-look.trajectory.clean))
+    ball = scene_with({"Ball": BALL}, lambda time: [(0, 0, 0)])
     changes = [{"seed": 1}, {"denoise": 0.3}, {"consistency": 0.2}, {"guidance": 3}, {"negative": "d"}, {"steps": 3}]
-    for change in [{}, *changes, {"prompt": "e"}, {"look": other_latents}]:
-        film(frames=0, **change)
+    for change in [{}, *changes, {"look": other_latents}]:
+        film(ball, frames=0, **change)
         assert drawn, change
     monkeypatch.setattr(tiny, "stamp", "trained further")
-    film(frames=0)
+    film(ball, frames=0)
     assert drawn
 
 

@@ -9,7 +9,7 @@ from meshreel.animation import pipeline
 from meshreel.animation.backdrop import still_backdrop
 from meshreel.animation.composite import Compositor
 from meshreel.animation.crops import Key, LayerMesh, layer_meshes
-from meshreel.animation.feature_injection import FeatureInjection
+from meshreel.animation.feature_injection import FeatureInjection, Shortlist, thumbnail_size
 from meshreel.animation.key_cache import KeyCache
 from meshreel.animation.pipeline import KeyPicture
 from meshreel.animation.plate_crop import plate_crop
@@ -56,9 +56,11 @@ class _LayerSource:
         uvs = torch.tensor(binding.noise_uvs, device=stage.noise.uvs.device)
         noise = replace(stage.noise, uvs=uvs, grid=model.level_sizes(keys[0].size)[0])
         conditioner = Conditioner(model, prompt, regions)
-        self._draw = FeatureInjection(replace(stage, compositor=self._alone, conditioner=conditioner, noise=noise))
-        most = config.preset.injection.layer_sources(len(keys))
-        self._draw.keep_best_sources(map(self._rasterise, keys[:: -(-len(keys) // MOST_CONSULTED)]), most)
+        small = thumbnail_size(keys[0].size, model.native_size)
+        thumbnails = [self._rasterise(key._replace(size=small)) for key in keys[:: -(-len(keys) // MOST_CONSULTED)]]
+        shortlist = Shortlist(thumbnails, config.preset.injection.layer_sources(len(keys)))
+        alone = replace(stage, compositor=self._alone, conditioner=conditioner, noise=noise)
+        self._draw = FeatureInjection(alone, shortlist)
         self._cache = KeyCache(model, config, prompt, [regions, binding.noise_uvs], self._draw.sources)
 
     def pictures(self, keys: Sequence[Key]) -> Iterator[KeyPicture]:

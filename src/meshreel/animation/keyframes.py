@@ -35,6 +35,8 @@ REACH = 1.35
 FULL_TURN = 6
 # Keyframes fewer frames apart than this would flicker as frames do, so in fast motion they reach further.
 FEWEST_FRAMES, MOST_STRETCH = 3, 2.0
+# Shares of the frame's side. A smaller actor earns keyframes more slowly, and one that is never prominent needs fewer.
+FILLING, PROMINENT = 0.8, 0.3
 # An actor's keyframes count in full from this many pixels, or this share of the frame's side, and not under half.
 SMALL_PIXELS, SMALL_SHARE = 32, 1 / 12
 
@@ -72,7 +74,8 @@ class Planner:
         self._sizes = np.zeros((shot.frame_count, len(meshes)))  # in pixels, and 0 out of view
         self._frame_side = math.sqrt(math.prod(canvas.frame_size))
         self._small = min(SMALL_PIXELS, SMALL_SHARE * self._frame_side)
-        self._allowance = 0.0
+        self.allowance = 0.0  # keyframes, by its size in each frame
+        self._prominence = 0.0
         self._spacing = config.spacing
         self._may_refine = True
         self._start()
@@ -97,15 +100,16 @@ class Planner:
             in_view = (low < 1).all(1) & (high > 0).all(1) & (counted & (-points[..., 2] > camera.near)).any(1)
             self._bounds[number] = np.hstack([low, high])
             self._sizes[number] = np.where(in_view, ((high - low) * self._canvas.frame_size).max(1), 0)
-        share = min(1, self._sizes[number].max() / self._frame_side / 0.8)
-        self._allowance += min(1, share / self._config.frames_per_keyframe)
+        size = self._sizes[number].max() / self._frame_side
+        self.allowance += min(1, min(1, size / FILLING) / self._config.frames_per_keyframe)
+        self._prominence = max(self._prominence, min(1, size / PROMINENT))
 
     @property
     def has_too_many(self) -> bool:
-        most = max(self._config.fewest_keyframes, round(self._allowance))
+        most = max(self._scaled(self._config.fewest_keyframes), round(self.allowance))
         if self._spacing >= self._config.widest_spacing:
             # A set goes on showing new surface. An actor only has so many sides.
-            return self._side is not None and len(self._probes) > max(most, FULL_TURN)
+            return self._side is not None and len(self._probes) > max(most, self._scaled(FULL_TURN))
         return len(self._probes) > most
 
     def choose(self, number: int, viewpoint: Viewpoint) -> None:
@@ -133,7 +137,7 @@ class Planner:
         if self._candidate and not self.has_too_many:
             self._add(*self._candidate)
         # Small motion would otherwise get one keyframe, and with that a surface that never changes.
-        wanted = min(self._config.fewest_keyframes, self._shot.frame_count // (2 * FEWEST_FRAMES))
+        wanted = min(self._scaled(self._config.fewest_keyframes), self._shot.frame_count // (2 * FEWEST_FRAMES))
         if self.has_too_many:
             self._spacing *= COARSER
             self._may_refine = False
@@ -173,6 +177,9 @@ class Planner:
     @property
     def _reach(self) -> float:
         return max(REACH * self._spacing, self._config.least_reach)
+
+    def _scaled(self, count: int) -> int:
+        return max(1, math.ceil(count * self._prominence))
 
     def _in_view(self, number: int) -> Ints:
         return np.flatnonzero(self._sizes[number] > self._small / 2)

@@ -36,7 +36,7 @@ class Blend:
 @dataclass(frozen=True)
 class Plan:
     canvas: Canvas
-    layers: tuple[Layer, ...] = ()  # those that get keyframes
+    layers: tuple[Layer, ...] = ()  # those that may get keyframes
     keys: Mapping[int, tuple[Key, ...]] = field(
         default_factory=dict
     )  # of the whole shot, by each layer that is no copy
@@ -59,8 +59,12 @@ def plan_shot(
     covers: Callable[[Layer], bool] = lambda _: True,
     *,
     has_plate: bool = False,
+    shares_texels: bool = True,
 ) -> Plan:
-    """`looks` are the saved ones, and `covers` tells whether they have seen the set as the shot does."""
+    """`looks` are the saved ones, and `covers` tells whether they have seen the set as the shot does.
+
+    `shares_texels` says that a look which is yet to be made gives copies the same.
+    """
     canvas, planner = Canvas.of(shot, config), config.preset.planner
     if not (config.method.has_keyframes and planner):
         return Plan(canvas)
@@ -81,7 +85,9 @@ def plan_shot(
         if is_drawn(layer, mesh):
             # Copies share keyframes only if they also share their words and their texels.
             texels = binding.noise_uvs[mesh.faces].tobytes() if binding else b""
-            first = firsts.setdefault((_original(layers, index), parts[mesh.faces].tobytes(), texels), len(drawn))
+            is_saved = binding is not None and binding.parts[mesh.faces].all()
+            original = _original(layers, index) if shares_texels or is_saved else index
+            first = firsts.setdefault((original, parts[mesh.faces].tobytes(), texels), len(drawn))
             drawn.append(replace(layer, copy_of=first if first < len(drawn) else None))
     if has_plate:
         planner = replace(planner, lifetime=PLATE_LIFETIME)
@@ -107,6 +113,8 @@ def plan_layers(
         viewpoint = shot.viewpoint(number)
         for planner in planners.values():
             planner.measure(number, viewpoint)
+    largest = sorted(planners, key=lambda index: -round(planners[index].allowance, 5))[: config.most_layers]
+    planners = {index: planners[index] for index in sorted(largest)}
     unsettled = list(planners.values())
     while unsettled:
         for number in counted(iter(range(shot.frame_count)), "Planning", total, progress, shot.frame_count):

@@ -55,13 +55,14 @@ class InjectionConfig:
 
     most_sources: int = 3
     sources_per_keyframe: float = 0.5  # that all the keyframes of a layer may use between them
+    most_for_layer: int = 32
     # Features that are magnified more than this no longer describe the frame's scale, and would only blur it.
     most_magnified: float = 1.4
     holds_background: bool = True  # beyond the overhang, so that what the model draws within it blends in
 
     def layer_sources(self, keyframes: int) -> int:
         """The most that a layer may use. Extracting a view's features costs nearly as much as a keyframe."""
-        return max(2, round(self.sources_per_keyframe * keyframes))
+        return min(max(2, round(self.sources_per_keyframe * keyframes)), self.most_for_layer)
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class PlannerConfig:
     least_reach: float = 0.0  # a keyframe counts for frames this far from it, however close the spacing
     most_blended: int = 4  # keyframes in one frame, for each layer
     fewest_keyframes: int = 3  # of a layer that moves at all
+    most_layers: int = 8  # that get keyframes, the largest first. Copies count as one
     draws_set: bool = False  # even where its look was painted for this shot
     turn: float = 0.42  # of the visible surface, in radians, which an orbit of 26 degrees gives
     zoom: float = 0.3  # the logarithm of its change of scale
@@ -128,7 +130,7 @@ PRESETS = {
             placement=PlacementConfig(close_views=True),
             injection=InjectionConfig(sources_per_keyframe=3.0),
             planner=PlannerConfig(
-                spacing=0.02, frames_per_keyframe=0.25, least_reach=0.9, most_blended=10, draws_set=True
+                spacing=0.02, frames_per_keyframe=0.25, least_reach=0.9, most_blended=10, most_layers=32, draws_set=True
             ),
         ),
         Preset(

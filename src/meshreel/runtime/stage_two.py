@@ -16,12 +16,23 @@ from meshreel.runtime.light import lighting_for
 from meshreel.scene.layers import Layer
 from meshreel.scene.matching import match_objects
 from meshreel.texturing.look import Look
+from meshreel.texturing.report import report_coverage
+
+# A set gets keyframes if its look has seen less of the shot than this.
+COVERED = 0.8
 
 
 def plan_for(inputs: Inputs, config: Config, progress: Progress) -> Plan:
-    covers = partial(_covers, inputs)
-    numbers = sorted({*inputs.numbers, *inputs.extra_frames})
-    return plan_shot(inputs.shot, config, numbers, progress, inputs.looks, covers, has_plate=bool(inputs.plate))
+    return plan_shot(
+        inputs.shot,
+        config,
+        sorted({*inputs.numbers, *inputs.extra_frames}),
+        progress,
+        looks=inputs.looks,
+        covers=partial(_covers, inputs),
+        has_plate=inputs.plate is not None,
+        shares_texels=inputs.sources is None,
+    )
 
 
 def stage_two_for(
@@ -46,10 +57,11 @@ def stage_two_for(
 
 
 def _covers(inputs: Inputs, layer: Layer) -> bool:
-    """Whether the saved looks that hold the set painted it alone. A look that is yet to be made will."""
-    for look in inputs.looks:
+    """Whether the saved looks that hold the set painted it alone, and for such a shot. A new look will."""
+    for look in (look for look in inputs.looks if not look.is_painted):
         matches = match_objects(inputs.shot.scene.objects, look.objects)
         own = np.isin(np.arange(len(look.objects)), [matches[index] for index in layer.objects])
-        if own.any() and not look.is_painted and all(view.pose.shown[~own].any() for view in look.sources):
+        was_alone = any(not view.pose.shown[~own].any() for view in look.sources)
+        if own.any() and not (was_alone and report_coverage(inputs.shot, look).seen > COVERED):
             return False
     return True
