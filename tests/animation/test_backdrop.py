@@ -8,18 +8,19 @@ import pytest
 from scipy import ndimage
 
 from meshreel.animation.backdrop import stored_backdrop
-from meshreel.geometry.ground_plane import GroundPlane, scatter
+from meshreel.geometry.ground_plane import TILE_SIZE, GroundPlane, scatter
 from meshreel.geometry.panorama import Panorama, coverage, pixel_rays, screen_to_ray
 from meshreel.io.environment_file import build_environment
 from meshreel.scene.camera import orthographic, perspective
-from meshreel.scene.environment import DistantView, Environment, GroundTile
+from meshreel.scene.environment import DistantView, Environment
 from meshreel.scene.ground import Ground
 from meshreel.scene.shapes import box
 from meshreel.scene.shot import make_shot
 from tests.scenes import camera_at, scene_of
 
 RNG = np.random.default_rng(0)
-SLIDING = Ground(-1.0, 2.0, 5.0, np.array([0.0, 1]), np.array([[0, 0, 0], [0.3, 0, -0.7]]))
+# Its tiles are 2 metres wide.
+SLIDING = Ground(np.array([0.0, -1, 0]), 2 / TILE_SIZE, 5.0, np.array([0.0, 1]), np.array([[0, 0, 0], [0.3, 0, -0.7]]))
 
 
 def blotches(height, width, blur=2.0):
@@ -27,7 +28,7 @@ def blotches(height, width, blur=2.0):
     return (128 + 35 * values / values.std()).clip(0, 255).astype(np.uint8)
 
 
-TILE = GroundTile(blotches(64, 64), 2.0)
+TILE = blotches(64, 64)
 
 
 @pytest.fixture(scope="module")
@@ -102,14 +103,14 @@ def test_the_ground_has_true_parallax_and_slides(plane, projection):
         ends[0] *= 0
     near, far = (end @ camera.world_to_camera[:3, :3] + camera.position for end in ends)
     points = near + (far - near) * ((-1 - near[..., 1]) / (far - near)[..., 1])[..., None] - [0.75, 0, -1.75]
-    expected = looked_up(scatter(TILE.pixels), 32 * points[..., 2] - 0.5, 32 * points[..., 0] - 0.5)
+    expected = looked_up(scatter(TILE), 32 * points[..., 2] - 0.5, 32 * points[..., 0] - 0.5)
     image = plane(camera, 2.5, (128, 128)).numpy()
     np.testing.assert_allclose(image[..., :3], expected, atol=0.02)
 
 
 @pytest.mark.parametrize("roll", [0, 0.8])
 def test_the_ground_is_filtered_like_many_samples_up_to_the_horizon(roll):
-    plane = GroundPlane(GroundTile(blotches(64, 64, blur=0.7), 2.0), SLIDING, "cpu")
+    plane = GroundPlane(blotches(64, 64, blur=0.7), SLIDING, "cpu")
     camera = camera_at(20, 8, projection=perspective(0.5))
     turn = np.eye(4)
     turn[:2, :2] = [[np.cos(roll), -np.sin(roll)], [np.sin(roll), np.cos(roll)]]
@@ -124,8 +125,8 @@ def test_the_ground_is_filtered_like_many_samples_up_to_the_horizon(roll):
 
 
 def test_the_scattered_tile_keeps_its_contrast_and_hides_its_repeats():
-    field = scatter(TILE.pixels)[..., 0].astype(float)
-    assert field.std() == pytest.approx(TILE.pixels[..., 0].std(), rel=0.05)
+    field = scatter(TILE)[..., 0].astype(float)
+    assert field.std() == pytest.approx(TILE[..., 0].std(), rel=0.05)
     power = np.fft.irfft2(np.abs(np.fft.rfft2(field - field.mean())) ** 2)
     distance = np.hypot(*np.meshgrid(*[np.fft.fftfreq(len(field), 1 / len(field))] * 2))
     assert power[distance > 12].max() < 0.25 * power[0, 0]
@@ -145,4 +146,6 @@ def test_a_crop_shows_the_same_backdrop(projection, elevation):
         for size in ((80, 80), (30, 60))
     )
     assert whole[..., :3].std() > 0.02
-    np.testing.assert_allclose(corner, whole[:60, :30], atol=0.01)
+    # Runs of pixels share a footprint, so a few take one sample more or less.
+    assert np.abs(corner - whole[:60, :30]).mean() < 1e-3
+    np.testing.assert_allclose(corner, whole[:60, :30], atol=0.04)

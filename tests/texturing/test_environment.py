@@ -111,7 +111,7 @@ def test_the_model_reads_the_subject_only_as_unwanted(tiny, bare, monkeypatch):
 def test_a_saved_look_paints_nothing_for_its_own_shot(tiny, look, tmp_path, prompt, size):
     saved = load_look(look.save(tmp_path / "a.look"))
     assert painted(tiny, saved, facing(0, size), prompt) is saved.environment
-    assert saved.environment.tile.metres == look.environment.tile.metres
+    assert np.array_equal(saved.environment.tile, look.environment.tile)
     for own, kept in zip(look.environment.views, saved.environment.views, strict=True):
         assert np.array_equal(own.pixels, kept.pixels)
 
@@ -146,7 +146,7 @@ def test_an_old_strip_gains_only_a_ground_and_a_painted_sphere_nothing(tiny):
     old = load_look(OLD_LOOK)
     environment = painted(tiny, old, facing(0), old.prompt)
     assert environment.sphere is old.environment.sphere
-    assert environment.tile
+    assert environment.tile is not None
     assert not environment.views
     own = replace(old, environment=Environment(environment.sphere))
     assert painted(tiny, own, facing(0), old.prompt) is own.environment
@@ -156,7 +156,7 @@ def test_a_damaged_environment_is_refused(look, tmp_path):
     environment = look.environment
     for change in (
         {"views": (replace(environment.views[0], ray_to_screen=np.ones((3, 3))),)},
-        {"tile": replace(environment.tile, metres=0.0)},
+        {"tile": environment.tile[1:]},
         {"repeats": 0},
     ):
         with pytest.raises(MeshreelError, match="damaged"):

@@ -57,20 +57,20 @@ def generated_backdrop(
 
 def stored_backdrop(environment: Environment, shot: Shot, device: str, *, allows_ground: bool = True) -> Backdrop:
     """From what the environment holds, without a model."""
-    ground = find_site(shot).ground if allows_ground and environment.tile else None
+    ground = find_site(shot).ground if allows_ground and environment.tile is not None else None
     return _backdrop(environment, ground, shot, device)
 
 
 def _backdrop(environment: Environment, ground: Ground | None, shot: Shot, device: str) -> Backdrop:
     panorama = Panorama(environment, device)
-    plane = GroundPlane(environment.tile, ground, device) if ground and environment.tile else None
+    plane = GroundPlane(environment.tile, ground, device) if ground and environment.tile is not None else None
     focus = ordinary_focus(shot.camera(0))
     most_rows = _most_rows(environment, span(screen_to_ray(shot.camera(0))))
     last: dict[Size, tuple[bytes, Image]] = {}
 
     def image(gbuffer: GBuffer) -> Image:
         camera = gbuffer.camera
-        slid = ground.offset(gbuffer.time) if ground else []
+        slid = ground.offset(gbuffer.time) if ground else np.zeros(3)
         state = np.r_[camera.world_to_camera.ravel(), camera.camera_to_clip.ravel(), slid].tobytes()
         if (known := last.get(gbuffer.size)) and known[0] == state:
             return known[1]
@@ -90,6 +90,6 @@ def _most_rows(environment: Environment, shot_span: float) -> float:
     """More would show nothing more."""
     rows = [len(environment.sphere) * shot_span / math.pi]
     rows += [len(view.pixels) * max(1, shot_span / view_span(view)) for view in environment.views]
-    if environment.tile:
-        rows.append(len(environment.tile.pixels))
+    if environment.tile is not None:
+        rows.append(len(environment.tile))
     return max(LEAST_ROWS, OVERSAMPLING * max(rows))

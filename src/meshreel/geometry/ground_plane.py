@@ -10,10 +10,11 @@ from meshreel.geometry.kernels import CPU, Image, Size, empty, full, kernel, lau
 from meshreel.geometry.panorama import screen_to_ray
 from meshreel.geometry.pyramid import Pyramids, packed_sample, unpacked, upload_pyramids
 from meshreel.scene.camera import Camera
-from meshreel.scene.environment import GroundTile
 from meshreel.scene.ground import Ground
 
-# It is opaque from this far under the horizon, and out to this many times the subject's distance.
+# A tile is this many times as wide as the subject, and so has about its texels to the metre.
+TILE_SIZE = 0.9
+# The ground is opaque from this far under the horizon, and out to this many times the subject's distance.
 FADE_DIP = math.radians(4)
 FADE_DISTANCES = 2.5
 # It is gone at this share of that dip.
@@ -30,11 +31,9 @@ SCATTERED_SIDES = (1024, 4096)
 
 
 class GroundPlane:
-    def __init__(self, tile: GroundTile, ground: Ground, device: str) -> None:
-        field = scatter(tile.pixels)
-        # A look may be used on a copy of its subject in other units.
-        metres = float(np.clip(tile.metres, ground.subject_size / 3, 4 * ground.subject_size))
-        self._period = metres * len(field) / len(tile.pixels)
+    def __init__(self, tile: NDArray[np.uint8], ground: Ground, device: str) -> None:
+        field = scatter(tile)
+        self._period = TILE_SIZE * ground.subject_size * len(field) / len(tile)
         self._field = upload_pyramids([field], device, (True, True))
         self._ground = ground
         self._device = device
@@ -44,7 +43,7 @@ class GroundPlane:
         if not shows_ground(self._ground, camera):
             return wp.zeros(size[::-1], wp.vec4, device=self._device)
         # The kernel works in periods of the texture, from a whole one under the camera, which float32 can hold.
-        eye = (camera.position - self._ground.offset(time) - [0, self._ground.level, 0]) / self._period
+        eye = (camera.position - self._ground.offset(time) - self._ground.origin) / self._period
         eye[[0, 2]] %= 1
         to_origin = np.zeros((3, 3))
         to_ray = screen_to_ray(camera, focus=1)

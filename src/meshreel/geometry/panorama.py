@@ -93,7 +93,11 @@ def span(to_ray: Floats) -> float:
 
 
 def view_span(view: DistantView) -> float:
-    return span(np.linalg.inv(view.ray_to_screen))
+    return span(inverse(view.ray_to_screen))
+
+
+def inverse(homography: Floats) -> Floats:  # [3, 3]
+    return np.linalg.inv(homography).astype(np.float64)
 
 
 def coverage(ray_to_screens: Sequence[Floats], rays: Floats) -> Floats:  # [..., 3] -> [...]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meshreel.config import limits
-from meshreel.scene.environment import DistantView, Environment, GroundTile
+from meshreel.scene.environment import DistantView, Environment
 
 TENSORS: dict[str, tuple[str, tuple[str | int, ...]]] = {
     "surroundings": ("uint8", ("surroundings height", "surroundings width", 3)),
@@ -26,7 +26,6 @@ def environment_header(environment: Environment) -> dict[str, Any]:
         "words": environment.words,
         "horizon": environment.has_horizon,
         "repeats": environment.repeats,
-        "tile_metres": environment.tile and environment.tile.metres,
     }
 
 
@@ -35,8 +34,8 @@ def environment_arrays(environment: Environment) -> dict[str, NDArray[Any]]:
     if environment.views:
         arrays["surroundings.views"] = np.stack([view.pixels for view in environment.views])
         arrays["surroundings.ray_to_screen"] = np.stack([view.ray_to_screen for view in environment.views])
-    if environment.tile:
-        arrays["surroundings.tile"] = environment.tile.pixels
+    if environment.tile is not None:
+        arrays["surroundings.tile"] = environment.tile
     return arrays
 
 
@@ -46,11 +45,7 @@ def build_environment(header: Mapping[str, Any], tensors: Mapping[str, NDArray[A
     if header["repeats"] not in (1, STRIP_REPEATS):
         raise ValueError("its surroundings repeat too often")
     words = None if header["words"] is None else str(header["words"])[: limits.PROMPT_CHARACTERS]
-    tile = None
-    if header["tile_metres"] is not None:
-        tile = GroundTile(tensors["surroundings.tile"], float(header["tile_metres"]))
-        if not 0 < tile.metres < math.inf:
-            raise ValueError("its ground has no size")
+    tile = tensors.get("surroundings.tile")
     return Environment(
         tensors["surroundings"], _views(tensors), tile, words, bool(header["horizon"]), int(header["repeats"])
     )

@@ -17,18 +17,12 @@ class DistantView:
 
 
 @dataclass(frozen=True, eq=False)
-class GroundTile:
-    pixels: NDArray[np.uint8]  # [S, S, 3], seamless, seen from above
-    metres: float  # along a side
-
-
-@dataclass(frozen=True, eq=False)
 class Environment:
     """Views lie over the sphere: the finer on top, and of equally fine ones the earlier. All have one size."""
 
     sphere: NDArray[np.uint8]  # [H, W, 3], equirectangular: -Z in the middle, +X to its right, the zenith in row 0
     views: tuple[DistantView, ...] = ()
-    tile: GroundTile | None = None
+    tile: NDArray[np.uint8] | None = None  # [S, S, 3]: the ground from above, seamless
     words: str | None = None  # what further views are painted from. Without words, there are none
     has_horizon: bool = False  # its views show land below the true horizon
     repeats: int = 1  # how often the sphere's picture goes round

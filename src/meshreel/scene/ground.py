@@ -22,11 +22,15 @@ CAMERA_SAMPLES = 17
 class Ground:
     """A level plane without end."""
 
-    level: float
+    origin: Floats  # [3]: the point of it that lies under the subject at first
     subject_size: float  # the longest side of what stands on it
     subject_distance: float  # the farthest that this is from the camera
     times: Floats  # [T], from 0 to the clip's end
     offsets: Floats  # [T, 3]
+
+    @property
+    def level(self) -> float:
+        return float(self.origin[1])
 
     def offset(self, time: float) -> Floats:  # [3]
         """How far it has slid since the shot began. It goes on as the clip loops."""
@@ -88,7 +92,8 @@ def _ground_under(shot: Shot, footings: Sequence[Footing], *, can_slide: bool) -
     slides = np.array([footing.slide for footing in standing])
     agree = np.linalg.norm(slides[:, -1] - slides[0, -1], axis=1).max() <= 0.5 * np.linalg.norm(slides[0, -1])
     offsets = slides[0] if can_slide and agree else np.zeros_like(slides[0])
-    return Ground(level, size, float(distance), lead.clip_times, offsets)
+    x, _, z = lead.centres[0]
+    return Ground(np.array([x, level, z]), size, float(distance), lead.clip_times, offsets)
 
 
 def _places(scene: Scene, footing: Footing, times: Floats) -> Floats:  # [T, 3]

@@ -10,7 +10,16 @@ import numpy as np
 
 from meshreel.geometry.gbuffer import rasterise
 from meshreel.geometry.ground_plane import fade_dip, shows_ground
-from meshreel.geometry.panorama import INNER, coverage, ordinary_focus, pixel_rays, screen_to_ray, span, view_span
+from meshreel.geometry.panorama import (
+    INNER,
+    coverage,
+    inverse,
+    ordinary_focus,
+    pixel_rays,
+    screen_to_ray,
+    span,
+    view_span,
+)
 from meshreel.scene.arrays import Floats
 from meshreel.scene.camera import Camera, look_at, perspective
 from meshreel.scene.environment import DistantView
@@ -52,7 +61,7 @@ class Lattice:
 
     @staticmethod
     def through(view: DistantView, *, has_horizon: bool) -> "Lattice":
-        azimuth, elevation = _angles(np.linalg.solve(view.ray_to_screen, [0.5, 0.5, 1]))
+        azimuth, elevation = _angles(inverse(view.ray_to_screen) @ [0.5, 0.5, 1])
         return Lattice(view_span(view), float(azimuth), None if has_horizon else float(elevation))
 
     def lens_for(self, span: float) -> int:
@@ -115,7 +124,7 @@ def missing_views(shot: Shot, site: Site, views: Sequence[DistantView], *, has_h
 
 
 def ray_to_screen(camera: Camera) -> Floats:  # [3, 3]
-    return np.linalg.inv(screen_to_ray(camera))
+    return inverse(screen_to_ray(camera))
 
 
 def _new_lattice(sights: Sequence[Sight], *, has_horizon: bool) -> Lattice:
@@ -128,7 +137,7 @@ def _new_lattice(sights: Sequence[Sight], *, has_horizon: bool) -> Lattice:
 
 def _uncovered(lattice: Lattice, sights: Sequence[Sight], known: Sequence[Floats]) -> list[Camera]:
     matrices = list(known)
-    spans = [span(np.linalg.inv(matrix)) for matrix in matrices]
+    spans = [span(inverse(matrix)) for matrix in matrices]
     cameras = []
     for lens, group in itertools.groupby(sights, lambda sight: lattice.lens_for(sight.span)):
         alike = list(group)

@@ -23,9 +23,9 @@ from meshreel.geometry.panorama import Panorama, coverage, pixel_rays, screen_to
 from meshreel.geometry.tensors import image_tensor, resize, to_bytes
 from meshreel.progress import Progress, counted
 from meshreel.scene.camera import Camera, look_at, perspective
-from meshreel.scene.environment import DistantView, Environment, GroundTile
+from meshreel.scene.environment import DistantView, Environment
 from meshreel.scene.framing import FIELD_OF_VIEW
-from meshreel.scene.ground import Ground, Site, find_site
+from meshreel.scene.ground import Site, find_site
 from meshreel.scene.scene import Pose, SceneObject, Viewpoint
 from meshreel.scene.shapes import grid
 from meshreel.scene.shot import Shot
@@ -44,9 +44,7 @@ UPWARDS = "looking up"
 FROM_ABOVE = "bare ground seen from straight above, even texture"
 # A view keeps the colours that it starts from, blurred by these shares of its height and its width.
 COLOUR_REACH = (0.08, 0.2)
-# A picture of the ground is this many times as wide as the subject, and so has about its texels to the metre.
-TILE_SIZES = 1.2
-# This share of that picture, at each edge, repeats the tile's other edge.
+# This share of a picture of the ground, at each edge, repeats the tile's other edge.
 TILE_MARGIN = 1 / 8
 # A tile moves by these shares of its side at each step, so that it has no edge and no middle.
 TILE_SHIFTS = (0.382, 0.245)
@@ -65,7 +63,7 @@ def paint_environment(
     cameras = []
     if environment is None or environment.words is not None:
         cameras = missing_views(shot, site, environment.views if environment else (), has_horizon=has_horizon)
-    ground = None if environment and (environment.tile or environment.is_painted) else site.ground
+    ground = None if environment and (environment.tile is not None or environment.is_painted) else site.ground
     if environment and not cameras and not ground:
         return environment
     if environment is None and not config.environment:
@@ -76,7 +74,7 @@ def paint_environment(
         environment = painter.with_view(environment, camera) if environment else painter.first_view(camera)
     assert environment
     if ground:
-        environment = replace(environment, tile=painter.tile(environment, ground, shot.camera(0)))
+        environment = replace(environment, tile=painter.tile(environment, shot.camera(0)))
         progress("Background", total, total)
     return environment
 
@@ -154,7 +152,7 @@ class _Painter:
         view = DistantView(to_bytes(resize(picture, (width, height))), ray_to_screen(camera))
         return replace(environment, views=(*environment.views, view))
 
-    def tile(self, environment: Environment, ground: Ground, shot_camera: Camera) -> GroundTile:
+    def tile(self, environment: Environment, shot_camera: Camera) -> NDArray[np.uint8]:
         """Seamless by noise rolling (Vecchio et al. 2023), and of the colour of the land that it fades into."""
         x, _, z = -shot_camera.forward
         far_land = Camera(look_at(np.zeros(3), math.atan2(x, z), JOIN_DIP, 0), perspective(JOIN_DIP / 3, 24), 0.01)
@@ -174,8 +172,7 @@ class _Painter:
         latents = sample(self._noise("ground", cells), last_steps(self._steps, DENOISE), estimate, start)
         picture = self._model.decode(F.pad(latents, [margin] * 4, "circular"))[0].cpu()
         picture = F.pad(picture, [-margin * self._model.vae_factor] * 4)
-        metres = TILE_SIZES * ground.subject_size * cells / self._cells
-        return GroundTile(to_bytes(picture - picture.mean((1, 2), True) + colour), metres)
+        return to_bytes(picture - picture.mean((1, 2), True) + colour)
 
     def _depth(self, camera: Camera) -> Tensor:  # [1, 1, H, W]
         return _plain_depth(camera, self._size) if self._has_horizon else torch.zeros(1, 1, *self._size)
