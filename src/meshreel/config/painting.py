@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class PaintConfig:
-    cubic: float = -0.65  # Keys's parameter. Its usual -0.5 loses detail at each resampling
-    # A key's weight is that of its time, times its confidence, times its resolution to this power.
-    resolution_power: float = 2.0
+    cubic: float = -0.6  # Keys's parameter
+    # A key's weight is that of its time, times its confidence, times its resolution squared.
     like_light: float = 0.06  # it halves where its light differs from the frame's by this share of their sum
     sharp_light: float = 0.05  # and where its light changes by this share in a pixel, as a shadow's edge does
     enough: float = 0.4  # farther keys are asked where the nearest ones have less quality than this

@@ -2,6 +2,7 @@
 
 import atexit
 import logging
+import math
 import os
 import shutil
 import tempfile
@@ -46,6 +47,7 @@ _ensure_a_cache()
 _start_quietly()
 
 CPU = "cpu"
+HUGE = 4 << 20  # bytes
 Size: TypeAlias = tuple[int, int]  # width, height
 Array: TypeAlias = wp.array
 Image: TypeAlias = wp.array2d[wp.vec4]  # [H, W]: RGB, and a fourth channel that each use names
@@ -104,11 +106,16 @@ def launch(function: Any, shape: int | tuple[int, ...], device: Any, *arguments:
 
 
 def empty(shape: int | tuple[int, ...], dtype: Any, device: Any) -> Array:
-    return wp.empty(shape, dtype, device=device)
+    """On the CPU, NumPy asks for huge pages, which a large buffer's first use finds several times as fast."""
+    size = math.prod(shape if isinstance(shape, tuple) else (shape,)) * wp.types.type_size_in_bytes(dtype)
+    if size < HUGE or str(device) != CPU:
+        return wp.empty(shape, dtype, device=device)
+    memory = np.empty(size, np.uint8)
+    return wp.array(ptr=memory.ctypes.data, dtype=dtype, shape=shape, device=CPU, deleter=lambda *_: memory)
 
 
 def full(shape: tuple[int, ...], value: int, dtype: Any, device: Any) -> Array:
-    """For scalars. On the CPU, NumPy asks for huge pages, which fill a large buffer several times as fast."""
+    """For scalars."""
     if str(device) == CPU:
         return upload(np.full(shape, value, wp.dtype_to_numpy(dtype)), dtype, CPU)
     return wp.full(shape, value, dtype, device=device)

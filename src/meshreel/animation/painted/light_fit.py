@@ -15,6 +15,7 @@ from meshreel.scene.scene import Scene
 from meshreel.scene.shading import FLAT, SRGB_POWER, Response, Shading, material_groups, tinted, vector
 
 MOST_FITTED = 3
+ONE_LIGHT = 0.985  # the cosine within which a new light would only mend an old one
 # A term must lower the loss by this share, and by this many standard errors.
 LEAST_GAIN, SIGNIFICANT = 0.03, 4.0
 # Keys that differ by less than this, in mean loss, have nothing to explain.
@@ -123,6 +124,8 @@ def _add_lights(pairs: Pairs, fit: _Fit, reach: float, first_guess: Values | Non
         so_far = fit.light.mean(2) if found or first_guess is None else first_guess
         search = Search(few, so_far[:, rows], middle)
         candidate = search.best_new(reach)
+        if any(np.dot(candidate.towards, other.towards) > ONE_LIGHT for other in found):
+            break
         richer = _solve(pairs, np.concatenate([fit.terms, _term(pairs, search.light(candidate))], axis=2))
         if not is_better(richer.losses, fit.losses):
             break
@@ -212,7 +215,9 @@ def _with_responses(pairs: Pairs, scene: Scene, shading: Shading, light: Values)
                 specular, glossy = _gloss(own, lights[base], highlight[:, rows])
                 trials[replace(base, specular=vector(specular), roughness=roughness)] = glossy
         best = min(trials, key=lambda response: trials[response].sum())
-        if is_better(trials[best], losses[rows], significant=2.5):
+        if not is_better(trials[best], trials[matte], significant=2):
+            best = matte
+        if is_better(trials[best], losses[rows], significant=3):
             responses[names[group]] = best
             losses[rows] = trials[best]
     return replace(shading, responses=responses), losses

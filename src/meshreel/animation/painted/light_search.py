@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from meshreel.animation.painted.pairs import Pairs, Values, soft_absolute
-from meshreel.geometry.light_transport import sphere_points
+from meshreel.geometry.light_transport import GOLDEN_ANGLE, sphere_points
 from meshreel.scene.arrays import Floats
 from meshreel.scene.lights import Light
 from meshreel.scene.shading import SRGB_POWER, vector
@@ -22,7 +22,9 @@ STRENGTHS = (0.15, 0.5, 1.5, 5.0)
 RADII = (0.004, 0.012, 0.03, 0.07, 0.15, 0.3)
 # A lamp can pose as a sun, so it must gain this many times as much.
 LAMP_HANDICAP = 1.06
-GUESSES, TRIALS = 2, 14
+# A light must reach this share of the evidence. One that reaches less could be of any strength where it does fall.
+LEAST_REACHED = 0.15
+GUESSES, RING = 2, 6
 
 
 @dataclass(frozen=True)
@@ -55,26 +57,31 @@ class Search:
         return lamp if lamp_gain > LAMP_HANDICAP * sun_gain else sun
 
     def polished(self, candidate: Candidate, strength: float) -> Candidate:
+        """Its direction comes first, since a large light would hide an error in that."""
+        candidate = self._refined(candidate, 0.04, 0.012, (strength,))[0]
         sizes = [replace(candidate, radius=radius) for radius in RADII]
         candidate = sizes[self._gains(sizes, (strength,), rays=4).argmax()]
-        return self._refined(candidate, 0.02 + candidate.radius / 3, 3, (strength,))[0]
+        return self._refined(candidate, 0.008 + candidate.radius / 4, 0.003 + candidate.radius / 8, (strength,))[0]
 
     def _best_of(self, candidates: Sequence[Candidate], spread: float) -> tuple[Candidate, float]:
         order = np.argsort(-self._gains(candidates, STRENGTHS))[:GUESSES]
-        rough = max((self._refined(candidates[i], spread, 2, STRENGTHS) for i in order), key=lambda found: found[1])
-        return self._refined(rough[0], spread / 2.5, 3, STRENGTHS)
+        rough = [self._refined(candidates[index], spread, spread / 2, STRENGTHS) for index in order]
+        return self._refined(max(rough, key=lambda found: found[1])[0], spread / 2, spread / 6, STRENGTHS)
 
     def _refined(
-        self, best: Candidate, spread: float, rounds: int, strengths: Sequence[float], rays: int = 1
+        self, best: Candidate, spread: float, finest: float, strengths: Sequence[float]
     ) -> tuple[Candidate, float]:
-        """Pattern search: the best of a stencil round the best so far, which shrinks."""
-        gain = 0.0
-        for turn in range(rounds):
-            stencil = np.roll(sphere_points(TRIALS), turn, axis=1) * spread * 0.6**turn
-            trials = [best, *(_moved(best, step) for step in stencil)]
-            gains = self._gains(trials, strengths, rays)
-            best = trials[gains.argmax()]
-            gain = float(gains.max())
+        """Pattern search: the best of a stencil round the best so far. It shrinks fast once that stays the best."""
+        gain = float(self._gains([best], strengths)[0])
+        turn = 0.0
+        while spread > finest:
+            trials = _stencil(best, spread, turn)
+            gains = self._gains(trials, strengths)
+            spread *= 0.85 if gains.max() > gain else 0.5
+            turn += GOLDEN_ANGLE
+            if gains.max() > gain:
+                best = trials[gains.argmax()]
+                gain = float(gains.max())
         return best, gain
 
     def _gains(self, candidates: Sequence[Candidate], strengths: Sequence[float], rays: int = 1) -> Values:  # [C]
@@ -82,7 +89,8 @@ class Search:
         units = np.array([light.colour[0] for light in lights], np.float32)[:, None]
         direct = units * self.pairs.measure(lambda view, _: view.arriving(lights, rays).prod(2), axis=1)
         losses = [self._loss(self.so_far[:, None] + np.float32(strength) * direct) for strength in strengths]
-        return self._loss(self.so_far[:, None]) - np.min(losses, axis=0)
+        reached = (direct > 0.05).mean(0) @ self.pairs.weights / self.pairs.weights.sum()
+        return np.where(reached < LEAST_REACHED, 0, self._loss(self.so_far[:, None]) - np.min(losses, axis=0))
 
     def _loss(self, light: Values) -> Values:  # [2, C, N] -> [C]
         ratios, brightness = self._grey
@@ -95,10 +103,12 @@ class Search:
         return np.log(first / second), (first + second) / 2
 
 
-def _moved(candidate: Candidate, step: Floats) -> Candidate:
-    """The part of the step that is along its direction moves a lamp nearer or farther."""
+def _stencil(candidate: Candidate, spread: float, turn: float) -> list[Candidate]:
+    """A ring of directions, and for a lamp a step nearer and one farther."""
     towards = np.array(candidate.towards)
-    along = float(step @ towards)
-    turned = towards + step - along * towards
-    distance = candidate.distance * math.exp(1.5 * along)
-    return replace(candidate, towards=vector(turned / np.linalg.norm(turned)), distance=distance)
+    angles = turn + np.linspace(0, math.tau, RING, endpoint=False)
+    ring = towards + spread * np.c_[np.cos(angles), np.sin(angles)] @ np.linalg.svd(towards[None])[2][1:]
+    trials = [replace(candidate, towards=vector(each / np.linalg.norm(each))) for each in ring]
+    if math.isfinite(candidate.distance):
+        trials += [replace(candidate, distance=candidate.distance * math.exp(2 * way * spread)) for way in (-1, 1)]
+    return trials

@@ -20,7 +20,6 @@ class Constants:
     """A `PaintConfig`, for kernels."""
 
     cubic: float
-    resolution_power: float
     like_light: float
     sharp_light: float
     enough: float

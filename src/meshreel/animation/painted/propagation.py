@@ -136,9 +136,7 @@ def _gather(frame: FrameMaps, keys: wp.array[WeightedKey], with_sky: bool, albed
                 wp.cw_mul(rgb(colour), tone_at(key.maps, key.tone_shares, seen.position, point.owner)), colour[3]
             )
         resolution = wp.clamp(wp.abs(seen.resolution), 1e-2, 1.5)
-        quality = (
-            guide.confidence * wp.pow(resolution, config.resolution_power) * wp.where(seen.resolution < 0.0, 0.01, 1.0)
-        )
+        quality = guide.confidence * resolution * resolution * wp.where(seen.resolution < 0.0, 0.01, 1.0)
         unlike = (guide.light - light) / (config.like_light * (guide.light + light))
         total += weight * quality / (1.0 + unlike * unlike) * colour
         opacity = wp.max(opacity, wp.min(colour[3], 1.0))
