@@ -205,10 +205,10 @@ def read_looks(look: Looks, scene: Scene) -> tuple[Look, ...]:
 
 def _read_sources(path: str, scene: Scene) -> Scene:
     sources = read_scene(path)
-    if not 0 < len(sources.cameras) <= limits.SOURCE_VIEWS:
+    if not 0 < len(sources.cameras) <= limits.GIVEN_VIEWS:
         raise MeshreelError(
             f"{path}: It has {len(sources.cameras) or 'no'} cameras to use as source views. "
-            f"Export it with 1 to {limits.SOURCE_VIEWS}."
+            f"Export it with 1 to {limits.GIVEN_VIEWS}."
         )
     if sources.objects:
         _check_fit(scene, sources.objects, path)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from meshreel.animation.painted.contours import (
     NO_EDGE,
+    THIN_LINE,
     Edge,
     edge_at,
     edge_coverage,
@@ -98,6 +99,8 @@ def _with_fringe(
     axes = _face_axes(frame.raster, anchor.face, anchor.corners)
     light = fringe_light(frame, edge, pixel)
     size = wp.vec2(float(frame.edges.shape[1]), float(frame.edges.shape[0]))
+    # An outline must go on, even where it has to come from afar.
+    most_slide = frame.config.most_slide * size[1] * wp.where(outline > 0.0, 4.0, 1.0)
     beyond = point_at(frame, behind_pixel(edge, pixel))
     total = wp.vec4(0.0)
     weights = float(0.0)
@@ -117,7 +120,7 @@ def _with_fringe(
         mattes = wp.where(fringe.mattes.shape[0] > 0, fringe.mattes, key.maps.rim.mattes)
         found = _slide(frame.config, mattes, start, outwards, scale * edge.distance)
         position = wp.vec2(found[0], found[1])
-        slid = wp.length(position - start) / (frame.config.most_slide * size[1] + 0.3 * wp.abs(edge.distance))
+        slid = wp.length(position - start) / (most_slide + 0.3 * wp.abs(edge.distance))
         trust = wp.exp(-found[2] * found[2] - slid * slid * slid * slid)
         there = to_pixel(position, frame.edges.shape[1], frame.edges.shape[0])
         colour = behind
@@ -182,7 +185,8 @@ def _composite(
             front = sample_of(frame.raster, edge.front)
             outline = bands.outlines[frame.owners[wp.int32(front)]]
             rim = frame.config.rim
-            share = ramp(edge.distance + outline, -rim - 0.5, -rim + 0.5) * ramp(edge.distance, rim + 0.5, rim - 0.5)
+            share = ramp(edge.distance + outline, -rim - 0.5, -rim + 0.5)
+            share *= ramp(edge.distance - wp.min(outline, THIN_LINE), rim + 0.5, rim - 0.5)
             if band == 1:
                 is_behind = finite_depth(sample_of(frame.raster, pixel)) > 0.9 * finite_depth(front)
                 share = wp.where(edge.distance > 0.0 and is_behind, 1.0, 0.0)

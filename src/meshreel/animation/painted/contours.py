@@ -21,6 +21,8 @@ SKY = -1
 NO_EDGE, MOST_RADIUS = 0x7FFFFFFF, 127
 # An edge's pixels go from wholly covered to clear over this distance.
 EDGE_WIDTH = 1.3
+# A thin outline reaches this far to each side.
+THIN_LINE = 0.8
 
 
 @wp.struct

@@ -6,7 +6,7 @@ from typing import Any
 import warp as wp
 
 from meshreel.animation.painted.composite import MIXED, behind_pixel, fringe_light
-from meshreel.animation.painted.contours import NO_EDGE, SKY, edge_at, edge_coverage, to_float, to_pixel
+from meshreel.animation.painted.contours import NO_EDGE, SKY, THIN_LINE, edge_at, edge_coverage, to_float, to_pixel
 from meshreel.animation.painted.maps import FrameMaps, Fringe, KeyMaps, lit_colour, shows, times, to_light
 from meshreel.animation.painted.paintings import Painting
 from meshreel.animation.painted.strokes import Evidence, Strokes, lift_strokes
@@ -47,7 +47,7 @@ def make_key(painting: Painting, neighbours: Array) -> Key:
     outlines = upload(strokes.outlines, float, device)
     launch(_clear_edges, shape, device, frame.maps, painting.nearest, outlines, wp.clone(maps.albedo), maps)
     maps.rim = struct(Fringe, colour=empty(shape, wp.vec4, device), mattes=empty(shape, wp.vec4, device))
-    launch(_lift_rim, shape, device, frame.maps, painting.nearest, picture, maps)
+    launch(_lift_rim, shape, device, frame.maps, painting.nearest, outlines, picture, maps)
     if strokes.fringe:
         maps.strokes = strokes.fringe
     return Key(frame.gbuffer.camera, painting.is_opaque, strokes, maps)
@@ -66,7 +66,7 @@ def _clear_edges(
     front = key.guides[edge.front[1], edge.front[0]]
     is_inside = edge.distance < -MIXED or (edge.distance < MIXED and shows(front, guide.owner, guide.depth, 1.5))
     side = wp.where(is_inside, -1.0, 1.0)
-    spill = frame.config.spill + wp.where(is_inside, outlines[front.owner], 0.0)
+    spill = frame.config.spill + wp.where(is_inside, outlines[front.owner], wp.min(outlines[front.owner], THIN_LINE))
     missing = spill - side * edge.distance
     if missing > 0.0:
         spot = to_float(wp.vec2i(x, y)) + side * (missing + 0.4) * edge.outwards
@@ -79,20 +79,23 @@ def _clear_edges(
 
 
 @kernel
-def _lift_rim(frame: FrameMaps, nearest: wp.array2d[int], picture: Image, key: KeyMaps) -> None:
+def _lift_rim(
+    frame: FrameMaps, nearest: wp.array2d[int], outlines: wp.array[float], picture: Image, key: KeyMaps
+) -> None:
     y, x = wp.tid()
     pixel = wp.vec2i(x, y)
     key.rim.colour[y, x] = wp.vec4(0.0)
     key.rim.mattes[y, x] = wp.vec4(0.0, key.guides[y, x].distance, float(SKY), 0.0)
     if nearest[y, x] != NO_EDGE:
         edge = edge_at(frame.edges, nearest[y, x], x, y)
-        matte = edge_coverage(edge.distance)
-        if edge.distance < frame.config.rim + 1.0:
+        owner = key.guides[edge.front[1], edge.front[0]].owner
+        outside = edge.distance - wp.min(outlines[owner], THIN_LINE)
+        matte = edge_coverage(outside)
+        if outside < frame.config.rim + 1.0:
             behind = lit_colour(frame, key.albedo, behind_pixel(edge, pixel))
             unlit = wp.cw_div(wp.vec3(1.0), fringe_light(frame, edge, pixel))
             key.rim.colour[y, x] = to_light(times(picture[y, x], unlit)) - (1.0 - matte) * to_light(
                 times(behind, unlit)
             )
-        owner = key.guides[edge.front[1], edge.front[0]].owner
         is_painted = wp.max(picture[y, x][3], picture[edge.front[1], edge.front[0]][3]) > 0.0
         key.rim.mattes[y, x] = wp.vec4(matte, edge.distance, float(owner), wp.where(is_painted, 1.0, 0.0))

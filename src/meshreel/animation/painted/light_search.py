@@ -19,7 +19,7 @@ LAMP_DISTANCES = (0.5, 1.0, 2.0)  # times the size of the action
 # A candidate is tried at these strengths, against a light so far of 1.
 STRENGTHS = (0.15, 0.5, 1.5, 5.0)
 # Its size, as an angle seen from the action.
-RADII = (0.004, 0.012, 0.03, 0.07, 0.15, 0.3)
+RADII = (0.004, 0.01, 0.018, 0.035, 0.07, 0.15, 0.3)
 # A lamp can pose as a sun, so it must gain this many times as much.
 LAMP_HANDICAP = 1.06
 # A light must reach this share of the evidence. One that reaches less could be of any strength where it does fall.

@@ -10,7 +10,7 @@ import numpy as np
 import warp as wp
 from numpy.typing import NDArray
 
-from meshreel.animation.painted.contours import NO_EDGE, SKY, Edge, edge_at, edge_in, to_float, to_pixel
+from meshreel.animation.painted.contours import NO_EDGE, SKY, THIN_LINE, Edge, edge_at, edge_in, to_float, to_pixel
 from meshreel.animation.painted.maps import (
     FrameMaps,
     Fringe,
@@ -31,7 +31,8 @@ FIRST_STEP = 1.4
 # An object has strokes if this share of its edge has one. So it has if some are longer, and together wider, than this
 # share of the picture's height. A few pixels' are chance.
 COMMON, LONG, FEWEST = 0.2, 0.012, 6
-# An outline is no wider than this share of the picture's height.
+# An object has an outline if this share of its edge has a line. It is no wider than this share of the picture's height.
+MOST = 0.45
 WIDEST_OUTLINE = 0.008
 UNDECIDED = -1.0
 
@@ -58,20 +59,24 @@ def lift_strokes(painting: Painting, evidence: Any, owner_count: int, picture: I
     shape, device = picture.shape, str(picture.device)
     edges = painting.frame.edges
     lengths = wp.zeros(shape, float, device=device)
-    launch(_measure_strokes, shape, device, evidence, edges.fronts, lengths)
+    launch(_measure_strokes, shape, device, evidence, picture, edges.fronts, lengths)
     fronts = edges.fronts.numpy()
     found = lengths.numpy()[fronts != SKY]
     owners = fronts[fronts != SKY]
-    decided, drawn, long = (
-        np.bincount(owners[found > least], minlength=owner_count) for least in (UNDECIDED, 0, 2 + LONG * shape[0])
+    decided, lined, drawn, long = (
+        np.bincount(owners[found > least], minlength=owner_count)
+        for least in (UNDECIDED, 0, THIN_LINE, 2 + LONG * shape[0])
     )
     stroked = (drawn > FEWEST + COMMON * decided) | (long > FEWEST + LONG * shape[0])
-
-    outlines = np.zeros(owner_count, np.float32)
+    # A dark object shows little of its outline, so less evidence will do where most others have one.
+    usual = COMMON / 2 if lined.sum() > MOST * decided.sum() else MOST
+    outlines = np.where(lined > FEWEST + usual * decided, THIN_LINE, 0).astype(np.float32)
+    for owner in np.flatnonzero(stroked & (outlines > 0)):
+        outlines[owner] = np.clip(
+            np.median(found[(owners == owner) & (found >= 0)]), THIN_LINE, 1 + WIDEST_OUTLINE * shape[0]
+        )
     if not stroked.any():
         return Strokes(outlines, stroked)
-    for owner in np.flatnonzero(stroked):
-        outlines[owner] = min(np.median(found[(owners == owner) & (found >= 0)]), 1 + WIDEST_OUTLINE * shape[0])
     reach = min(painting.reach, int(1.5 * found[stroked[owners]].max()) + 3)
     chosen: Array = upload(stroked, wp.bool, device)
     near = wp.zeros(shape, float, device=device)
@@ -138,15 +143,27 @@ def _behind(evidence: Evidence, pixel: wp.vec2i, edge: Edge) -> _Behind:
     return behind
 
 
+@wp.func
+def _is_lined(picture: Image, edge: Edge, place: wp.vec2, least: float) -> bool:
+    """Whether the pixels on an edge are no mix of its two sides."""
+    inner = to_pixel(place - 2.0 * edge.outwards, picture.shape[1], picture.shape[0])
+    outer = to_pixel(place + 2.0 * edge.outwards, picture.shape[1], picture.shape[0])
+    low = wp.min(picture[inner[1], inner[0]], picture[outer[1], outer[0]])
+    high = wp.max(picture[inner[1], inner[0]], picture[outer[1], outer[0]])
+    front = picture[edge.front[1], edge.front[0]]
+    back = picture[edge.back[1], edge.back[0]]
+    return wp.max(wp.max(low - wp.min(front, back), wp.max(front, back) - high)) > 0.6 * least
+
+
 @kernel
-def _measure_strokes(evidence: Evidence, fronts: wp.array2d[int], lengths: Mask) -> None:
+def _measure_strokes(evidence: Evidence, picture: Image, fronts: wp.array2d[int], lengths: Mask) -> None:
     """Marches out from each edge. What is still unlike its surroundings at the end is no stroke."""
     y, x = wp.tid()
     if fronts[y, x] == SKY:
         return
     edge = edge_in(evidence.frame.edges, wp.vec2i(x, y), x, y)
     start = wp.vec2(float(x), float(y)) - edge.distance * edge.outwards
-    length = float(0.0)
+    length = wp.where(_is_lined(picture, edge, start, evidence.frame.config.drawn), THIN_LINE, 0.0)
     edge.distance = FIRST_STEP
     while edge.distance < evidence.reach:
         pixel = to_pixel(start + edge.distance * edge.outwards, fronts.shape[1], fronts.shape[0])
@@ -166,7 +183,7 @@ def _mark_surroundings(
 ) -> None:
     """A stroke may bend away from the march, so all around its middle is looked at."""
     y, x = wp.tid()
-    if lengths[y, x] > 0.0 and chosen[fronts[y, x]]:
+    if lengths[y, x] > THIN_LINE and chosen[fronts[y, x]]:
         outwards = edge_in(frame.edges, wp.vec2i(x, y), x, y).outwards
         middle = to_pixel(wp.vec2(float(x), float(y)) + 0.6 * lengths[y, x] * outwards, near.shape[1], near.shape[0])
         radius = int(0.7 * lengths[y, x]) + 1
