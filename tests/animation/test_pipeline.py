@@ -65,7 +65,7 @@ def test_frames_do_not_depend_on_the_number_of_threads_or_on_which_keyframes_are
     monkeypatch.setattr(threads, "_cores", lambda: 5)
     np.testing.assert_array_equal(list(video.frames()), expected)
     monkeypatch.setattr(pipeline, "SPARE_KEYFRAMES", 0)
-    there_and_back = [0, 11, 1, 10]
+    there_and_back = [11, 0, 10, 1, 11]
     np.testing.assert_array_equal(list(video.frames(there_and_back)), expected[there_and_back])
 
 

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from meshreel.animation.canvas import Canvas
 from meshreel.scene.layers import Layer
-from meshreel.scene.shapes import ellipsoid
+from meshreel.scene.shapes import Shape, ellipsoid, join
 from meshreel.scene.shot import make_shot
 from tests.hand_made import HandMade, furry, stripes
 from tests.scenes import camera_at, faces_of, quad, scene_of
@@ -138,6 +138,22 @@ def test_fur_grows_over_what_is_behind_and_not_over_what_is_in_front():
     beside = ndimage.binary_dilation(coverage(video, 0) > 0.5, iterations=2)
     assert added[beside & (coverage(video, 1) == 1), 0].mean() > 50
     assert not added[coverage(video, 2) == 1].any()
+
+
+def test_fur_does_not_stay_behind_on_a_floor_that_is_one_mesh_with_the_subject():
+    def coat(key, gbuffer, start):
+        return start + 100 * ndimage.binary_dilation(gbuffer.subject_alpha.numpy() > 0, iterations=2)[..., None]
+
+    def hop(vertices, time):
+        return vertices + np.outer(np.arange(len(vertices)) < len(BALL.vertices), [6 * time, 0, 0])
+
+    floor = Shape(quad(4).vertices[:, [0, 2, 1]], quad().faces).moved([0, -0.7, 0])
+    options = {"camera": lambda _: camera_at(0, 50, 9), "colour": GREY, "draw": coat}
+    video = video_of(join([BALL, floor]), move=hop, duration=0.25, **options)
+    added = video.added(3)[..., 0]
+    gbuffer = video.gbuffer(3)
+    clear = ndimage.distance_transform_edt(gbuffer.subject_alpha.numpy() == 0) > 6
+    assert np.ptp(added[clear & (gbuffer.alpha.numpy() == 1)]) < 25
 
 
 @pytest.mark.parametrize("drawn", ["glow", "bleeding", "speck", "mottled"])

@@ -11,7 +11,7 @@ import warp as wp
 
 from meshreel.config.presets import PropagationConfig
 from meshreel.geometry.filters import local_mean
-from meshreel.geometry.gbuffer import SUPERSAMPLING, GBuffer
+from meshreel.geometry.gbuffer import SUPERSAMPLING, GBuffer, is_subject
 from meshreel.geometry.kernels import Array, Image, Mask, empty, kernel, launch, rgb, rgba
 from meshreel.geometry.rasteriser import Raster, face_of
 
@@ -34,12 +34,14 @@ def added_detail(
 ) -> Image:
     """To be added to a texture. Over each part, which `parts` [F] numbers, its mean is 0."""
     shape, device = gbuffer.shape, gbuffer.device
+    labels = empty(shape, wp.int32, device)
+    launch(_label, shape, device, gbuffer.raster, gbuffer.scenery, parts, labels)
 
     def centre(image: Image) -> None:
-        sums = wp.zeros((part_count, shape[0]), wp.vec4, device=device)
-        launch(_sum_parts, shape[0], device, image, confidence, gbuffer.raster, parts, sums)
-        launch(_total_rows, part_count, device, sums)
-        launch(_subtract_means, shape, device, gbuffer.raster, parts, sums, image)
+        sums = wp.zeros((2 * part_count, shape[0]), wp.vec4, device=device)
+        launch(_sum_parts, shape[0], device, image, confidence, labels, sums)
+        launch(_total_rows, len(sums), device, sums)
+        launch(_subtract_means, shape, device, labels, sums, image)
 
     difference = empty(shape, wp.vec4, device)
     launch(subtract, shape, device, picture, start, difference)
@@ -82,12 +84,14 @@ def _grey(colour: wp.vec3) -> wp.vec3:
     return wp.vec3((colour[0] + colour[1] + colour[2]) / 3.0)
 
 
-@wp.func
-def _part_at(raster: Raster, parts: wp.array[int], x: int, y: int) -> int:
+@kernel
+def _label(raster: Raster, scenery: wp.array[wp.bool], parts: wp.array[int], labels: wp.array2d[int]) -> None:
+    """A floor is a part of its own, whatever its words."""
+    y, x = wp.tid()
     face = face_of(raster.samples[SUPERSAMPLING * y, SUPERSAMPLING * x])
-    if face < 0:
-        return 0
-    return parts[face]
+    labels[y, x] = 0
+    if face >= 0:
+        labels[y, x] = 2 * parts[face] + wp.where(is_subject(raster, scenery, face), 0, 1)
 
 
 @kernel
@@ -103,11 +107,11 @@ def _add(image: Image, total: Image) -> None:
 
 
 @kernel
-def _sum_parts(image: Image, weights: Mask, raster: Raster, parts: wp.array[int], sums: Image) -> None:
+def _sum_parts(image: Image, weights: Mask, labels: wp.array2d[int], sums: Image) -> None:
     """Row by row, since atomic sums would depend on the order of threads."""
     y = wp.tid()
     for x in range(image.shape[1]):
-        part = _part_at(raster, parts, x, y)
+        part = labels[y, x]
         sums[part, y] = sums[part, y] + weights[y, x] * rgba(rgb(image[y, x]), 1.0)
 
 
@@ -119,9 +123,9 @@ def _total_rows(sums: Image) -> None:
 
 
 @kernel
-def _subtract_means(raster: Raster, parts: wp.array[int], sums: Image, image: Image) -> None:
+def _subtract_means(labels: wp.array2d[int], sums: Image, image: Image) -> None:
     y, x = wp.tid()
-    total = sums[_part_at(raster, parts, x, y), 0]
+    total = sums[labels[y, x], 0]
     image[y, x] = wp.where(total[3] > 0.0, image[y, x] - total / total[3], wp.vec4(0.0))
 
 

@@ -76,11 +76,11 @@ def _keys_by_frame(
     plan: Plan, source: KeySource, prepare: Callable[[KeyPicture], Keyframe], numbers: Sequence[int]
 ) -> Iterator[Keys]:
     """A keyframe is drawn shortly before its first use, and let go after its last."""
-    last_use = {key: number for number in numbers for key in plan.blends[number].keys}
+    last_use = {key: turn for turn, number in enumerate(numbers) for key in plan.blends[number].keys}
     drawn = source(plan.keyframes(numbers))
     pictures: dict[Key, KeyPicture] = {}
     ready: OrderedDict[Key, Keyframe] = OrderedDict()
-    for number in numbers:
+    for turn, number in enumerate(numbers):
         wanted = plan.blends[number].keys
         for key in wanted:
             while key not in pictures:
@@ -92,7 +92,7 @@ def _keys_by_frame(
             ready.move_to_end(key)
         yield {key: ready[key] for key in wanted}
         for key in wanted:
-            if last_use[key] == number:
+            if last_use[key] == turn:
                 del pictures[key], ready[key]
         while len(ready) > len(wanted) + SPARE_KEYFRAMES:
             ready.popitem(last=False)

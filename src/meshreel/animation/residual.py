@@ -45,7 +45,9 @@ def make_keyframe(
     edges, confidence = empty(shape, float, device), empty(shape, float, device)
     launch(_find_depth_edges, shape, device, gbuffer.raster, gbuffer.alpha, edges)
     distance = signed_distance(gbuffer.alpha, 4 * radius)
-    launch(_weigh, shape, device, edges, gbuffer.alpha, distance, start, max(1, radius // 8), confidence)
+    has_own_floor = is_actor and len(gbuffer.scenery)
+    from_subject = signed_distance(gbuffer.subject_alpha, radius) if has_own_floor else distance
+    launch(_weigh, shape, device, edges, gbuffer.alpha, distance, from_subject, start, radius, confidence)
     if parts is None:
         residual = log_ratio(picture, start, confidence)
     else:
@@ -91,13 +93,20 @@ def _find_depth_edges(raster: Raster, alpha: Mask, edges: Mask) -> None:
 
 
 @kernel
-def _weigh(edges: Mask, alpha: Mask, distance: Mask, start: Image, rim: int, confidence: Mask) -> None:
+def _weigh(
+    edges: Mask, alpha: Mask, distance: Mask, from_subject: Mask, start: Image, radius: int, confidence: Mask
+) -> None:
     y, x = wp.tid()
+    rim = wp.max(1, radius // 8)
     value = float(0.0)
     if alpha[y, x] == 1.0:
         # A pixel at an edge mixes two surfaces, which part when the view changes. On the rim, one is the backdrop.
         value = (1.0 - 0.9 * edges[y, x]) * (1.0 - 0.7 * local_maximum(edges, x, y, rim))
-        value *= ramp(-distance[y, x], 0.4, 1.0 + float(rim)) * wp.lerp(0.1, 1.0, start[y, x][3])
+        inside = -wp.where(from_subject[y, x] < 0.0, from_subject[y, x], distance[y, x])
+        value *= ramp(inside, 0.4, 1.0 + float(rim)) * wp.lerp(0.1, 1.0, start[y, x][3])
+        # What the subject grows over a floor that is one mesh with it must not stay behind when it moves on.
+        if from_subject[y, x] > 0.0:
+            value *= ramp(from_subject[y, x], 0.5 * float(radius), float(radius))
     confidence[y, x] = value
 
 

@@ -80,7 +80,7 @@ def read_plate(name: str, shot: Shot) -> Plate:
                 is_opaque = is_opaque and _is_opaque(_picture(frame))
         if len(times) < shot.frame_count:
             raise _wrong_length(path, len(times), shot)
-        return Plate((path,), tuple(times), is_opaque, _digest([path]))
+        return Plate((path.absolute(),), tuple(times), is_opaque, _digest([path]))
     with errors_of(path):
         files = _numbered_files(path)
     if not 0 <= len(files) - shot.frame_count <= 1:
@@ -90,7 +90,7 @@ def read_plate(name: str, shot: Shot) -> Plate:
         picture = read_image(str(file))
         _check_aspect(file, picture.size, aspect)
         is_opaque = is_opaque and _is_opaque(picture)
-    return Plate(files, None, is_opaque, _digest(files))
+    return Plate(tuple(file.absolute() for file in files), None, is_opaque, _digest(files))
 
 
 def _numbered_files(path: Path) -> tuple[Path, ...]:
