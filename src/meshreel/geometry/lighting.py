@@ -271,8 +271,8 @@ def _visibility(
     """Four rays from round the cell's far corner, so that after the box filter a hard shadow is antialiased too."""
     seen = float(0.0)
     for ray in range(4):
-        column = SUPERSAMPLING * step * x + step * (1 + ray % 2) + step // 2
-        row = SUPERSAMPLING * step * y + step * (1 + ray // 2) + step // 2
+        column = SUPERSAMPLING * step * x + step + ray * step // 2
+        row = SUPERSAMPLING * step * y + step + (2 * (1 - ray % 2) + ray // 2) * step // 2
         near = surfel_at(viewer, column, row)
         position = wp.where(is_one_surface(surfel, near), near.position, surfel.position)
         if sees_light(occluders, emitter, position, (5 * ray + 4 * (x % 2) + 8 * (y % 2)) % LIGHT_SAMPLES):

@@ -92,7 +92,7 @@ def _background(painted: PaintedShot, keys: Keys, number: int, wider: float) -> 
     frame = LitFrame(gbuffer, find_edges(gbuffer, maps.owners), maps)
     shares = keys.prepared(painted.plan.shares(number))
     weighted = keys.weighted(gbuffer.camera, [(key.maps, key.camera, share) for key, share in shares.items()])
-    albedo = propagate(frame, weighted, with_sky=True)
+    albedo = propagate(frame, weighted, frame.edges.nearest(1), with_sky=True)
     fill_holes(frame, albedo, with_sky=True, across_objects=False)
     shrink = min(1, MOST_VIEW_ROWS / min(painted.size))
     small = filters.resize(albedo, (round(shrink * painted.size[0]), round(shrink * painted.size[1])))
@@ -126,7 +126,7 @@ def _bake(
     seen = project(frame, point, key)
     if is_inside(seen.position, key.maps.albedo):
         pixel = showing_pixel(key.maps, seen, point.owner)
-        if pixel[0] >= 0:
+        if pixel[0] >= 0 and key.maps.guides[pixel[1], pixel[0]].confidence > 0.0:
             guide = key.maps.guides[pixel[1], pixel[0]]
             colour = wp.max(colour_in(key.maps, seen, point.owner, pixel, frame.config.cubic), wp.vec4(0.0))
             # A shadow has lost some of its colour's precision.

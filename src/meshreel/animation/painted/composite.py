@@ -131,10 +131,11 @@ def _with_fringe(
             if key.maps.tones.shape[0] > 0:
                 tone = wp.cw_mul(light, tone_at(key.maps, key.tone_shares, seen.position, anchor.owner))
             opacity = sample_cubic(fringe.mattes, position, frame.config.cubic)[0]
-            colour = (
-                times(sample_cubic(fringe.colour, position, frame.config.cubic), wp.cw_mul(tone, tone))
-                + (1.0 - opacity) * behind
-            )
+            colour = sample_cubic(fringe.colour, position, frame.config.cubic)
+            if is_rim and key.maps.outlines[anchor.owner] > 0.0:
+                colour = to_light(wp.max(times(colour, tone) + (1.0 - opacity) * from_light(behind), wp.vec4(0.0)))
+            else:
+                colour = times(colour, wp.cw_mul(tone, tone)) + (1.0 - opacity) * behind
             if is_rim:  # its outer part holds the errors in the key's background, which are right only over that
                 apart = wp.length(project(frame, beyond, key).position + to_float(pixel) - beyond.position - position)
                 outer = ramp(edge.distance - outline, frame.config.carried - 0.6, frame.config.carried + 0.4)

@@ -32,12 +32,14 @@ def fill_holes(frame: LitFrame, albedo: Image, *, with_sky: bool, across_objects
     sizes = np.array([(-(-width // side), -(-height // side)) for side in sides])
     ends = np.cumsum(sizes.prod(1))
     levels = np.c_[ends - sizes.prod(1), sizes].astype(np.int32)  # the first cell, the width and the height
-    cells = empty(int(ends[-1]), _Cell, device)
-    launch(_pull_pixels, tuple(sizes[0, ::-1].tolist()), device, frame.maps, albedo, int(sizes[0, 0]), cells)
+    cells = empty((2, int(ends[-1])), _Cell, device)  # the objects', and the background's
+    assert frame.gbuffer.pose
+    totals = wp.zeros(len(frame.gbuffer.pose.objects) + 1, wp.vec4, device=device)  # by owner, from SKY on
+    launch(_pull_pixels, tuple(sizes[0, ::-1].tolist()), device, frame.maps, albedo, int(sizes[0, 0]), cells, totals)
     for finer, coarser in itertools.pairwise(levels.tolist()):
-        launch(_pull_cells, (coarser[2], coarser[1]), device, wp.vec3i(*finer), wp.vec3i(*coarser), cells)
+        launch(_pull_cells, (2, coarser[2], coarser[1]), device, wp.vec3i(*finer), wp.vec3i(*coarser), cells)
     table = upload(levels, wp.vec3i, device)
-    launch(_push, albedo.shape, device, frame.maps, table, cells, with_sky, across_objects, albedo)
+    launch(_push, albedo.shape, device, frame.maps, table, cells, totals, with_sky, across_objects, albedo)
 
 
 @wp.func
@@ -53,23 +55,29 @@ def _merged(first: _Cell, second: _Cell) -> _Cell:
     return second
 
 
-@wp.func
-def _pixel_cell(frame: FrameMaps, albedo: Image, x: int, y: int) -> _Cell:
-    pixel = wp.vec2i(wp.min(x, albedo.shape[1] - 1), wp.min(y, albedo.shape[0] - 1))
-    cell = _Cell()
-    cell.colour = albedo[pixel[1], pixel[0]] / 4.0
-    cell.holes = wp.where(cell.colour[3] < OPAQUE / 4.0, 1.0, 0.0)
-    cell.owner = owner_of(frame.owners, sample_of(frame.raster, pixel))
-    return cell
-
-
 @kernel
-def _pull_pixels(frame: FrameMaps, albedo: Image, width: int, cells: wp.array[_Cell]) -> None:
+def _pull_pixels(
+    frame: FrameMaps, albedo: Image, width: int, pyramids: wp.array2d[_Cell], totals: wp.array[wp.vec4]
+) -> None:
+    """From four of a cell's pixels, on a rotated grid."""
     y, x = wp.tid()
-    cell = _pixel_cell(frame, albedo, CELL * x + 1, CELL * y)
-    cell = _merged(cell, _pixel_cell(frame, albedo, CELL * x + 3, CELL * y + 1))
-    cell = _merged(cell, _pixel_cell(frame, albedo, CELL * x, CELL * y + 2))
-    cells[y * width + x] = _merged(cell, _pixel_cell(frame, albedo, CELL * x + 2, CELL * y + 3))
+    objects = _Cell()
+    sky = _Cell()
+    for row in range(CELL):
+        column = (2 * row + 1) % 5
+        pixel = wp.min(wp.vec2i(CELL * x + column, CELL * y + row), wp.vec2i(albedo.shape[1] - 1, albedo.shape[0] - 1))
+        cell = _Cell()
+        cell.colour = albedo[pixel[1], pixel[0]] / 4.0
+        cell.holes = wp.where(cell.colour[3] < OPAQUE / 4.0, 1.0, 0.0)
+        cell.owner = owner_of(frame.owners, sample_of(frame.raster, pixel))
+        if cell.owner == SKY:
+            sky = _merged(sky, cell)
+        else:
+            objects = _merged(objects, cell)
+    pyramids[0, y * width + x] = objects
+    pyramids[1, y * width + x] = sky
+    wp.atomic_add(totals, objects.owner - SKY, objects.colour)
+    wp.atomic_add(totals, 0, sky.colour)
 
 
 @wp.func
@@ -78,8 +86,9 @@ def _cell_at(cells: wp.array[_Cell], level: wp.vec3i, x: int, y: int) -> _Cell:
 
 
 @kernel
-def _pull_cells(finer: wp.vec3i, coarser: wp.vec3i, cells: wp.array[_Cell]) -> None:
-    y, x = wp.tid()
+def _pull_cells(finer: wp.vec3i, coarser: wp.vec3i, pyramids: wp.array2d[_Cell]) -> None:
+    kind, y, x = wp.tid()
+    cells = pyramids[kind]
     cell = _cell_at(cells, finer, 2 * x, 2 * y)
     for corner in range(1, 4):
         cell = _merged(cell, _cell_at(cells, finer, 2 * x + corner % 2, 2 * y + corner // 2))
@@ -91,7 +100,8 @@ def _pull_cells(finer: wp.vec3i, coarser: wp.vec3i, cells: wp.array[_Cell]) -> N
 def _push(
     frame: FrameMaps,
     levels: wp.array[wp.vec3i],
-    cells: wp.array[_Cell],
+    pyramids: wp.array2d[_Cell],
+    totals: wp.array[wp.vec4],
     with_sky: bool,
     across_objects: bool,
     albedo: Image,
@@ -102,6 +112,7 @@ def _push(
     owner = owner_of(frame.owners, sample_of(frame.raster, wp.vec2i(x, y)))
     if owner == SKY and not with_sky:
         return
+    cells = pyramids[int(owner == SKY)]
     own = wp.vec4(0.0)
     others = wp.vec4(0.0)
     for level in range(levels.shape[0]):
@@ -116,11 +127,13 @@ def _push(
             colour = (1.0 - wp.abs(u - float(column))) * (1.0 - wp.abs(v - float(row))) * cell.colour
             if cell.owner == owner:
                 here += colour
-            elif across_objects and cell.owner != SKY and owner != SKY:
+            elif across_objects:
                 around += colour
         own += (1.0 - own[3]) * here / wp.max(here[3], 0.25)
         others += (1.0 - others[3]) * around / wp.max(around[3], 0.25)
         if own[3] > 0.99:
             break
-    filling = own + 1e-5 * others + 1e-12 * rgba(wp.where(owner == SKY, BACKGROUND, CLAY), 1.0)
+    total = totals[owner - SKY]
+    filling = own + 1e-2 * (1.0 - own[3]) * total / wp.max(total[3], 1e-9) + 1e-5 * others
+    filling += 1e-12 * rgba(wp.where(owner == SKY, BACKGROUND, CLAY), 1.0)
     albedo[y, x] = albedo[y, x] + (1.0 - albedo[y, x][3]) / filling[3] * filling

@@ -57,7 +57,7 @@ class Guide:
     depth: float
     tolerance: float  # how far its own surface may be from that depth within a pixel
     light: float
-    confidence: float
+    confidence: float  # negative if it is right only where the frame has an edge too
     distance: float  # from the nearest edge
     owner: int
 
@@ -75,6 +75,7 @@ class KeyMaps:
     raster: Raster  # without its samples
     albedo: Image
     guides: wp.array2d[Guide]
+    outlines: wp.array[float]  # [owners]: their widths. An outlined rim is not made linear, which would thin its line
     rim: Fringe  # antialiasing, and outlines inside the silhouette
     strokes: Fringe  # past the silhouette; empty if there are none
     tones: wp.array3d[wp.vec4]  # [2, h, w]: the previous and the next key over this one, less 1, and the owner

@@ -6,7 +6,8 @@ from scipy import ndimage
 
 # A picture was compressed or resized if more than this share of its pixels are off by at most this many levels.
 LOSSY_SHARE, ROUNDING = 0.03, 3
-# A pixel of such a picture was painted if it is this many levels outside the range of the frame's around it.
+# A pixel of such a picture was painted if it is this many levels outside the range of the frame's around it,
+# and more beside an edge, where JPEG rings.
 LOSSY_CHANGE = 10
 
 
@@ -18,6 +19,9 @@ def painted_mask(key: NDArray[np.uint8], frame: NDArray[np.uint8]) -> NDArray[np
     if not (is_there.mean() > 0.5 and ((changes > 0) & (changes <= ROUNDING)).mean() > LOSSY_SHARE):
         return is_there & (changes > 0) | is_new
     low, high = (extreme(colours, (3, 3, 1)) for extreme in (ndimage.minimum_filter, ndimage.maximum_filter))
-    is_clear = ndimage.binary_opening(np.maximum(low - painted, painted - high).max(2) > LOSSY_CHANGE, np.ones((2, 2)))
+    ringing = ndimage.maximum_filter((high - low).max(2), 5) // 4
+    is_clear = ndimage.binary_opening(
+        np.maximum(low - painted, painted - high).max(2) > LOSSY_CHANGE + ringing, np.ones((2, 2))
+    )
     around = ndimage.maximum_filter(is_clear, 5) & (changes > LOSSY_CHANGE)
     return is_there & ndimage.binary_closing(np.pad(around, 2, "edge"), np.ones((3, 3)))[2:-2, 2:-2] | is_new

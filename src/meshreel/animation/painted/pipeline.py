@@ -55,10 +55,11 @@ def render(
     def frame(number: int, shares: dict[Key, Share], below: Pixels) -> Pixels:
         lit = keys.lit_frame(number, painted.frame_light)
         weighted = keys.weighted(lit.gbuffer.camera, [(key.maps, key.camera, share) for key, share in shares.items()])
-        albedo = propagate(lit, weighted, with_sky=with_sky)
+        bands = _bands(lit, list(shares))
+        albedo = propagate(lit, weighted, bands.rim, with_sky=with_sky)
         if not is_paint_over:
             fill_holes(lit, albedo, with_sky=with_sky, across_objects=all(key.is_opaque for key in shares))
-        return composite(lit, albedo, weighted, _bands(lit, list(shares)), below)
+        return composite(lit, albedo, weighted, bands, below)
 
     def task(number: int, below: Pixels) -> Callable[[], Pixels]:
         """It is made in the calling thread, which prepares the keys."""

@@ -2,7 +2,7 @@
 
 import warp as wp
 
-from meshreel.animation.painted.contours import SKY, to_pixel
+from meshreel.animation.painted.contours import NO_EDGE, SKY, to_pixel
 from meshreel.animation.painted.maps import (
     FrameMaps,
     KeyMaps,
@@ -26,10 +26,10 @@ NEAR_EDGE = 3.0
 MINIFIED = 1.4
 
 
-def propagate(frame: LitFrame, keys: Array, *, with_sky: bool) -> Image:
+def propagate(frame: LitFrame, keys: Array, rim: Array, *, with_sky: bool) -> Image:
     """Its alpha is the greatest opacity with which any key shows the point."""
     albedo = empty(frame.gbuffer.shape, wp.vec4, frame.gbuffer.device)
-    launch(_gather, albedo.shape, albedo.device, frame.maps, keys, with_sky, albedo)
+    launch(_gather, albedo.shape, albedo.device, frame.maps, keys, rim, with_sky, albedo)
     return albedo
 
 
@@ -106,7 +106,7 @@ def tone_at(key: KeyMaps, shares: wp.vec2, position: wp.vec2, owner: int) -> wp.
 
 
 @kernel
-def _gather(frame: FrameMaps, keys: wp.array[WeightedKey], with_sky: bool, albedo: Image) -> None:
+def _gather(frame: FrameMaps, keys: wp.array[WeightedKey], rim: wp.array2d[int], with_sky: bool, albedo: Image) -> None:
     y, x = wp.tid()
     config = frame.config
     point = point_at(frame, wp.vec2i(x, y))
@@ -129,14 +129,14 @@ def _gather(frame: FrameMaps, keys: wp.array[WeightedKey], with_sky: bool, albed
             continue
         guide = key.maps.guides[pixel[1], pixel[0]]
         colour = colour_in(key.maps, seen, point.owner, pixel, config.cubic)
-        if colour[3] < 1e-3:
+        if colour[3] < 1e-3 or (guide.confidence < 0.0 and rim[y, x] == NO_EDGE):
             continue
         if key.maps.tones.shape[0] > 0 and wp.max(key.tone_shares) > 0.0:
             colour = rgba(
                 wp.cw_mul(rgb(colour), tone_at(key.maps, key.tone_shares, seen.position, point.owner)), colour[3]
             )
         resolution = wp.clamp(wp.abs(seen.resolution), 1e-2, 1.5)
-        quality = guide.confidence * resolution * resolution * wp.where(seen.resolution < 0.0, 0.01, 1.0)
+        quality = wp.abs(guide.confidence) * resolution * resolution * wp.where(seen.resolution < 0.0, 0.01, 1.0)
         unlike = (guide.light - light) / (config.like_light * (guide.light + light))
         total += weight * quality / (1.0 + unlike * unlike) * colour
         opacity = wp.max(opacity, wp.min(colour[3], 1.0))
