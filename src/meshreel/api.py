@@ -203,7 +203,7 @@ def pick_keys(
     progress: Progress = silent,
     **options: Unpack[RenderOptions],
 ) -> PickedKeys:
-    """The fewest frames that cover the shot, or `count`. Their guides go to `folder`/guides, with the `look`'s render."""
+    """The fewest frames that cover the shot, or `count`. `folder`/guides gets their guides and the `look`'s render."""
     given: dict[str, Any] = dict(options)
     settings = Settings(**given)
     count = None if count is None else checked("--count", COUNT, count)

@@ -1,31 +1,53 @@
-"""The offline demonstration: clay beside the pocket model's result."""
+"""The offline demonstrations: the pocket model beside the clay, and a shot from three painted keys."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from meshreel.api import preview, render
+from meshreel.io.keys import find_keys
 from meshreel.io.video import Pixels, Video
 from meshreel.progress import Progress, silent
 
 SCENE, PROMPT = "example:walk", "tiger stripes in snow"
-PANEL = 320
+PANEL, CAPTION = 320, 28
+KEYS_SCENE, KEYS = "example:yard", Path(__file__).with_name("demo_keys")
+KEYS_SIZE = (1280, 720)
 
 
 def demo(progress: Progress = silent) -> Video:
-    result, clay = render(SCENE, PROMPT, model="pocket", progress=progress), preview(SCENE, size=(PANEL, PANEL))
+    size = PANEL, PANEL
+    result = render(SCENE, PROMPT, model="pocket", size=size, progress=progress)
+    clay = preview(SCENE, size=size)
 
     def frames() -> Iterator[Pixels]:
         for painted, grey in zip(result, clay, strict=True):
-            yield np.hstack([_panel(grey, "clay input"), _panel(painted, f'pocket model: "{PROMPT}"')])
+            yield np.hstack([_captioned(grey, "clay input"), _captioned(painted, f'pocket model: "{PROMPT}"')])
 
     return replace(result, make_frames=frames, resumable=None)
 
 
-def _panel(pixels: Pixels, caption: str) -> Pixels:
-    panel = Image.new("RGB", (PANEL, PANEL + 28))
-    panel.paste(Image.fromarray(pixels).resize((PANEL, PANEL), Image.Resampling.LANCZOS))
-    ImageDraw.Draw(panel).text((PANEL / 2, PANEL + 14), caption, fill="white", anchor="mm", font_size=15)
+def keys_demo(progress: Progress = silent) -> Video:
+    """The result, over a strip of the clay and the keys."""
+    keys = find_keys(KEYS)
+    small = KEYS_SIZE[0] // 4, KEYS_SIZE[1] // 4
+    strip = [_captioned(keys.read(number, small)[..., :3], f"key for frame {number}") for number in keys.paths]
+    result = render(KEYS_SCENE, keys=KEYS, size=KEYS_SIZE, progress=progress)
+    clay = preview(KEYS_SCENE, size=small)
+
+    def frames() -> Iterator[Pixels]:
+        for number, (painted, grey) in enumerate(zip(result, clay, strict=True)):
+            yield np.vstack([painted, np.hstack([_captioned(grey, f"clay input, frame {number}"), *strip])])
+
+    return replace(result, make_frames=frames)
+
+
+def _captioned(pixels: Pixels, caption: str) -> Pixels:
+    height, width = pixels.shape[:2]
+    panel = Image.new("RGB", (width, height + CAPTION))
+    panel.paste(Image.fromarray(pixels))
+    ImageDraw.Draw(panel).text((width / 2, height + CAPTION / 2), caption, fill="white", anchor="mm", font_size=15)
     return np.asarray(panel)

@@ -146,7 +146,8 @@ def _light(value: str | Sun | Iterable[Any]) -> str | Sun:
         return value
     if isinstance(value, str) and value.strip().lower() in ("auto", "none"):
         return value.strip().lower()
-    angle, height, *rest = value.replace("\u2212", "-").split(",", 2) if isinstance(value, str) else value
+    parts: list[Any] = value.replace("\u2212", "-").split(",", 2) if isinstance(value, str) else list(value)
+    angle, height, *rest = parts
     colour = [parse_colour(str(text)) for text in rest]
     return Sun(_within(float(angle), -360, 360), _within(float(height), -90, 90), *colour)
 

@@ -55,7 +55,7 @@ class Emitter:
 
 
 def emitters_of(lights: Sequence[Light], origin: Floats, device: str) -> Array:
-    rows = np.zeros(len(lights), Emitter.numpy_dtype())
+    rows: Any = np.zeros(len(lights), Emitter.numpy_dtype())  # type: ignore[attr-defined]
     for row, light in zip(rows, lights, strict=True):
         row["colour"] = light.colour
         row["position"] = light.position - origin

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import warp as wp
+from numpy.typing import NDArray
 
 from meshreel.geometry.gbuffer import SUPERSAMPLING, GBuffer, pixel_size
 from meshreel.geometry.kernels import Image, empty, kernel, launch, ramp, rgb, rgba, struct, upload
@@ -84,9 +85,11 @@ class _Grids:
 
 
 class Illuminator:
-    """Lights any frames of a shot, in any threads. A generated ground at `ground_level` takes shadows too."""
+    """Lights any frames of a shot, in any threads. The tracer's ground takes shadows too."""
 
-    def __init__(self, shot: Shot, shading: Shading, tracer: Tracer) -> None:
+    def __init__(self, shot: Shot, shading: Shading, tracer: Tracer, baked: NDArray[np.float32] | None = None) -> None:
+        """`baked` [F, 3] is light that the textures hold already, which is divided out."""
+        self._baked = None if baked is None else upload(baked, wp.vec3, tracer.device)
         self._scene = shot.scene
         self._shading = shading
         self._tracer = tracer
@@ -107,6 +110,7 @@ class Illuminator:
         emitters = emitters_of(_brightest(lights.direct, gbuffer.camera.position), self._tracer.origin, device)
         hierarchies = self._tracer.hierarchies(gbuffer.pose, gbuffer.time)
         viewer = viewer_of(gbuffer, self._tracer)
+        viewer.baked = self._baked
         sky = self._sky(lights)
         grids = self._trace(viewer, gbuffer.shape, hierarchies.occluders, emitters, sky)
         shape = grids.surfels.shape
@@ -128,7 +132,7 @@ class Illuminator:
     def _sky(self, lights: Lights) -> Any:
         shading = self._shading
         suns = [np.multiply(sun.colour, max(0, -sun.direction[1])) for sun in lights.direct if sun.kind == "sun"]
-        open_ground = np.sum([shading.fill, lights.ambient, np.multiply(shading.gradient[1], 2 / 3), *suns], axis=0)
+        open_ground = sum(suns, np.add(shading.fill, lights.ambient) + np.multiply(shading.gradient[1], 2 / 3))
         return struct(
             _Sky,
             fill=wp.vec3(shading.fill),
@@ -318,6 +322,8 @@ def _shade_cells(
         light = wp.lerp(wp.vec3(sky.level), light, sky.responses[material, 0])
         if surfel.face == GROUND:  # its picture is lit already, and must meet the distance without a seam
             light = wp.cw_mul(sky.distance, wp.cw_div(light, sky.open_ground))
+        else:
+            light /= surfel.baked
     diffuse[y, x] = rgba(light, surfel.depth)
     if specular.shape[0] > 0:
         specular[y, x] = rgba(wp.min(highlight, wp.vec3(2.0)), surfel.depth)

@@ -24,6 +24,7 @@ class Surfel:
     normal: wp.vec3  # smooth, on the side that the camera sees
     depth: float
     face: int
+    baked: float  # the light that its texture holds already
 
 
 @wp.struct
@@ -36,6 +37,7 @@ class Viewer:
     ray_origin: wp.mat33
     ray_direction: wp.mat33
     ground: float
+    baked: wp.array[wp.vec3]  # [F], at the corners; or empty
 
 
 def viewer_of(gbuffer: GBuffer, tracer: Tracer) -> Any:
@@ -94,6 +96,9 @@ def _surfel_on(viewer: Viewer, face: int, weights: wp.vec3) -> Surfel:
     surfel.normal = viewer.camera_to_world * smooth_normal(viewer.normals, face, weights)
     surfel.depth = depth
     surfel.face = face
+    surfel.baked = 1.0
+    if viewer.baked.shape[0] > 0:
+        surfel.baked = wp.dot(viewer.baked[face], weights)
     return surfel
 
 

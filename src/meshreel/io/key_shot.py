@@ -60,7 +60,7 @@ def _check_guides(keys: KeyFiles, shot: Shot, settings: Settings, make: Callable
         return
     folder = next(iter(keys.paths.values())).parent
     raise MeshreelError(
-        f"{folder}: Its guides show another shot. They were made with {missing or 'no options for the camera or clip'}.\n"
+        f"{folder}: Its guides show another shot, made with {missing or 'no options for the camera or clip'}.\n"
         "Give the same here, or delete the guides if the keys were painted for this one."
     )
 

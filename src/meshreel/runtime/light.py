@@ -9,6 +9,7 @@ from meshreel.geometry.lighting import Illuminator, Lighting
 from meshreel.geometry.occluders import Tracer
 from meshreel.io.inputs import Inputs
 from meshreel.scene.shading import Shading
+from meshreel.texturing.baked_light import baked_light
 from meshreel.texturing.look import Look
 
 
@@ -28,5 +29,6 @@ def lighting_for(
     shading = look_shading(inputs, looks)
     if shading is None:
         return None
-    illuminator = Illuminator(inputs.shot, shading, Tracer(inputs.shot, device, ground_level))
+    baked = baked_light(inputs.shot.scene.objects, looks) if looks else None
+    illuminator = Illuminator(inputs.shot, shading, Tracer(inputs.shot, device, ground_level), baked)
     return lambda gbuffer: illuminator.shade(gbuffer, antialiased=True)

@@ -69,7 +69,7 @@ def bake_background(painted: PaintedShot, numbers: Sequence[int]) -> tuple[Pixel
     sphere = np.zeros((SPHERE_ROWS, 2 * SPHERE_ROWS, 4), np.float32)
     for view in views:
         small = view.pixels[::8, ::8]
-        x, y, z = np.moveaxis(pixel_rays(np.linalg.inv(view.ray_to_screen), small.shape[1::-1]), 2, 0)
+        x, y, z = np.moveaxis(pixel_rays(np.linalg.inv(view.ray_to_screen).astype(float), small.shape[1::-1]), 2, 0)
         rows = (np.arccos(y) / np.pi * SPHERE_ROWS).astype(int).clip(0, SPHERE_ROWS - 1)
         columns = ((np.arctan2(x, -z) / np.pi + 1) * SPHERE_ROWS).astype(int) % (2 * SPHERE_ROWS)
         np.add.at(sphere, (rows, columns), np.dstack([small, np.ones(small.shape[:2])]))
@@ -97,7 +97,7 @@ def _background(painted: PaintedShot, keys: Keys, number: int, wider: float) -> 
     shrink = min(1, MOST_VIEW_ROWS / min(painted.size))
     small = filters.resize(albedo, (round(shrink * painted.size[0]), round(shrink * painted.size[1])))
     pixels = (255 * _to_srgb(small.numpy()[..., :3])).round().astype(np.uint8)
-    return pixels, np.linalg.inv(screen_to_ray(gbuffer.camera))
+    return pixels, np.linalg.inv(screen_to_ray(gbuffer.camera)).astype(float)
 
 
 def _to_srgb(colours: NDArray[np.float32]) -> NDArray[np.float32]:

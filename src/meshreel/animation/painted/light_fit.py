@@ -18,6 +18,7 @@ MOST_FITTED = 3
 ONE_LIGHT = 0.985  # the cosine within which a new light would only mend an old one
 # A term must lower the loss by this share, and by this many standard errors.
 LEAST_GAIN, SIGNIFICANT = 0.03, 4.0
+FIRST_GAIN = 0.01  # for the first light, whose shading the ambient has taken up
 # Keys that differ by less than this, in mean loss, have nothing to explain.
 NEGLIGIBLE = 1e-4
 # Of the mean light. It keeps the division by light in bounds.
@@ -66,10 +67,10 @@ def fit_light(pairs: Pairs, scene: Scene, reach: float) -> Shading:
     return _exposed(shading, pairs, fit.light) if is_better(losses, unlit) else _flat(scene)
 
 
-def is_better(losses: Values, before: Values, significant: float = SIGNIFICANT) -> bool:
+def is_better(losses: Values, before: Values, significant: float = SIGNIFICANT, least: float = LEAST_GAIN) -> bool:
     """By a paired t-test."""
     gains = (before - losses).astype(np.float64)
-    return bool(gains.sum() > max(LEAST_GAIN * before.sum(), significant * gains.std() * np.sqrt(len(gains))))
+    return bool(gains.sum() > max(least * before.sum(), significant * gains.std() * np.sqrt(len(gains))))
 
 
 def _flat(scene: Scene) -> Shading:
@@ -92,7 +93,7 @@ def _file_terms(pairs: Pairs, scene: Scene, openness: Values) -> Values:  # [2, 
     def direct_and_ambient(view: LightProbes, time: float) -> Values:
         lights = _lights_at(scene, time) or Lights()
         direct = view.arriving(lights.direct, RAYS).prod(2).T @ _colours(lights.direct)
-        return np.stack([direct, np.broadcast_to(np.float32(lights.ambient), direct.shape)], axis=1)
+        return np.stack([direct, np.broadcast_to(np.array(lights.ambient, np.float32), direct.shape)], axis=1)
 
     terms = pairs.measure(direct_and_ambient)
     terms[:, :, 1] *= openness
@@ -127,7 +128,7 @@ def _add_lights(pairs: Pairs, fit: _Fit, reach: float, first_guess: Values | Non
         if any(np.dot(candidate.towards, other.towards) > ONE_LIGHT for other in found):
             break
         richer = _solve(pairs, np.concatenate([fit.terms, _term(pairs, search.light(candidate))], axis=2))
-        if not is_better(richer.losses, fit.losses):
+        if not is_better(richer.losses, fit.losses, least=LEAST_GAIN if found else FIRST_GAIN):
             break
         found.append(candidate)
         fit = polished(richer, len(found) - 1)

@@ -64,7 +64,7 @@ class Guide:
 
 @wp.struct
 class Fringe:
-    """What is painted along edges, and moves with them: frame = colour + (1 - matte) * what lies behind, by `to_light`."""
+    """What is painted along edges, and moves with them. In light, frame = colour + (1 - matte) * what is behind."""
 
     colour: Image
     mattes: Image  # the matte, the distance from the edge, the edge's owner, and whether anything is painted there

@@ -70,9 +70,10 @@ def render(
         ready = keys.prepared(shares)
         return lambda: frame(number, ready, below)
 
-    if not is_paint_over:
-        under = itertools.repeat(np.zeros((1, 1, 3), np.uint8) if under is None else under, len(numbers))
-    return map_frames(lambda work: work(), itertools.starmap(task, zip(numbers, under, strict=True)), painted.size)
+    if under is None:
+        under = np.zeros((1, 1, 3), np.uint8)
+    belows = itertools.repeat(under, len(numbers)) if isinstance(under, np.ndarray) else under
+    return map_frames(lambda work: work(), itertools.starmap(task, zip(numbers, belows, strict=True)), painted.size)
 
 
 class Keys:

@@ -51,7 +51,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
             sub.add_argument(
                 "scene",
                 metavar="SCENE",
-                help="a 3D file, a sequence like 'a_####.obj', a .toml project, or example:yard, :walk, :cloth or :turntable",
+                help="a 3D file, a sequence like 'a_####.obj', a .toml project, or an example such as example:yard",
             )
             sub.add_argument(
                 "--clip",
@@ -81,7 +81,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 
     video = "an .mp4, .webm, .mov or .gif, or a folder of PNG frames if it ends in / (default: {}.mp4)"
     saved = "a saved look, in place of making one; may repeat. Other objects get theirs from the prompt"
-    command("demo", "render an example offline, with the clay beside the result", video.format("meshreel-demo"))
+    command("demo", "render two examples offline, from a prompt and from keys", video.format("meshreel-demo"))
     render = command(
         "render", "make a video from a prompt, a saved look or painted keys", video.format("SCENE"), list(_TITLES)
     )

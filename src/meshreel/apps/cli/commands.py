@@ -4,6 +4,7 @@ import json
 import time
 from argparse import Namespace
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from meshreel.apps import demo as demonstration
 from meshreel.apps.blender.packing import pack
 from meshreel.apps.cli.arguments import settings_in
 from meshreel.apps.cli.info import describe
-from meshreel.apps.cli.outputs import output_name, scene_stem
+from meshreel.apps.cli.outputs import output_name, scene_stem, with_companions
 from meshreel.apps.studio.server import serving
 from meshreel.config.methods import METHODS
 from meshreel.config.options import CANDIDATES, PASSES, PORT, Settings, checked
@@ -26,7 +27,6 @@ from meshreel.io.inputs import named_files
 from meshreel.io.look_file import check_look_name, look_bytes
 from meshreel.io.project import read_project
 from meshreel.io.scenes.load import load_scene
-from meshreel.io.video import is_folder
 from meshreel.memory import plain_memory_errors
 from meshreel.progress import Progress
 from meshreel.scene.scene import Scene
@@ -48,7 +48,10 @@ def run(arguments: Namespace, progress: Progress) -> str:
 
 
 def demo(arguments: Namespace, progress: Progress) -> str:
-    return str(demonstration.demo(progress).save(output_name(arguments, "-demo.mp4")))
+    paths = partial(with_companions, labels=["keys"])
+    videos = demonstration.demo(progress), demonstration.keys_demo(progress)
+    outputs = paths(output_name(arguments, "-demo.mp4", paths))
+    return "\n".join(str(video.save(path)) for video, path in zip(videos, outputs, strict=True))
 
 
 def render(arguments: Namespace, progress: Progress) -> str:
@@ -101,12 +104,7 @@ def preview(arguments: Namespace, progress: Progress) -> str:
     typed = arguments.passes.replace(",", " ").lower().split() if arguments.passes else []
     scene, kinds = _scene(arguments), dict.fromkeys(PASSES if typed == ["all"] else ["clay", *typed])
     videos = [api.preview(scene, kind=kind, progress=progress, **settings_in(arguments)) for kind in kinds]
-
-    def paths(output: str) -> list[str]:
-        stem = Path(output).stem
-        beside = [f"{output}{k}/" if is_folder(output) else str(Path(output).with_stem(f"{stem}-{k}")) for k in kinds]
-        return [output, *beside[1:]]
-
+    paths = partial(with_companions, labels=list(kinds)[1:])
     outputs = paths(output_name(arguments, "-preview.mp4", paths))
     return "\n".join(str(video.save(path)) for video, path in zip(videos, outputs, strict=True))
 
@@ -138,8 +136,8 @@ def look(arguments: Namespace, progress: Progress) -> str:
         else:
             base = next(iter(saved), None)
             looks = [api.make_look(scene, arguments.prompt, look=base, extend=bool(arguments.extend), **options)]
-        for made, partial in zip(looks, partials, strict=True):
-            partial.write_bytes(look_bytes(made))
+        for made, aside in zip(looks, partials, strict=True):
+            aside.write_bytes(look_bytes(made))
         from meshreel.texturing.sheets import candidates_sheet
 
         sheet = candidates_sheet(looks) if arguments.candidates else looks[0].picture()
