@@ -20,3 +20,4 @@ class PaintConfig:
     # Past a silhouette, a difference of colour under `faint` is chance, and from `drawn` on it is an opaque stroke.
     faint: float = 0.06
     drawn: float = 0.16
+    blocks_from: int = 500_000  # pixels: a larger frame is gathered in blocks wherever it is smooth

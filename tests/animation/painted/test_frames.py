@@ -4,6 +4,7 @@ import gc
 import logging
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,9 +12,14 @@ from PIL import Image
 from scipy import ndimage
 
 import meshreel
+from meshreel.animation.painted import pipeline
 from meshreel.animation.painted.cuts import segments
 from meshreel.animation.painted.keys import Key
 from meshreel.apps.cli.main import main
+from meshreel.config.painting import PaintConfig
+from meshreel.io.inputs import Inputs
+from meshreel.progress import silent
+from meshreel.runtime.keys import KeyRender
 from meshreel.scene.shot import make_shot
 from tests.animation.painted.shots import SIZE, ball_mask, lens, picture, psnr, rolling_ball, save_keys, video
 
@@ -157,3 +163,14 @@ def test_from_guides_to_a_video_without_torch(tmp_path, monkeypatch, capsys):
     subprocess.run([sys.executable, "-c", code], check=True)
     assert [Image.open(path).size for path in (tmp_path / "frames").iterdir()] == [(64, 48)] * 8
     assert main(["render", *shot, "--keys", "frames", "-o", "frames/"]) == 1
+
+
+def test_gathering_in_blocks_gives_the_frame_that_single_pixels_do(tmp_path):
+    inputs = Inputs.read(
+        SCENE, None, None, meshreel.Settings(keys=keys_of(tmp_path, SCENE), size=(640, 384), light="none")
+    )
+    painted = KeyRender(inputs, silent).painted()
+    singly, in_blocks = (
+        next(pipeline.render(replace(painted, config=PaintConfig(blocks_from=pixels)), [5])) for pixels in (10**9, 0)
+    )
+    assert 55 < psnr(singly, in_blocks) < 100

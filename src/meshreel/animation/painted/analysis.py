@@ -22,7 +22,7 @@ Item = TypeVar("Item")
 
 # Keys are read at no more than the area of a square this wide, and at most this many pairs of them.
 SIDE, MOST_PAIRS = 400, 5
-PAIRS = 5000
+PAIRS, HINTS = 4500, 1500
 # Something has moved between two keys if it went this share of its own size.
 MOVED = 0.05
 
@@ -50,10 +50,13 @@ def analyse(
         return Analysis(FLAT, sky_turns)
     reach = occlusion_reach(shot)
     parts = [same_points(*couple, PAIRS // len(couples), levels=_is_steady(shot, *couple)) for couple in couples]
-    if not any(part and _has_moved(*couple, reach) for part, couple in zip(parts, couples, strict=True)):
-        groups = material_groups(shot.scene.objects)[1]
-        alone = _spread(list(samples.values()), 3)
-        parts += [neighbours(sample, groups, PAIRS // len(alone)) for sample in alone]
+    moves = any(part and _has_moved(*couple, reach) for part, couple in zip(parts, couples, strict=True))
+    groups = material_groups(shot.scene.objects)[1]
+    alone = _spread(list(samples.values()), 2)
+    # Shadows that stand still cancel between keys, but place a light best. They may also be paint.
+    for sample in alone:
+        part = neighbours(sample, groups, (HINTS if moves else PAIRS) // len(alone))
+        parts.append(part.as_hints() if part and moves else part)
     found = [part for part in parts if part]
     return Analysis(fit_light(Pairs.joined(found), shot.scene, reach) if found else FLAT, sky_turns)
 

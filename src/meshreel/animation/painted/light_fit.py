@@ -23,7 +23,7 @@ FIRST_GAIN = 0.01  # for the first light, whose shading the ambient has taken up
 NEGLIGIBLE = 1e-4
 # Of the mean light. It keeps the division by light in bounds.
 LEAST_FILL = 0.03
-SEARCHED_PAIRS, POLISHED_PAIRS, RAYS = 750, 2000, 8
+SEARCHED_PAIRS, POLISHED_PAIRS, RAYS = 900, 3000, 8
 AMOUNTS, HARDNESSES, ROUGHNESSES = (1.0, 0.7, 0.35, 0.0), (1.0, 1.6, 3.0, 10.0), (0.15, 0.22, 0.3, 0.4, 0.55, 0.75)
 FEWEST_PAIRS = 20
 # The ambient terms: the fill, and an ambient cube (openness + or - the bent normal along each axis) / 2.
@@ -109,7 +109,7 @@ def _add_lights(pairs: Pairs, fit: _Fit, reach: float, first_guess: Values | Non
     few, rows = pairs.thinned(-(-len(pairs) // SEARCHED_PAIRS))
     more, more_rows = pairs.thinned(-(-len(pairs) // POLISHED_PAIRS))
     places = pairs.measure(lambda view, _: view.surfels.numpy()["position"] + view.origin).mean(0)
-    middle = np.average(places, axis=0, weights=np.abs(np.subtract(*pairs.colours)).max(1) ** 2 + 1e-12)
+    middle = np.average(places, axis=0, weights=np.ptp(pairs.colours, axis=0).max(1) ** 2 * (pairs.weights > 0) + 1e-12)
     known = fit.terms.shape[2]
     found: list[Candidate] = []
     search = Search(few, fit.light.mean(2)[:, rows], middle)
@@ -201,8 +201,8 @@ def _with_responses(pairs: Pairs, scene: Scene, shading: Shading, light: Values)
     names, groups = material_groups(scene.objects)
     losses = pairs.losses(light)
     responses = {}
-    for group in np.flatnonzero(np.bincount(groups[pairs.faces]) >= FEWEST_PAIRS):
-        rows: Ints = np.flatnonzero(groups[pairs.faces] == group)
+    for group in np.flatnonzero(np.bincount(groups[pairs.faces], pairs.weights > 0) >= FEWEST_PAIRS):
+        rows: Ints = np.flatnonzero((groups[pairs.faces] == group) & (pairs.weights > 0))
         own = replace(pairs, colours=pairs.colours[:, rows], weights=pairs.weights[rows])
         lights = {
             Response(amount, hardness): amount * (ambient[:, rows] + direct[hardness][:, rows]) + 1 - amount

@@ -58,7 +58,7 @@ class Search:
 
     def polished(self, candidate: Candidate, strength: float) -> Candidate:
         """Its direction comes first, since a large light would hide an error in that."""
-        candidate = self._refined(candidate, 0.04, 0.012, (strength,))[0]
+        candidate = self._refined(candidate, 0.05, 0.012, (strength,))[0]
         sizes = [replace(candidate, radius=radius) for radius in RADII]
         candidate = sizes[self._gains(sizes, (strength,), rays=4).argmax()]
         return self._refined(candidate, 0.008 + candidate.radius / 4, 0.003 + candidate.radius / 8, (strength,))[0]
@@ -95,7 +95,7 @@ class Search:
     def _loss(self, light: Values) -> Values:  # [2, C, N] -> [C]
         ratios, brightness = self._grey
         errors = (ratios - np.log(light[0] / light[1]) / np.float32(SRGB_POWER)) * brightness
-        return soft_absolute(errors) @ self.pairs.weights
+        return soft_absolute(errors) @ (self.pairs.weights + self.pairs.hints)
 
     @cached_property
     def _grey(self) -> tuple[Values, Values]:

@@ -87,6 +87,7 @@ class Pairs:
     colours: Values  # [2, N, 3], as powers of light
     weights: Values  # [N]: how many pixels each stands for
     faces: Ints  # [N]
+    hints: Values  # [N]: likewise, for pairs that help to place a light, but cannot show that there is one
 
     @staticmethod
     def joined(parts: Sequence["Pairs"]) -> "Pairs":
@@ -96,17 +97,23 @@ class Pairs:
             np.concatenate([part.colours for part in parts], axis=1),
             np.concatenate([part.weights for part in parts]),
             np.concatenate([part.faces for part in parts]),
+            np.concatenate([part.hints for part in parts]),
         )
 
     def __len__(self) -> int:
         return len(self.weights)
+
+    def as_hints(self) -> "Pairs":
+        return replace(self, weights=self.hints, hints=self.weights)
 
     def thinned(self, step: int) -> tuple["Pairs", Ints]:
         """Every `step`th, and their rows."""
         counts = [len(first.surfels) for first, _ in self.views]
         rows = np.flatnonzero(np.concatenate([np.arange(count) % step == 0 for count in counts]))
         views = [(_thinned(first, step), _thinned(second, step)) for first, second in self.views]
-        return Pairs(views, self.times, self.colours[:, rows], self.weights[rows], self.faces[rows]), rows
+        return Pairs(
+            views, self.times, self.colours[:, rows], self.weights[rows], self.faces[rows], self.hints[rows]
+        ), rows
 
     def measure(self, function: Callable[[LightProbes, float], Values], axis: int = 0) -> Values:  # [2, ...]
         """`function` takes a view and its time, and gives values whose `axis` runs over the view's points."""
@@ -161,6 +168,7 @@ def _drawn(first: Sample, second: Sample, here: Probes, there: Probes, count: in
         np.stack([colours[rows], others[rows]]),
         (1 / chances[drawn]).astype(np.float32),
         here.faces[rows].astype(np.int64),
+        np.zeros(len(rows), np.float32),
     )
 
 

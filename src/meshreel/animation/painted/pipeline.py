@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -56,9 +56,11 @@ def render(
         lit = keys.lit_frame(number, painted.frame_light)
         weighted = keys.weighted(lit.gbuffer.camera, [(key.maps, key.camera, share) for key, share in shares.items()])
         bands = _bands(lit, list(shares))
-        albedo = propagate(lit, weighted, bands.rim, with_sky=with_sky)
+        are_opaque = all(key.is_opaque for key in shares)
+        in_blocks = are_opaque and math.prod(painted.size) >= painted.config.blocks_from
+        albedo = propagate(lit, weighted, bands.rim, with_sky=with_sky, in_blocks=in_blocks)
         if not is_paint_over:
-            fill_holes(lit, albedo, with_sky=with_sky, across_objects=all(key.is_opaque for key in shares))
+            fill_holes(lit, albedo, with_sky=with_sky, across_objects=are_opaque)
         return composite(lit, albedo, weighted, bands, below)
 
     def task(number: int, below: Pixels) -> Callable[[], Pixels]:
@@ -82,7 +84,7 @@ class Keys:
     def __init__(self, painted: PaintedShot) -> None:
         self._painted = painted
         self._owners = face_owners(painted.shot.scene.pose(0), painted.device)
-        self._config = struct(Constants, **asdict(painted.config))
+        self._config = struct(Constants, **{name: getattr(painted.config, name) for name in Constants.vars})  # type: ignore[attr-defined]
         self._ready: dict[int, Key] = {}
         self.picture = lru_cache(4)(painted.picture)
         self._painting = lru_cache(3)(self._read)

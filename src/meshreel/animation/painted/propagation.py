@@ -2,9 +2,12 @@
 
 import warp as wp
 
+from meshreel.animation.painted.blocks import BLOCK, Node, gather_blocks, is_in_block
 from meshreel.animation.painted.contours import NO_EDGE, SKY, to_pixel
 from meshreel.animation.painted.maps import (
+    Constants,
     FrameMaps,
+    Guide,
     KeyMaps,
     LitFrame,
     Sighting,
@@ -16,6 +19,7 @@ from meshreel.animation.painted.maps import (
     project,
     sample_cubic,
     shows,
+    times,
 )
 from meshreel.geometry.filters import sample
 from meshreel.geometry.kernels import Array, Image, empty, kernel, launch, ramp, rgb, rgba
@@ -26,10 +30,16 @@ NEAR_EDGE = 3.0
 MINIFIED = 1.4
 
 
-def propagate(frame: LitFrame, keys: Array, rim: Array, *, with_sky: bool) -> Image:
-    """Its alpha is the greatest opacity with which any key shows the point."""
-    albedo = empty(frame.gbuffer.shape, wp.vec4, frame.gbuffer.device)
-    launch(_gather, albedo.shape, albedo.device, frame.maps, keys, rim, with_sky, albedo)
+def propagate(frame: LitFrame, keys: Array, rim: Array, *, with_sky: bool, in_blocks: bool = False) -> Image:
+    """Its alpha is the greatest opacity with which any key shows the point. `in_blocks` wants opaque keys."""
+    shape, device = frame.gbuffer.shape, frame.gbuffer.device
+    albedo = empty(shape, wp.vec4, device)
+    blocks = empty((0, 0), wp.bool, device)
+    if in_blocks and with_sky:
+        nodes = empty((-(-shape[0] // BLOCK), -(-shape[1] // BLOCK)), Node, device)
+        launch(_trace_nodes, nodes.shape, device, frame.maps, keys, rim, nodes)
+        blocks = gather_blocks(nodes, keys, frame.maps.config.cubic, albedo)
+    launch(_gather, shape, device, frame.maps, keys, rim, blocks, with_sky, albedo)
     return albedo
 
 
@@ -105,9 +115,69 @@ def tone_at(key: KeyMaps, shares: wp.vec2, position: wp.vec2, owner: int) -> wp.
     return wp.vec3(1.0) + shares[side] / total[3] * rgb(total)
 
 
+@wp.func
+def _quality(guide: Guide, seen: Sighting) -> float:
+    resolution = wp.clamp(wp.abs(seen.resolution), 1e-2, 1.5)
+    return wp.abs(guide.confidence) * resolution * resolution * wp.where(seen.resolution < 0.0, 0.01, 1.0)
+
+
+@wp.func
+def _likeness(guide: Guide, light: float, config: Constants) -> float:
+    unlike = (guide.light - light) / (config.like_light * (guide.light + light))
+    return 1.0 / (1.0 + unlike * unlike)
+
+
+@wp.func
+def _tone(key: WeightedKey, seen: Sighting, owner: int) -> wp.vec3:
+    if key.maps.tones.shape[0] > 0 and wp.max(key.tone_shares) > 0.0:
+        return tone_at(key.maps, key.tone_shares, seen.position, owner)
+    return wp.vec3(1.0)
+
+
 @kernel
-def _gather(frame: FrameMaps, keys: wp.array[WeightedKey], rim: wp.array2d[int], with_sky: bool, albedo: Image) -> None:
+def _trace_nodes(frame: FrameMaps, keys: wp.array[WeightedKey], rim: wp.array2d[int], nodes: wp.array2d[Node]) -> None:
+    row, column = wp.tid()
+    pixel = BLOCK * wp.vec2i(column, row)
+    point = point_at(frame, pixel)
+    light = diffuse_at(frame, pixel)[1]
+    node = Node()
+    is_clear = rim[pixel[1], pixel[0]] == NO_EDGE
+    best = float(0.0)
+    total = float(1e-30)
+    for index in range(wp.min(keys.shape[0], 2)):
+        key = keys[index]
+        if key.is_nearest:
+            seen = project(frame, point, key)
+            there = to_pixel(seen.position, key.maps.albedo.shape[1], key.maps.albedo.shape[0])
+            guide = key.maps.guides[there[1], there[0]]
+            if is_inside(seen.position, key.maps.albedo):
+                is_clear = is_clear and wp.abs(guide.distance) > NEAR_EDGE + float(BLOCK) * seen.zoom
+                if shows(guide, point.owner, seen.depth, 1.0):
+                    is_clear = is_clear and seen.zoom <= MINIFIED
+                    best = wp.max(best, _quality(guide, seen))
+                    weight = key.weight * _quality(guide, seen) * _likeness(guide, light, frame.config)
+                    total += weight
+                    node.keys = node.keys | (1 << index)
+                    node.positions[2 * index] = seen.position[0]
+                    node.positions[2 * index + 1] = seen.position[1]
+                    node.gains[index] = rgba(weight * _tone(key, seen, point.owner), weight)
+    node.gains = node.gains / total
+    node.keys = wp.where(is_clear and best >= frame.config.enough, node.keys, 0)
+    nodes[row, column] = node
+
+
+@kernel
+def _gather(
+    frame: FrameMaps,
+    keys: wp.array[WeightedKey],
+    rim: wp.array2d[int],
+    blocks: wp.array2d[wp.bool],
+    with_sky: bool,
+    albedo: Image,
+) -> None:
     y, x = wp.tid()
+    if is_in_block(blocks, x, y):
+        return
     config = frame.config
     point = point_at(frame, wp.vec2i(x, y))
     light = diffuse_at(frame, wp.vec2i(x, y))[1]
@@ -131,14 +201,8 @@ def _gather(frame: FrameMaps, keys: wp.array[WeightedKey], rim: wp.array2d[int],
         colour = colour_in(key.maps, seen, point.owner, pixel, config.cubic)
         if colour[3] < 1e-3 or (guide.confidence < 0.0 and rim[y, x] == NO_EDGE):
             continue
-        if key.maps.tones.shape[0] > 0 and wp.max(key.tone_shares) > 0.0:
-            colour = rgba(
-                wp.cw_mul(rgb(colour), tone_at(key.maps, key.tone_shares, seen.position, point.owner)), colour[3]
-            )
-        resolution = wp.clamp(wp.abs(seen.resolution), 1e-2, 1.5)
-        quality = wp.abs(guide.confidence) * resolution * resolution * wp.where(seen.resolution < 0.0, 0.01, 1.0)
-        unlike = (guide.light - light) / (config.like_light * (guide.light + light))
-        total += weight * quality / (1.0 + unlike * unlike) * colour
+        quality = _quality(guide, seen)
+        total += weight * quality * _likeness(guide, light, config) * times(colour, _tone(key, seen, point.owner))
         opacity = wp.max(opacity, wp.min(colour[3], 1.0))
         if key.is_nearest:
             best = wp.max(best, quality * colour[3])
