@@ -7,6 +7,7 @@ FPS = 24
 FRAMES = 25
 SPACINGS = (6, 12, 24)
 RELIT_FRAMES = range(6, 19, 6)
+SHADOW_FRAME = 12
 # Every object of the subject has a name that starts so.
 SUBJECT = "Subject"
 

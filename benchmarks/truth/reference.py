@@ -20,9 +20,10 @@ from meshreel.io.scenes.subprocesses import find_blender
 from meshreel.io.video import Pixels
 from meshreel.scene.shot import Shot, make_shot
 
+# Outside Blender itself, bmesh and mathutils exist only once bpy is imported.
 _SCRIPT = (
-    "import pathlib, sys; sys.path.append(sys.argv[-3]); "
-    "from benchmarks.truth.blender.render import write_shot; write_shot(sys.argv[-2], pathlib.Path(sys.argv[-1]))"
+    "import bpy, pathlib, sys; sys.path.append(sys.argv[-2]); "
+    "from benchmarks.truth.blender.{} import {} as write; write(pathlib.Path(sys.argv[-1]))"
 )
 
 
@@ -55,11 +56,7 @@ class Reference:
 
     def render(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
-        program = find_blender()
-        is_python = Path(program).name.lower().startswith("python")
-        flags = ["-c", _SCRIPT] if is_python else ["-b", "--python-exit-code", "1", "--python-expr", _SCRIPT, "--"]
-        arguments = [str(Path(__file__).parents[2]), self.folder.name, str(self.folder.absolute())]
-        subprocess.run([program, *flags, *arguments], check=True, stdout=subprocess.DEVNULL)
+        run_in_blender("render", "write_shot", self.folder)
         write_frames(self.folder / "subject", {number: self._subject_mask(number) for number in range(FRAMES)})
         (self.folder / "facts.json").write_text(json.dumps(asdict(self.facts), indent=2))
 
@@ -68,6 +65,17 @@ class Reference:
         is_subject = np.repeat([o.name.startswith(SUBJECT) for o in objects], [len(o.faces) for o in objects])
         faces = read_cells(self.gbuffer(number))[0].numpy()
         return to_pixels(resolve(is_subject[faces] & (faces >= 0)))
+
+
+def run_in_blender(module: str, function: str, folder: Path) -> None:
+    """Calls a function of the `blender` package with the folder."""
+    program = find_blender()
+    script = _SCRIPT.format(module, function)
+    is_python = Path(program).name.lower().startswith("python")
+    flags = ["-c", script] if is_python else ["-b", "--python-exit-code", "1", "--python-expr", script, "--"]
+    subprocess.run(
+        [program, *flags, Path(__file__).parents[2], folder.absolute()], check=True, stdout=subprocess.DEVNULL
+    )
 
 
 def resolve(samples: NDArray[Any]) -> NDArray[np.float32]:  # [2H, 2W, ...] -> [H, W, ...]

@@ -9,6 +9,7 @@ from benchmarks.report import labelled, mean, save_sheet
 from benchmarks.truth.facts import SHOTS
 from benchmarks.truth.metrics import averaged
 from benchmarks.truth.reference import Reference, read_frames, to_pixels
+from benchmarks.truth.shadows import shadow_overlap
 from benchmarks.truth.trials import EBSYNTH_FRAMES, Result, Trial
 from meshreel.io.scenes.load import load_scene
 
@@ -28,6 +29,9 @@ def run(folders: Sequence[Path], spacings: Sequence[int], ebsynth: Path | None, 
             print(f"Rendering {name} with Cycles.", flush=True)
             reference.render()
     with_lights = {} if is_quick else {name: load_scene(r.folder / "scene.blend") for name, r in references.items()}
+    sunlit = [name for name in with_lights if SHOTS[name].sun]
+    if overlaps := {name: {"IoU": shadow_overlap(references[name], with_lights[name])} for name in sunlit}:
+        _print_table("Cast shadows of the file's sun, against Cycles'", overlaps, decimals=3)
     for spacing in spacings:
         trials = {name: Trial(reference, spacing) for name, reference in references.items()}
         results = {}

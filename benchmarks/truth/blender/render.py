@@ -7,25 +7,43 @@ from pathlib import Path
 
 import bpy
 
+from benchmarks.truth.blender.materials import replace_shaders
 from benchmarks.truth.blender.props import KEYED, aim_sun, lamp
 from benchmarks.truth.blender.shots import BUILDERS
-from benchmarks.truth.facts import FPS, FRAMES, RELIT_FRAMES, SHOTS, SIZE, SUBJECT
+from benchmarks.truth.facts import FPS, FRAMES, RELIT_FRAMES, SHADOW_FRAME, SHOTS, SIZE, SUBJECT
 
 SAMPLES = 12
 
 
-def write_shot(name: str, folder: Path) -> None:
-    build(name)
+def write_shot(folder: Path) -> None:
+    build(folder.name)
     save_scene(folder)
     render_frames(range(FRAMES), folder / "frames")
-    if sun := SHOTS[name].relit:
+    if sun := SHOTS[folder.name].relit:
         aim_sun(bpy.data.objects["Sun"], sun.angle, sun.height)
         render_frames(RELIT_FRAMES, folder / "relit")
 
 
+def write_sunlight(folder: Path) -> None:
+    """One frame's direct sunlight on white, in linear values, with its shadows and without."""
+    build(folder.name)
+    scene = bpy.context.scene
+    scene.world = None
+    scene.view_settings.view_transform = "Raw"
+    scene.render.use_freestyle = False
+    scene.cycles.max_bounces = 0
+    scene.cycles.use_denoising = False
+    replace_shaders("BsdfDiffuse", {"Color": (1, 1, 1, 1)})
+    sun = bpy.data.lights["Sun"]
+    sun.color = (1, 1, 1)
+    sun.energy = math.pi
+    render_frames([SHADOW_FRAME], folder / "shadowed")
+    sun.use_shadow = False
+    render_frames([SHADOW_FRAME], folder / "unshadowed")
+
+
 def build(name: str) -> None:
-    bpy.ops.wm.read_factory_settings(use_empty=True)
-    _set_up_cycles()
+    start_scene()
     if sun := SHOTS[name].sun:
         aim_sun(lamp("SUN", (0, 0, 10), 3.0, (1.0, 0.95, 0.86), angle=math.radians(1.5)), sun.angle, sun.height)
     for item in BUILDERS[name]():
@@ -54,7 +72,8 @@ def render_frames(numbers: Iterable[int], folder: Path) -> None:
         bpy.ops.render.render(write_still=True)
 
 
-def _set_up_cycles() -> None:
+def start_scene() -> None:
+    bpy.ops.wm.read_factory_settings(use_empty=True)
     scene = bpy.context.scene
     scene.view_settings.view_transform = "Standard"
     render = scene.render
