@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 import bpy
 
 Colour: TypeAlias = tuple[float, float, float]  # linear
-Pattern: TypeAlias = Literal["checks", "stripes", "spots", "mottle", "bricks", "tiles", "planks"]
+Pattern: TypeAlias = Literal["checks", "stripes", "spots", "mottle", "cells", "flagstones", "bricks", "tiles", "planks"]
 
 
 def add_node(tree: Any, kind: str, inputs: dict[str | int, Any] | None = None, **properties: Any) -> Any:
@@ -48,7 +48,7 @@ def paint(
 
 
 def replace_shaders(kind: str, inputs: dict[str | int, Any]) -> None:
-    """Give every material another shader, with the same colours."""
+    """Give every material another shader, with the same colours unless `inputs` has its own."""
     for material in bpy.data.materials:
         tree = material.node_tree
         colour = tree.nodes["Principled BSDF"].inputs["Base Color"].links[0].from_socket
@@ -70,6 +70,13 @@ def _pattern(tree: Any, pattern: Pattern, size: float, first: Colour, second: Co
             return ramp(tree, wave.outputs[1], {0.4: first, 0.6: second})
         case "spots":
             return ramp(tree, add_node(tree, "TexVoronoi", inputs).outputs[0], {0.38: second, 0.44: first})
+        case "cells" | "flagstones":
+            axes = "3D" if pattern == "cells" else "2D"
+            cell = add_node(tree, "TexVoronoi", inputs, voronoi_dimensions=axes).outputs["Color"]
+            edge = add_node(tree, "TexVoronoi", inputs, voronoi_dimensions=axes, feature="DISTANCE_TO_EDGE").outputs[0]
+            colours = ramp(tree, cell, {0.15: first, 0.85: second})
+            joints = ramp(tree, edge, {0.01: (0.4, 0.42, 0.3), 0.05: (1, 1, 1)})
+            return add_node(tree, "MixRGB", {0: 1, 1: colours, 2: joints}, blend_type="MULTIPLY").outputs[0]
         case "mottle":
             noise = add_node(tree, "TexNoise", inputs | {"Detail": 2})
             return ramp(tree, noise.outputs[0], {0.35: first, 0.65: second})
