@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from meshreel.config.keywords import LookOptions, RenderOptions, ShotOptions
 from meshreel.config.methods import METHODS
-from meshreel.config.options import CANDIDATES, COUNT, PASS, Settings, checked
+from meshreel.config.options import CANDIDATES, COUNT, PASS, Settings, Sun, checked
 from meshreel.config.presets import PRESETS, TexGenConfig
 from meshreel.errors import MeshreelError
 from meshreel.io.files import check_not_input, check_writable
@@ -132,6 +132,10 @@ def render(
     for option, value in {"sources": settings.sources, "texture": settings.texture}.items():
         if value and inputs.looks:
             raise MeshreelError(f"--{option} is for making a look. Leave out either it or --look.")
+    if isinstance(settings.light, Sun) and not inputs.takes_light:
+        raise MeshreelError(
+            "With this method and preset the model draws whole frames, in its own light. Leave out --light."
+        )
     if settings.part and inputs.looks and not inputs.uncovered:
         raise MeshreelError(
             "--look covers every object. To repaint a part, use `meshreel look --look FILE --part ...`."

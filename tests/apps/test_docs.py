@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from dataclasses import fields
 from pathlib import Path
 
@@ -65,19 +66,27 @@ def desk(tiny, tmp_path, monkeypatch):
     Path("shot.toml").write_text(blocks("reference.md", "toml")[0].replace("1280x720", "64x36"))
 
 
-@pytest.mark.parametrize("pages", [("README.md",), ("first-shot.md", "pictures.md"), ("reference.md",)], ids=str)
+@pytest.mark.parametrize(
+    "pages", [("README.md",), ("first-shot.md", "pictures.md"), ("reference.md",), ("keys.md", "light.md")], ids=str
+)
 def test_the_commands_in_the_docs_run(desk, capsys, pages):
     """The demo, the studio, Ray and users' own models have tests of their own."""
     lines = [line for page in pages for line in lines_of(page) if not {"demo", "studio", "--workers"} & set(line)]
     for line in lines:
         quick = {
             "preview": ["--size=32x32"],
+            "keys": ["--size=32x32"],
             "look": ["--steps=1"],
             "render": ["--steps=1"],
             "compare": ["--steps=1", "--frames=0-1"],
         }
         assert main(line + quick.get(line[0], [])) == 0, capsys.readouterr().err
-        assert line[0] == "info" or all(Path(path).exists() for path in capsys.readouterr().out.splitlines()[-1:])
+        if line[0] == "keys":
+            folder = Path(line[-1])
+            shutil.copy(min(folder.glob("guides/clay/*.png")), folder)
+        assert line[0] in ("info", "keys") or all(
+            Path(path).exists() for path in capsys.readouterr().out.splitlines()[-1:]
+        )
     assert lines
 
 

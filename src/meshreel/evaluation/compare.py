@@ -47,6 +47,10 @@ def compare(
         raise MeshreelError(f"Give 1 to {limits.COMPARED_TAKES} values to compare, not {len(values)}.")
     base = Render.of(scene, prompt, look, model, progress, options)
     inputs, shot = base.inputs, base.inputs.shot
+    if inputs.keys or setting == "keys" or not inputs.needs_model:
+        raise MeshreelError(
+            "`compare` measures what a model draws. Give it a prompt or a generated look, and no --keys."
+        )
     for value in values:
         inputs.under(replace(inputs.settings, **{setting: value}))
     width, height = shot.size_for(512, 8)

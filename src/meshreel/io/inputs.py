@@ -122,6 +122,13 @@ class Inputs:
         return bool(self.prompt) or not all(look.is_painted for look in self.looks)
 
     @property
+    def takes_light(self) -> bool:
+        """Frames that the model draws whole have its own."""
+        method = METHODS[self.settings.method]
+        is_drawn_whole = not method.needs_look or (method.has_keyframes and not PRESETS[self.settings.preset].planner)
+        return not (self.needs_model and is_drawn_whole)
+
+    @property
     def generated_looks(self) -> tuple[Look, ...]:
         """Ranked. The first gives the model and its settings."""
         return tuple(look for look in self.ranked_looks if not look.is_painted)

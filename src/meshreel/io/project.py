@@ -13,7 +13,7 @@ from meshreel.io.scenes.load import EXAMPLE
 
 VERSION = 1
 _OWN_KEYS = ("version", "scene", "prompt", "clip", "hide", "show", "up", "look", "output")
-_PATHS = ("scene", "look", "output", "sources", "reference", "models_dir")
+_PATHS = ("scene", "look", "output", "sources", "keys", "plate", "reference", "models_dir")
 # These are paths only if there is such a file, and otherwise names.
 _PERHAPS_PATHS = ("clip", "model", "controlnet", "vae", "lora", "ip_adapter", "texture", "background")
 _REPEATED = ("clip", "hide", "show", "look", "lora")

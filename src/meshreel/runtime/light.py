@@ -16,7 +16,8 @@ from meshreel.texturing.look import Look
 def look_shading(inputs: Inputs, looks: Sequence[Look]) -> Shading | None:
     """The file's lights, else those kept in a look, else daylight. A plate has its own, and the thesis had none."""
     settings = inputs.settings
-    if settings.light == "auto" and (settings.plate or not PRESETS[settings.preset].has_environment):
+    is_published = inputs.needs_model and not PRESETS[settings.preset].has_environment
+    if not inputs.takes_light or (settings.light == "auto" and (settings.plate or is_published)):
         return None
     kept = next((look.lights for look in looks if isinstance(look.lights, Shading)), None)
     shading = choose_shading(inputs.shot, settings.light, kept)
