@@ -178,7 +178,7 @@ def test_a_texture_is_mended_by_hand(tiny, tmp_path):
     Image.new("RGB", (2 * painted.width, 2 * painted.height), "red").save(tmp_path / "red.png")
     mended = make_look(scene, look=look, texture=tmp_path / "red.png", model=tiny)
     np.testing.assert_array_equal(static(scene, tiny, look=mended)[48, 72], [255, 0, 0])
-    assert mended.digest != look.digest
+    assert (mended.trajectory.clean != look.trajectory.clean).any()
     Image.new("RGB", (90, 10)).save(tmp_path / "other.png")
     with pytest.raises(MeshreelError, match=r"other\.png is 90x10"):
         make_look(scene, look=look, texture=tmp_path / "other.png", model=tiny)

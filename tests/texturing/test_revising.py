@@ -13,21 +13,20 @@ from meshreel.runtime.render import Render
 from meshreel.scene.parts import label_faces
 from meshreel.texturing.look import Trajectory
 from meshreel.texturing.painting import Painter
-from meshreel.texturing.revising import complete_texture, repaint_parts
+from meshreel.texturing.revising import complete_texture
 from tests.texturing.stage import hero, pixels_of, stage, static, the_set
 
 SCENE = stage([hero()], the_set())
 QUICK = {"steps": 2, "preset": "draft", "camera": "Wide"}
 
 
-def painter_for(scene, model, **options):
-    run = Render.of(scene, "a", None, model, silent, QUICK | options)
+def painter_for(scene, model):
+    run = Render.of(scene, "a", None, model, silent, QUICK)
     return Painter(model, run.config, silent), run.inputs.shot
 
 
 def repainted(scene, look, model, part, **options):
-    painter, shot = painter_for(scene, model, part=part, **options)
-    return repaint_parts(painter, look, shot)
+    return make_look(scene, look=look, part=part, model=model, **QUICK | options)
 
 
 def faces_at_texels(look):

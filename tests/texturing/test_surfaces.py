@@ -91,20 +91,20 @@ def test_past_the_limit_the_smallest_actors_are_painted_together(tiny, monkeypat
     assert {tuple(source.pose.shown) for source in look.sources} == {(False, False, True), (True, True, False)}
 
 
-def sharpness(picture, mask):
+def sharpness(picture):
+    """The root mean square of the gradient."""
     grey = picture.mean(2)
-    slopes = np.hypot(np.diff(grey, axis=0)[:, :-1], np.diff(grey, axis=1)[:-1])
-    return np.sqrt(np.square(slopes[mask[:-1, :-1] & mask[1:, :-1] & mask[:-1, 1:]]).mean())
+    return np.sqrt(np.square(np.diff(grey, axis=0)).mean() + np.square(np.diff(grey, axis=1)).mean())
 
 
-def test_a_set_is_nearly_as_sharp_as_a_single_picture_of_it_all_along_a_track(pocket):
-    track = {"Track": lambda time: camera_at(0, 10, 5, (8 * time, 1, 0))}
-    scene = stage([], [object_of("Wall", {"": box([12, 4, 0.1], [4, 2, 0])})], cameras=track)
+def test_a_set_is_nearly_as_sharp_as_a_single_picture_of_it_along_a_track_and_across_a_cut(pocket):
+    track = {"Track": lambda time: camera_at(0, 10, 6 if time < 0.6 else 2, (8 * min(time, 0.5), 1, 0))}
+    scene = stage([], [object_of("Wall", {"": box([14, 5, 0.1], [4, 2, 0])})], cameras=track)
     options = {"model": pocket, "preset": "draft"}
-    look, everywhere = make_look(scene, "red brick", **options), np.ones((128, 128), bool)
+    look = make_look(scene, "red brick", **options)
     singles = list(render(scene, "red brick", method="per-frame", **options))
-    single = np.mean([sharpness(picture, everywhere) for picture in singles])
-    assert min(sharpness(static(scene, look, pocket, frame), everywhere) for frame in range(4)) > 0.8 * single
+    single = np.mean([sharpness(picture) for picture in singles])
+    assert min(sharpness(static(scene, look, pocket, frame)) for frame in range(4)) > 0.8 * single
 
 
 def test_a_set_is_seen_without_actors_from_the_shots_cameras_and_its_texels_go_where_they_look(tiny):

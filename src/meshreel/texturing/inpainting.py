@@ -44,7 +44,8 @@ class Inpainter:
 
     def paint(self, view: SurfaceView) -> Trajectory | None:
         """None for a view that would add nothing."""
-        samples, gains = self.texture.gains(view)
+        samples = view.samples
+        gains = self.texture.gains(view)
         is_new = self.texture.replaced(gains) > 0.25
         if self.first and not is_new.sum() > LEAST_NEW * len(is_new):
             return None
@@ -70,11 +71,11 @@ class Inpainter:
 
     def _base(self, view: SurfaceView) -> Tensor:  # [3, H, W]
         """What is known, over the backdrop. Other surfaces start in this one's colours, so that none leaks in."""
-        render, alpha = self.texture.render(view.gbuffer), alpha_of(view.gbuffer)
+        render, coverage = self.texture.render(view)
+        spread = fill_holes(render / coverage.clamp(min=1e-3), coverage) if coverage.any() else 0.5
+        alpha = torch.where(view.others, 1, alpha_of(view.gbuffer))
         behind = 0.5 if self.backdrop is None else resize(self.backdrop, view.gbuffer.size)
-        is_pure = (view.own_alpha == alpha) & (alpha > 0)
-        spread = fill_holes(render / alpha.clamp(min=1e-3), is_pure.float())
-        return torch.where(view.others, spread, render + (1 - alpha) * behind)
+        return render + (alpha - coverage) * spread + (1 - alpha) * behind
 
     def _denoise(self, view: SurfaceView, base: Tensor, shares: Tensor, elsewhere: float) -> tuple[Tensor, Trajectory]:
         """`shares` [1, H, W] of the steps are premultiplied by the surface's alpha."""

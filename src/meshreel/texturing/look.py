@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -127,14 +126,6 @@ class Look:
         _, firsts, groups = np.unique(keys.view("V28").ravel(), return_index=True, return_inverse=True)
         faces[rows] = rows[firsts][groups]
         return faces
-
-    @cached_property
-    def digest(self) -> bytes:
-        """Equal for looks whose source views give the same features."""
-        digest = hashlib.sha256(repr((self.full_prompt, self.sides)).encode())
-        for array in (self.trajectory.clean, self.trajectory.noise, self.face_regions):
-            digest.update(array.tobytes())
-        return digest.digest()
 
     def check_family(self, model: str, family: str) -> None:
         if self.provenance.family != family and not self.is_painted:

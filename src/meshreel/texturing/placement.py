@@ -20,11 +20,13 @@ from meshreel.scene.scene import Pose, Viewpoint
 from meshreel.scene.scenery import with_small_floor
 from meshreel.texturing.blending import NOTHING_SEEN
 from meshreel.texturing.coverage import Choice, Coverage
+from meshreel.texturing.ordering import close_first
 from meshreel.texturing.surfaces import Surface
 from meshreel.texturing.viewpoints import ring_around, side_words
 
 # The most views of each kind that a surface gets, in units of the preset's ring: of the shot at the model's own scale,
-# and of tiles for a larger frame. A set gets this many times as many, and so does a preset with close views.
+# and of tiles for a larger frame. A set gets this many times as many, and may spend all on a long track. So does a
+# preset with close views.
 SHOT_VIEWS, TILES, SET_TIMES, CLOSE_TIMES = 2, 4, 2, 2
 # A part of a larger layer gets no more of the ring than this.
 PART_RING = 6
@@ -95,15 +97,18 @@ def _place(surface: Surface, config: Config, earlier: Sequence[Viewpoint], room:
     room -= len(ring)
     unit = placement.ring_views * (SET_TIMES if from_shot else 1) * (CLOSE_TIMES if placement.close_views else 1)
     finest = coverage.finest([*earlier, *ring])
-    zoom, most = 1.0, min(room, SHOT_VIEWS * unit)
+    room = min(room, (SHOT_VIEWS + TILES) * unit)
+    most = room if from_shot else min(room, SHOT_VIEWS * unit)
+    zoom = 1.0
     while not (first := coverage.choose(finest, zoom, most)).is_complete and from_shot and zoom > WIDEST:
         zoom *= COARSER
     size = surface.footage.shot.size_for(config.native_size, 1)
     zoom = math.sqrt(size[0] * size[1]) / config.native_size if first.is_complete and zoom == 1 else 1
-    tiles = _tiles(coverage, first, zoom, min(room - len(first.views), TILES * unit))
+    further = first.views if earlier or ring else close_first(coverage, first.views, room - len(first.views))
+    tiles = _tiles(coverage, first, zoom, min(room - len(further), TILES * unit))
     side = EMPTY if surface.is_set and not surface.region else ""
     sides = [side] * len(ring) if surface.is_set else side_words(ring, config.front)
-    return Views(ring, sides, [*first.views, *tiles], side)
+    return Views(ring, sides, [*further, *tiles], side)
 
 
 def _tiles(coverage: Coverage, first: Choice, zoom: float, most: int) -> list[Viewpoint]:

@@ -257,6 +257,4 @@ def _most_known_first(
     painter: Painter, surface: Surface, texture: GrowingTexture, views: Sequence[Viewpoint]
 ) -> list[Viewpoint]:
     owns = surface.owns
-    return sorted(
-        views, key=lambda view: float(texture.gains(view_of(painter, view, owns, 0))[1].isinf().float().mean())
-    )
+    return sorted(views, key=lambda view: float(texture.gains(view_of(painter, view, owns, 0)).isinf().float().mean()))

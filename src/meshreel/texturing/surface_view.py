@@ -8,7 +8,7 @@ from torch import Tensor
 
 from meshreel.geometry.bake import BakeMap, bake_map
 from meshreel.geometry.depth import depth_image
-from meshreel.geometry.fragments import SurfacePoints, fragments_of, project
+from meshreel.geometry.fragments import Fragments, SurfacePoints, fragments_of, project
 from meshreel.geometry.gbuffer import GBuffer
 from meshreel.geometry.quality import view_quality
 from meshreel.geometry.tensors import alpha_of, dilate
@@ -28,9 +28,15 @@ class SurfaceView:
     cell: int = 0  # a latent pixel's side, or 0 to thicken nothing
 
     @cached_property
+    def samples(self) -> Fragments:
+        """Those that show the surface."""
+        every = fragments_of(self.gbuffer)
+        own = self.owns[every.points.faces]
+        return Fragments(every.grid, every.cells[own], every.points[own], every.depth[own], every.is_subject[own])
+
+    @cached_property
     def own_alpha(self) -> Tensor:  # [1, H, W]
-        fragments = fragments_of(self.gbuffer)
-        return fragments.resolve(self.owns[fragments.points.faces, None].float())
+        return self.samples.resolve(torch.ones_like(self.samples.depth)[:, None])
 
     @cached_property
     def others(self) -> Tensor:  # [1, H, W]
