@@ -1,6 +1,7 @@
 """Paints views one after another. Each holds what is known, adds detail where it sees better, and paints the rest."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -21,14 +22,14 @@ from meshreel.texturing.surface_view import SurfaceView
 
 # A view that would replace less than this share of what it shows of the surface is not painted.
 LEAST_NEW = 0.003
-# Surface that a view sees this many times better, in area, is only a blur in it, and gets this share of the steps.
-# The share rises to that from the preset's `refine`, at a gain of 4.
-BLURRED_GAIN, BLURRED_SHARE = 64, 0.8
+# Surface that a view sees this many times better, in area, is only a blur in it, which a model would keep unless it
+# started from this level of noise. The level rises to that from the preset's `refine`, at a gain of 2.
+BLURRED_GAIN, BLURRED_LEVEL = 8, 0.7
 
 
 @dataclass(eq=False)
 class Inpainter:
-    """Differential diffusion (Levin and Fried 2023): each latent pixel is free for its own share of the steps."""
+    """Differential diffusion (Levin and Fried 2023): each latent pixel is free from its own level of noise on."""
 
     painter: Painter
     prompt: Prompt  # with one text
@@ -37,7 +38,7 @@ class Inpainter:
     first: SourceView | None = None  # all attend to the surface's first view, which gives them one style
     backdrop: Tensor | None = None
     count: int = 0  # of the surface's views so far
-    repaint: float = 1.0  # the share of the steps for what no view has seen
+    repaint: float = 1.0  # the level of noise for what no view has seen
 
     def __post_init__(self) -> None:
         self._conditioner = Conditioner(self.painter.model, self.prompt, sides=[self.side])
@@ -50,12 +51,12 @@ class Inpainter:
         if self.first and not is_new.sum() > LEAST_NEW * len(is_new):
             return None
         refine = min(self.repaint, self.painter.texturing.refine)
-        blurred = (gains / 4).log().div(math.log(BLURRED_GAIN / 4)).clamp(0, 1)
-        shares = is_new * (refine + blurred * max(0, min(self.repaint, BLURRED_SHARE) - refine))
-        shares = torch.where(gains.isinf(), self.repaint, shares)
-        elsewhere = max(refine, float(shares.cpu().quantile(0.9))) if len(shares) else self.repaint
+        blurred = (gains / 2).log().div(math.log(BLURRED_GAIN / 2)).clamp(0, 1)
+        levels = is_new * (refine + blurred * max(0, min(self.repaint, BLURRED_LEVEL) - refine))
+        levels = torch.where(gains.isinf(), self.repaint, levels)
+        elsewhere = max(refine, float(levels.cpu().quantile(0.9))) if len(levels) else self.repaint
         base = self._base(view)
-        picture, trajectory = self._denoise(view, base, samples.resolve(shares[:, None]), elsewhere)
+        picture, trajectory = self._denoise(view, base, samples.resolve(levels[:, None]), elsewhere)
         if (refined := gains[is_new & gains.isfinite()]).numel():
             # A high-pass filter takes out any change that the earlier views could have resolved.
             known = samples.resolve(gains.isfinite()[:, None].float()).floor()
@@ -77,13 +78,13 @@ class Inpainter:
         behind = 0.5 if self.backdrop is None else resize(self.backdrop, view.gbuffer.size)
         return render + (alpha - coverage) * spread + (1 - alpha) * behind
 
-    def _denoise(self, view: SurfaceView, base: Tensor, shares: Tensor, elsewhere: float) -> tuple[Tensor, Trajectory]:
-        """`shares` [1, H, W] of the steps are premultiplied by the surface's alpha."""
+    def _denoise(self, view: SurfaceView, base: Tensor, levels: Tensor, elsewhere: float) -> tuple[Tensor, Trajectory]:
+        """`levels` [1, H, W] of noise are premultiplied by the surface's alpha."""
         model, steps = self.painter.model, self.painter.steps
         own = F.avg_pool2d(view.own_alpha, model.vae_factor).to(model.device)
-        cell_shares = F.avg_pool2d(shares, model.vae_factor).to(model.device) / own.clamp(min=1e-6)
-        first_steps = ((1 - torch.where(own > 0, cell_shares, elsewhere)) * len(steps)).round()
-        last_skipped = round((1 - min(self.repaint, self.painter.texturing.refine)) * len(steps))
+        cell_levels = F.avg_pool2d(levels, model.vae_factor).to(model.device) / own.clamp(min=1e-6)
+        first_steps = _nearest_steps(steps, torch.where(own > 0, cell_levels, elsewhere))
+        last_skipped = _nearest_steps(steps, own.new_tensor(min(self.repaint, self.painter.texturing.refine)))
         known = model.encode(base[None].to(model.device))
         conditioning = self._conditioner.for_depths(view.depth[None], [self.side])
         history: list[Estimate] = []
@@ -98,6 +99,12 @@ class Inpainter:
 
         noise = self.painter.screen_noise(range(self.count, self.count + 1))
         return model.decode(sample(noise, steps, estimate))[0].to(base.device), Trajectory.of(steps, history)
+
+
+def _nearest_steps(steps: Sequence[Step], levels: Tensor) -> Tensor:
+    """A level near 0 is past the last step."""
+    known = levels.new_tensor([step.level for step in steps])
+    return torch.where(levels > 0.1, (levels[..., None] - known).abs().argmin(-1), len(steps))
 
 
 def _blur(premultiplied: Tensor, weights: Tensor, pixels: float) -> Tensor:  # [C, H, W], [1, H, W]
