@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from meshreel import MeshreelError, load_look, render
 from meshreel.io.look_file import look_bytes
 from tests.scenes import cube, scene_of
+from tests.texturing.stage import box, object_of, pixels_of, stage
 
 VERSION_1 = Path(__file__).parents[1] / "data/version-1.look"
 
@@ -40,6 +41,21 @@ def test_a_version_2_file_opens_and_renders():
     assert frame[0, 0].min() > 150
 
 
+def test_a_version_3_file_opens_and_renders():
+    """Two copies of a box that share their texels, with a lid in words of its own."""
+    look = load_look(VERSION_1.with_name("version-3.look"))
+    assert (look.full_prompt.texts, set(look.source_regions)) == (("red marble in snow", "blue marble"), {0, 1})
+    np.testing.assert_array_equal(look.source_faces, np.tile(np.arange(24), 2))
+    scene = stage([lidded_box("One", -1), lidded_box("Two", 1)])
+    (frame,) = render(scene, look=look, frames=0, camera="Wide", size=(320, 180), light="none")
+    for name, channel in (("Box", 0), ("Lid", 2)):
+        assert frame[pixels_of(scene, name, (320, 180), "Wide")].mean(0).argmax() == channel
+
+
+def lidded_box(name, x):
+    return object_of(name, {"Box": box([0.5] * 3, [x, 0.5, 0]), "Lid": box([0.6, 0.2, 0.6], [x, 1.2, 0])})
+
+
 def resave(look, path, change):
     tensors = safetensors.numpy.load(look_bytes(look))
     with safetensors.safe_open(look.save(path), "np") as file:
@@ -57,6 +73,8 @@ def resave(look, path, change):
         (lambda header, tensors: tensors.pop("texture"), "damaged"),
         (lambda header, tensors: tensors.update(atlas=tensors["atlas"][1:]), "atlas has the wrong"),
         (lambda header, tensors: tensors.update(atlas=tensors["atlas"] * np.nan), "NaN"),
+        (lambda header, tensors: tensors["pose.stored"].fill(False), "poses do not match"),
+        (lambda header, tensors: tensors["source.part"].fill(3), "words do not match"),
         (lambda header, tensors: tensors.update(faces=tensors["faces"] + 10**6), "vertex that is not there"),
     ],
 )

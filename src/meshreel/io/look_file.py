@@ -63,7 +63,7 @@ def save_look(look: Look, path: str | os.PathLike[str]) -> Path:
 def look_bytes(look: Look) -> bytes:
     sources, reference = look.sources, look.full_prompt.reference
     poses = list(dict.fromkeys(source.pose for source in sources))
-    stored = [np.logical_or(*(bound.any(1) for bound in pose.object_bounds)) | pose.shown for pose in poses]
+    stored = [np.hstack(pose.object_bounds).any(1) | pose.shown for pose in poses]
     counts = [o.vertex_count for o in look.objects]
     arrays: dict[str, Any] = {
         "faces": np.concatenate([o.faces for o in look.objects]),

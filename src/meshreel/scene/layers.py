@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
@@ -191,7 +192,7 @@ def _carriers(rig: Rig, stage: Bools) -> Iterator[tuple[int, bool]]:
             skeletons.merge(own[0], joint)
     leading = {node for node, _ in rig.tracks} | {mesh.node for mesh in rig.meshes}
     # What carries the stage carries everything on it, and so tells no actor from another.
-    leading -= {node for index in np.flatnonzero(stage) for node in rig.lineage(rig.meshes[index].node)}
+    leading -= {node for mesh in compress(rig.meshes, stage) for node in rig.lineage(mesh.node)}
     joints: Ints = np.full(len(rig.nodes) + 1, -1)  # the last is for a root's parent
     tops = joints.copy()
     for index, node in enumerate(rig.nodes):

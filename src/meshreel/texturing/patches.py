@@ -81,7 +81,7 @@ def box_around(atlas: Atlas, faces: Ints, margin: int) -> tuple[Ints, Ints]:  # 
     return np.clip(low, 0, np.array(atlas.size) - 1).astype(int), np.clip(high, 1, atlas.size).astype(int)
 
 
-def texel_areas(atlas: Atlas, faces: Ints) -> NDArray[np.float64]:  # [N]
+def texel_areas(atlas: Atlas, faces: NDArray[np.integer]) -> NDArray[np.float64]:  # [N]
     a, b, c = (atlas.uvs[faces] * atlas.size).swapaxes(0, 1)
     return np.abs(np.linalg.det(np.stack([b - a, c - a], axis=1))) / 2
 

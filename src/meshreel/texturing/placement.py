@@ -53,6 +53,7 @@ class Views:
     sides: Sequence[str] = ()  # for those
     further: Sequence[Viewpoint] = ()  # one after another, each going on from what is painted
     further_side: str = ""
+    tile_count: int = 0  # the last of those, which only refine
 
     def __len__(self) -> int:
         return len(self.ring) + len(self.further)
@@ -108,7 +109,7 @@ def _place(surface: Surface, config: Config, earlier: Sequence[Viewpoint], room:
     tiles = _tiles(coverage, first, zoom, min(room - len(further), TILES * unit))
     side = EMPTY if surface.is_set and not surface.region else ""
     sides = [side] * len(ring) if surface.is_set else side_words(ring, config.front)
-    return Views(ring, sides, [*further, *tiles], side)
+    return Views(ring, sides, [*further, *tiles], side, len(tiles))
 
 
 def _tiles(coverage: Coverage, first: Choice, zoom: float, most: int) -> list[Viewpoint]:

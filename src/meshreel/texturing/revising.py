@@ -12,6 +12,7 @@ from meshreel.config import limits
 from meshreel.errors import MeshreelError
 from meshreel.geometry.atlas import Atlas
 from meshreel.geometry.fragments import render_texture
+from meshreel.geometry.kernels import kernel_device
 from meshreel.geometry.tensors import alpha_of, from_bytes, to_bytes
 from meshreel.geometry.texture import bind_pixels
 from meshreel.progress import silent
@@ -217,11 +218,13 @@ def replace_texture(painter: Painter, old: Look, texture: Pixels) -> Look:
     look = replace(old, atlas=Atlas(old.atlas.uvs, (texture.shape[1], texture.shape[0])), texture=texture)
     if old.is_painted:
         return look
-    model, clean, bound = painter.model, old.trajectory.clean.copy(), []
+    model = painter.model
+    clean = old.trajectory.clean.copy()
+    device = kernel_device(str(model.geometry_device))
+    bound = [bind_pixels([own.texture], old.atlas.uvs, device) for own in (old, look)]
     backdrop = from_bytes(old.backdrop, model.geometry_device)
     for number, source in enumerate(old.sources):
         (gbuffer,) = painter.rasterise([source])
-        bound = bound or [bind_pixels([own.texture], old.atlas.uvs, gbuffer.device) for own in (old, look)]
         renders = torch.stack([render_texture(gbuffer, textures) for textures in bound])
         if not torch.equal(*renders):
             before, after = model.encode((renders + (1 - alpha_of(gbuffer)) * backdrop).to(model.device))

@@ -45,7 +45,7 @@ def paint_look(
 ) -> Look:
     """For the shot's objects, or `only` some. `cameras` holds the user's own source views."""
     config, scene = painter.config, shot.scene
-    objects = scene.objects if only is None else tuple(scene.objects[index] for index in only)
+    objects = _chosen(scene, only)
     if isinstance(texturing := config.preset.texturing, TexGenConfig):
         own = shot if only is None else replace(shot, scene=recast(scene, objects))
         sources = place_sources(own, cameras, config.preset.placement).first
@@ -56,11 +56,12 @@ def paint_look(
     return replace(look, environment=paint_environment(painter.model, look, shot, config, painter.progress))
 
 
-def count_views(shot: Shot, config: Config) -> tuple[int, int]:
+def count_views(shot: Shot, config: Config, only: Sequence[int] | None = None) -> tuple[int, int]:
     """Of a new look that is painted by surface: at most this many take the whole schedule, and this many refine."""
-    _, regions = regional_prompt(config, shot.scene, shot.scene.objects)
-    placed = place_all(find_surfaces(shot, shot.scene.objects, regions)[0], config)
-    whole = sum(len(views.ring) or len(views.further) for views in placed)
+    objects = _chosen(shot.scene, only)
+    _, regions = regional_prompt(config, shot.scene, objects)
+    placed = place_all(find_surfaces(shot, objects, regions)[0], config)
+    whole = sum(len(views) - views.tile_count for views in placed)
     return whole, sum(map(len, placed)) - whole
 
 
@@ -69,6 +70,10 @@ def regional_prompt(config: Config, scene: Scene, objects: Sequence[SceneObject]
     texts, regions = label_faces(scene.objects, config.parts)
     face_regions = np.append(regions, np.uint8(0))[matching_faces(objects, scene.objects)]
     return replace(config.prompt, regional_texts=texts), face_regions
+
+
+def _chosen(scene: Scene, only: Sequence[int] | None) -> tuple[SceneObject, ...]:
+    return scene.objects if only is None else tuple(scene.objects[index] for index in only)
 
 
 def _paint_by_surface(

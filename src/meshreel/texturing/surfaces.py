@@ -152,7 +152,7 @@ def face_starts(objects: Sequence[SceneObject]) -> Ints:  # [objects + 1]
     return np.cumsum([0] + [len(o.faces) for o in objects])
 
 
-def objects_of(objects: Sequence[SceneObject], faces: Ints) -> Ints:
+def objects_of(objects: Sequence[SceneObject], faces: NDArray[np.integer]) -> Ints:
     return np.searchsorted(face_starts(objects), faces, side="right") - 1
 
 
@@ -165,7 +165,7 @@ def find_surfaces(
     """
     footage, starts = Footage(shot), face_starts(objects)
     matches = match_objects(shot.scene.objects, objects)
-    is_shown = footage.areas.any(0)
+    is_shown = footage.areas.max(0) > 0
     twins = np.arange(starts[-1]) if shared is None else shared
     surfaces: dict[tuple[int, bytes], Surface] = {}
     originals: dict[tuple[int, int, bytes], Ints] = {}
