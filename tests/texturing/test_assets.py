@@ -45,9 +45,10 @@ CHARACTERS = [
 
 
 def static(scene, model, size=(96, 96), **options):
-    return next(
-        iter(render(scene, model=model, method="static-texture", size=size, steps=2, frames=0, **options))
-    ).astype(int)
+    (frame,) = render(
+        scene, model=model, method="static-texture", light="none", size=size, steps=2, frames=0, **options
+    )
+    return frame.astype(int)
 
 
 def area_covered(shot):
