@@ -76,6 +76,14 @@ def test_each_layer_is_drawn_under_its_own_words_and_a_still_set_once_at_most(fi
     assert {name for name, _ in drawn} == {"Ball", "Crate"}
 
 
+def test_an_actor_among_others_is_the_same_as_alone(film):
+    ball = scene_with({"Ball": BALL}, lambda time: [(-1.2, time, 0)])
+    alone = film(ball, background="transparent")
+    inside = alone[..., 3] == 255
+    np.testing.assert_allclose(film()[inside].astype(int), alone[inside][:, :3], atol=1)
+    assert np.abs(film(ball, method="static-texture")[inside].astype(int) - alone[inside][:, :3]).mean() > 2
+
+
 def test_a_painted_look_gets_no_keyframes(film, look, drawn):
     painted = replace(look, trajectory=Trajectory.none())
     np.testing.assert_array_equal(film(look=painted), film(look=painted, method="static-texture"))

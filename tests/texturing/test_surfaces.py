@@ -1,5 +1,6 @@
 """Stage 1 by layer and by part: colours, independence, crowds, sets and close-ups."""
 
+import itertools
 import logging
 
 import numpy as np
@@ -41,8 +42,8 @@ def colours_of(pixels):
 def test_each_part_has_its_own_colour_wide_and_close_after_a_late_entrance(pocket):
     scene, size = stage([hero()], the_set(), entrance=0.4, cameras=CUT), (480, 270)
     look = make_look(scene, "in snow", part=PARTS, model=pocket, preset="draft")
-    for frame in (2, 3):
-        picture = static(scene, look, pocket, frame, size=size)
+    for frame, method in itertools.product((2, 3), ("static-texture", "feature-texture")):
+        picture = static(scene, look, pocket, frame, size=size, method=method)
         for name, colour in COLOURS.items():
             assert (colours_of(picture[pixels_of(scene, name, size, "Cut", frame)]) == colour).mean() > 0.95, name
 

@@ -78,7 +78,9 @@ class Planner:
         self._prominence = 0.0
         self._spacing = config.spacing
         self._may_refine = True
-        self._start()
+        self._probes: list[_Probe] = []
+        self._candidate: tuple[int, Viewpoint, int] | None = None  # of the frame before, over half the spacing away
+        self._farthest = 0.0  # that any frame was from the keyframes before it
 
     @property
     def keys(self) -> tuple[Key, ...]:
@@ -145,7 +147,9 @@ class Planner:
             self._spacing *= FINER
         else:
             return False
-        self._start()
+        self._probes = []
+        self._candidate = None
+        self._farthest = 0.0
         return True
 
     def weights(self, number: int, viewpoint: Viewpoint) -> dict[int, dict[Key, float]]:
@@ -168,11 +172,6 @@ class Planner:
 
     def bounds(self, number: int) -> Floats:  # [copies in view, 4]
         return self._bounds[number, self._in_view(number)]
-
-    def _start(self) -> None:
-        self._probes: list[_Probe] = []
-        self._candidate: tuple[int, Viewpoint, int] | None = None  # of the frame before, over half the spacing away
-        self._farthest = 0.0  # that any frame was from the keyframes before it
 
     @property
     def _reach(self) -> float:

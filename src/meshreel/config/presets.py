@@ -43,7 +43,7 @@ class MultiviewConfig:
     # A lower exponent averages the views' patterns away, and later steps do not bring them back.
     synchronisations: tuple[tuple[float, float], ...] = ((0.3, 8.0), (0.55, 12.0), (0.75, 12.0))
     final_exponent: float = 12.0
-    # The share of the schedule in which a further view adds its detail to what is already painted.
+    # The least level of noise from which a further view adds its detail to what is already painted.
     refine: float = 0.5
     # A further view starts to replace a texel that it sees this many times better, in area.
     better: float = 1.5

@@ -4,8 +4,6 @@ import math
 import time
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -20,14 +18,12 @@ from meshreel.config.resolve import Config
 from meshreel.diffusion.families import schedule
 from meshreel.diffusion.model import Model
 from meshreel.diffusion.sampling import Step, last_steps
-from meshreel.errors import MeshreelError
 from meshreel.geometry.kernels import CPU
 from meshreel.io.inputs import Inputs
-from meshreel.scene.matching import recast
 from meshreel.scene.parts import label_faces
-from meshreel.scene.shot import Shot
 from meshreel.texturing import environment
 from meshreel.texturing.conditioning import Conditioner
+from meshreel.texturing.inpainting import BLURRED_LEVEL
 from meshreel.texturing.stage_one import count_views
 
 # In passes. These are SD 1.5's shares of operations, and nearly SDXL's.
@@ -66,25 +62,12 @@ def _look_passes(model: Model, config: Config, regions: int, inputs: Inputs) -> 
     steps, texturing = schedule(model, config), config.preset.texturing
     if isinstance(texturing, TexGenConfig):
         return _view_count(config) * (2 * _passes(steps, config, regions) + 1.3 * ROUND_TRIP * len(steps))
-    shot = inputs.shot
-    if inputs.looks and inputs.uncovered:
-        shot = replace(shot, scene=recast(shot.scene, [shot.scene.objects[index] for index in inputs.uncovered]))
-    first, further = count_views(shot, replace(config, parts=_parts_in(shot, config)))
+    first, further = count_views(inputs.shot, config, inputs.uncovered or None)
     synchronising = len(texturing.synchronisations) * (SMALL_ROUND_TRIP if model.small_vae else ROUND_TRIP)
     passes = first * (WITH_SOURCES * _passes(steps, config, 1) + synchronising + DECODE)
-    passes += further * (WITH_SOURCES * _passes(last_steps(steps, texturing.refine), config, 1) + ROUND_TRIP)
+    passes += further * (WITH_SOURCES * _passes(last_steps(steps, BLURRED_LEVEL), config, 1) + ROUND_TRIP)
     window = _passes(last_steps(steps, environment.DENOISE), config, 1) + DECODE
     return passes + environment.picture_count(inputs.shot, config) * window
-
-
-def _parts_in(shot: Shot, config: Config) -> dict[str, str]:
-    """A part may name an object that a saved look has."""
-    known = {}
-    for name, words in config.parts.items():
-        with suppress(MeshreelError):
-            label_faces(shot.scene.objects, {name: words})
-            known[name] = words
-    return known
 
 
 def _frame_passes(model: Model, config: Config, regions: int, plan: Plan, numbers: Sequence[int]) -> float:

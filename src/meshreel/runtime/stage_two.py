@@ -47,7 +47,7 @@ def stage_two_for(
         plan,
         looks=[*inputs.looks, *new],
         leading=min(ranked, key=lambda look: look.prompt != config.prompt.text, default=None),
-        background=inputs.background and filling(inputs.background, plan.canvas.frame_size),
+        background=filling(inputs.background, plan.canvas.frame_size) if inputs.background else None,
         cameras=inputs.sources,
         progress=progress,
         lighting_for=lambda backdrop, device: lighting_for(inputs, ranked, backdrop.ground_level, device),
@@ -60,7 +60,8 @@ def _covers(inputs: Inputs, layer: Layer) -> bool:
     """Whether the saved looks that hold the set painted it alone, and for such a shot. A new look will."""
     for look in (look for look in inputs.looks if not look.is_painted):
         matches = match_objects(inputs.shot.scene.objects, look.objects)
-        own = np.isin(np.arange(len(look.objects)), [matches[index] for index in layer.objects])
+        held = {matches[index] for index in layer.objects}
+        own = np.array([index in held for index in range(len(look.objects))])
         was_alone = any(not view.pose.shown[~own].any() for view in look.sources)
         if own.any() and not (was_alone and report_coverage(inputs.shot, look).seen > COVERED):
             return False
