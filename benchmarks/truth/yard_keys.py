@@ -18,8 +18,7 @@ from meshreel.scene.shading import material_groups
 from meshreel.scene.shot import Shot, make_shot
 
 KEYS = Path(__file__).parents[2] / "src/meshreel/apps/demo_keys"
-# Those that `meshreel keys example:yard --count 3` picks.
-NUMBERS = (9, 57, 82)
+NUMBERS = (0, 36, 59)  # before the cut
 SIZE = (1280, 720)
 BRUSH = 2  # half the side of Kuwahara's squares, in pixels
 INK = (0.2, 0.11, 0.08)

@@ -15,7 +15,7 @@ from meshreel.progress import Progress, silent
 SCENE, PROMPT = "example:walk", "tiger stripes in snow"
 PANEL, CAPTION = 320, 28
 KEYS_SCENE, KEYS = "example:yard", Path(__file__).with_name("demo_keys")
-KEYS_SIZE = (1280, 720)
+KEYS_SIZE, KEYS_SECONDS = (1280, 720), 2.5  # up to the cut
 
 
 def demo(progress: Progress = silent) -> Video:
@@ -35,8 +35,8 @@ def keys_demo(progress: Progress = silent) -> Video:
     keys = find_keys(KEYS)
     small = KEYS_SIZE[0] // 4, KEYS_SIZE[1] // 4
     strip = [_captioned(keys.read(number, small)[..., :3], f"key for frame {number}") for number in keys.paths]
-    result = render(KEYS_SCENE, keys=KEYS, size=KEYS_SIZE, progress=progress)
-    clay = preview(KEYS_SCENE, size=small)
+    result = render(KEYS_SCENE, keys=KEYS, size=KEYS_SIZE, duration=KEYS_SECONDS, progress=progress)
+    clay = preview(KEYS_SCENE, size=small, duration=KEYS_SECONDS)
 
     def frames() -> Iterator[Pixels]:
         for number, (painted, grey) in enumerate(zip(result, clay, strict=True)):

@@ -66,6 +66,7 @@ def _clear_edges(frame: FrameMaps, nearest: wp.array2d[int], albedo: Image, key:
     side = wp.where(is_inside, -1.0, 1.0)
     spill = frame.config.spill + wp.min(key.outlines[front.owner], wp.where(is_inside, wp.inf, THIN_LINE))
     missing = spill - side * edge.distance
+    is_mixed = not is_inside and edge.distance < frame.config.loose * float(albedo.shape[0])
     if missing > 0.0:
         spot = to_float(wp.vec2i(x, y)) + side * (missing + 0.4) * edge.outwards
         there = to_pixel(spot, albedo.shape[1], albedo.shape[0])
@@ -73,9 +74,9 @@ def _clear_edges(frame: FrameMaps, nearest: wp.array2d[int], albedo: Image, key:
         if shows(other, guide.owner, guide.depth, 2.0 + missing):
             key.albedo[y, x] = albedo[there[1], there[0]]
         elif other.depth < guide.depth or not is_inside:  # a narrow gap, which holds its occluders' colours
-            guide.confidence = -guide.confidence
-    if missing > -1.0:
-        guide.confidence *= wp.lerp(frame.config.made_up, 1.0, ramp(missing, 0.0, -1.0))
+            is_mixed = True
+    if missing > -1.0 or is_mixed:
+        guide.confidence *= wp.lerp(frame.config.made_up, 1.0, ramp(missing, 0.0, -1.0)) * wp.where(is_mixed, -1.0, 1.0)
         key.guides[y, x] = guide
 
 

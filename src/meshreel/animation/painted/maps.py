@@ -26,6 +26,7 @@ class Constants:
     rim: float
     spill: float
     made_up: float
+    loose: float
     slack: float
     most_slide: float
     carried: float
@@ -60,6 +61,7 @@ class Guide:
     confidence: float  # negative if it is right only where the frame has an edge too
     distance: float  # from the nearest edge
     owner: int
+    across_shadow: wp.vec2i  # beside the edge of a shadow, the offset to clear of it; else 0
 
 
 @wp.struct
@@ -213,6 +215,15 @@ def diffuse_at(frame: FrameMaps, pixel: wp.vec2i) -> wp.vec3:
     if frame.diffuse.shape[0] == 0:
         return wp.vec3(1.0)
     return rgb(frame.diffuse[pixel[1], pixel[0]])
+
+
+@wp.func
+def light_step(frame: FrameMaps, pixel: wp.vec2i, offset: wp.vec2i) -> float:
+    """How much brighter the light is this `offset` to one side than to the other, as a share of their sum."""
+    last = wp.vec2i(frame.diffuse.shape[1] - 1, frame.diffuse.shape[0] - 1)
+    after = diffuse_at(frame, wp.min(wp.max(pixel + offset, wp.vec2i(0)), last))[1]
+    before = diffuse_at(frame, wp.min(wp.max(pixel - offset, wp.vec2i(0)), last))[1]
+    return (after - before) / (after + before)
 
 
 @wp.func

@@ -8,7 +8,7 @@ import warp as wp
 from numpy.typing import NDArray
 
 from meshreel.animation.painted.contours import NO_EDGE, SKY, edge_at, finite_depth, owner_of, sample_of
-from meshreel.animation.painted.maps import FrameMaps, Guide, KeyMaps, LitFrame, diffuse_at
+from meshreel.animation.painted.maps import FrameMaps, Guide, KeyMaps, LitFrame, diffuse_at, light_step
 from meshreel.geometry.gbuffer import SUPERSAMPLING, pixel_size, signed_facing
 from meshreel.geometry.kernels import Array, Image, empty, kernel, launch, ramp, rgba, struct, upload
 from meshreel.geometry.rasteriser import Raster, barycentrics, face_of, interpolate
@@ -18,6 +18,8 @@ from meshreel.scene.shading import SRGB_OFFSET
 STROKE_REACH = 0.05
 # A key's confidence falls over this share of its height towards its border.
 BORDER = 0.03
+# A painted shadow's edge may be this share of the picture's height from where rays put it.
+SHADOW_EDGE = 0.006
 # No more than this share of a pixel's light is put down to a highlight.
 MOST_HIGHLIGHT = 0.85
 
@@ -94,9 +96,9 @@ def _read(
             colour[channel] = wp.sqrt(square - wp.min(frame.specular[y, x][channel], MOST_HIGHLIGHT * square))
         confidence *= wp.max(1.0 / (1.0 + glare * glare), 0.03)
     light = diffuse_at(frame, pixel)
-    across = diffuse_at(frame, wp.vec2i(neighbours[1], y))[1] - diffuse_at(frame, wp.vec2i(neighbours[0], y))[1]
-    down = diffuse_at(frame, wp.vec2i(x, neighbours[3]))[1] - diffuse_at(frame, wp.vec2i(x, neighbours[2]))[1]
-    change = wp.length_sq(wp.vec2(across, down) / (2.0 * frame.config.sharp_light * light[1]))
+    width = wp.max(2, int(SHADOW_EDGE * float(bottom)))
+    step = wp.vec2(light_step(frame, pixel, wp.vec2i(width, 0)), light_step(frame, pixel, wp.vec2i(0, width)))
+    change = wp.length_sq(step / frame.config.sharp_light)
     key.albedo[y, x] = opacity * rgba(wp.cw_div(colour, light), 1.0)
 
     guide = Guide()
@@ -109,4 +111,7 @@ def _read(
     guide.distance = reach
     if nearest[y, x] != NO_EDGE:
         guide.distance = edge_at(frame.edges, nearest[y, x], x, y).distance
+    if change > 1.0 and wp.abs(guide.distance) > 2.0 * float(width):
+        across = wp.normalize(step) * (1.5 * float(width))
+        guide.across_shadow = wp.vec2i(int(wp.round(across[0])), int(wp.round(across[1])))
     key.guides[y, x] = guide

@@ -144,7 +144,10 @@ class Keys:
 def _bands(frame: LitFrame, keys: Sequence[Key]) -> Any:
     device = frame.gbuffer.device
     outlines = np.max([key.strokes.outlines for key in keys], axis=0)
-    rim = frame.edges.nearest(math.ceil(frame.maps.config.rim + 1 + outlines.max()))
+    config = frame.maps.config
+    rim = frame.edges.nearest(
+        math.ceil(1 + max(config.rim + outlines.max(), 1.2 * config.loose * frame.gbuffer.size[1]))
+    )
     bands = struct(Bands, rim=rim, outlines=upload(outlines, float, device))
     if reach := max(key.strokes.reach for key in keys):
         stroked = np.any([key.strokes.stroked for key in keys], axis=0)

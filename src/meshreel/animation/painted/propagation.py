@@ -15,6 +15,7 @@ from meshreel.animation.painted.maps import (
     cubic_weights,
     diffuse_at,
     is_inside,
+    light_step,
     point_at,
     project,
     sample_cubic,
@@ -116,6 +117,17 @@ def tone_at(key: KeyMaps, shares: wp.vec2, position: wp.vec2, owner: int) -> wp.
 
 
 @wp.func
+def _without_ridge(albedo: Image, pixel: wp.vec2i, across: wp.vec2i, colour: wp.vec4) -> wp.vec4:
+    """Dividing by a shadow leaves a light or a dark line, which would stay when the shadow has moved on."""
+    last = wp.vec2i(albedo.shape[1] - 1, albedo.shape[0] - 1)
+    before = wp.min(wp.max(pixel - across, wp.vec2i(0)), last)
+    after = wp.min(wp.max(pixel + across, wp.vec2i(0)), last)
+    first = albedo[before[1], before[0]]
+    second = albedo[after[1], after[0]]
+    return wp.min(wp.max(colour, wp.min(first, second)), wp.max(first, second))
+
+
+@wp.func
 def _quality(guide: Guide, seen: Sighting) -> float:
     resolution = wp.clamp(wp.abs(seen.resolution), 1e-2, 1.5)
     return wp.abs(guide.confidence) * resolution * resolution * wp.where(seen.resolution < 0.0, 0.01, 1.0)
@@ -199,8 +211,11 @@ def _gather(
             continue
         guide = key.maps.guides[pixel[1], pixel[0]]
         colour = colour_in(key.maps, seen, point.owner, pixel, config.cubic)
-        if colour[3] < 1e-3 or (guide.confidence < 0.0 and rim[y, x] == NO_EDGE):
+        if colour[3] < 1e-3 or (guide.confidence < 0.0 and rim[y, x] == NO_EDGE and seen.zoom > 0.75):
             continue
+        if wp.dot(guide.across_shadow, guide.across_shadow) > 0:
+            has_gone = ramp(wp.abs(light_step(frame, wp.vec2i(x, y), guide.across_shadow)), config.sharp_light, 0.0)
+            colour = wp.lerp(colour, _without_ridge(key.maps.albedo, pixel, guide.across_shadow, colour), has_gone)
         quality = _quality(guide, seen)
         total += weight * quality * _likeness(guide, light, config) * times(colour, _tone(key, seen, point.owner))
         opacity = wp.max(opacity, wp.min(colour[3], 1.0))

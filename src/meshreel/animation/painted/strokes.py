@@ -24,7 +24,7 @@ from meshreel.animation.painted.maps import (
 from meshreel.animation.painted.paintings import Painting
 from meshreel.animation.painted.propagation import tone_at
 from meshreel.animation.painted.tones import seen_clearly
-from meshreel.geometry.kernels import Array, Image, Mask, empty, kernel, launch, ramp, struct, upload
+from meshreel.geometry.kernels import Array, Image, Mask, empty, kernel, launch, ramp, rgb, rgba, struct, upload
 
 # Nearer to its edge than this, a pixel differs by being antialiased.
 FIRST_STEP = 1.4
@@ -35,6 +35,9 @@ COMMON, LONG, FEWEST = 0.2, 0.012, 6
 MOST = 0.45
 WIDEST_OUTLINE = 0.008
 UNDECIDED = -1.0
+# Beside an edge, light that is not modelled may darken a colour to this share.
+SHADE = 0.72
+INK = 0.3
 
 
 @wp.struct
@@ -95,7 +98,9 @@ class _Behind:
 
 @wp.func
 def _difference(first: wp.vec4, second: wp.vec4, light: wp.vec3) -> float:
-    return wp.max(wp.abs(times(first - second, light)))
+    """Apart from what a little more or less light would explain."""
+    gain = wp.clamp(wp.dot(rgb(first), rgb(second)) / wp.max(wp.length_sq(rgb(second)), 1e-6), SHADE, 1.0 / SHADE)
+    return wp.max(wp.abs(times(first - rgba(gain * rgb(second), second[3]), light)))
 
 
 @wp.func
@@ -111,6 +116,8 @@ def _behind(evidence: Evidence, pixel: wp.vec2i, edge: Edge) -> _Behind:
     along = wp.vec2(-edge.outwards[1], edge.outwards[0])
     total = wp.vec4(0.0)
     count = float(0.0)
+    previous = own
+    variety = float(0.0)
     reach = evidence.reach
     while count == 0.0 and reach > wp.max(1.3 * edge.distance, 0.2 * evidence.reach):
         for index in range(int(0), 15):
@@ -120,7 +127,10 @@ def _behind(evidence: Evidence, pixel: wp.vec2i, edge: Edge) -> _Behind:
             guide = key.guides[there[1], there[0]]
             if guide.owner == owner and wp.abs(guide.distance) > 0.6 * reach:
                 least = wp.min(least, _difference(own, key.albedo[there[1], there[0]], light))
-                total += key.albedo[there[1], there[0]]
+                if count > 0.0:
+                    variety = wp.max(variety, _difference(previous, key.albedo[there[1], there[0]], light))
+                previous = key.albedo[there[1], there[0]]
+                total += previous
                 count += 1.0
         reach /= 3.0
     if count > 0.0:
@@ -139,6 +149,16 @@ def _behind(evidence: Evidence, pixel: wp.vec2i, edge: Edge) -> _Behind:
                 from_keys = _difference(own, other, light)
                 behind.albedo = other
     least = wp.where(evidence.is_consistent and from_keys < wp.inf, from_keys, wp.min(least, from_keys))
+    # On a pattern, with no other key to ask, only ink and the occluder's own colour are sure to be no part of it.
+    is_sure = from_keys < wp.inf or (count >= 4.0 and variety < evidence.frame.config.faint)
+    inner = to_pixel(to_float(edge.front) - 3.0 * edge.outwards, key.albedo.shape[1], key.albedo.shape[0])
+    is_fur = _difference(own, key.albedo[inner[1], inner[0]], light) < evidence.frame.config.drawn
+    is_ink = wp.max(rgb(times(own, light))) < INK * own[3]
+    is_own = key.guides[edge.front[1], edge.front[0]].owner == owner
+    if is_own and edge.distance > 1.0 + WIDEST_OUTLINE * float(key.albedo.shape[0]):
+        least = 0.0
+    if not (is_sure or is_ink or (is_fur and not is_own)):
+        least = wp.inf
     behind.difference = wp.where(least < wp.inf, least, UNDECIDED)
     return behind
 
