@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 # For a prompt that names no place.
-NOWHERE = "plain studio backdrop"
+NOWHERE = "plain white studio backdrop"
 _LOCATIVES = (
     "in on at inside within into under underneath beneath below over above through across along among amid amidst "
     "near beside by against before behind around during outside atop upon down"
