@@ -83,6 +83,15 @@ def test_it_follows_depth_and_only_fur_grows_past_the_silhouette(teapot, draw):
     assert (fur & ~mask).sum() > (gold & ~mask).sum() + 0.05 * mask.sum()
 
 
+def test_it_paints_a_meadow_under_a_sky_that_meet_at_the_true_horizon(pocket):
+    options = {"model": pocket, "preset": "draft", "height": 0, "size": (192, 108)}
+    (frame,) = meshreel.render("example:walk", "red under the sky", method="static-texture", frames=0, **options)
+    _, green, blue = np.moveaxis(frame[:, :60].astype(int), 2, 0)
+    assert (blue > green)[:36].all()
+    assert (green > blue + 30)[64:].all()
+    assert np.abs(np.diff(blue[:36].mean(0))).max() < 3  # no seam between the views
+
+
 @pytest.mark.parametrize(("prompt", "warned"), [("a knight in armour", True), ("a GOLDEN knight", False)])
 def test_a_prompt_without_its_words_gets_a_list_of_them(pocket, caplog, prompt, warned):
     meshreel.make_look("example:cloth", prompt, model=pocket, steps=1)
