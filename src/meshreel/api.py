@@ -10,25 +10,23 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from meshreel.config.keywords import LookOptions, RenderOptions, ShotOptions
 from meshreel.config.methods import METHODS
-from meshreel.config.options import CANDIDATES, COUNT, PASS, Settings, Sun, checked
+from meshreel.config.options import CANDIDATES, COUNT, PASS, Settings, checked
 from meshreel.config.presets import PRESETS, TexGenConfig
 from meshreel.errors import MeshreelError
 from meshreel.io.files import check_not_input, check_writable
-from meshreel.io.inputs import Inputs, Looks, PathLike, read_looks, shot_of
+from meshreel.io.inputs import Looks, PathLike, read_looks, shot_of
 from meshreel.io.look_file import check_look_name
 from meshreel.io.video import Pixels, Video
 from meshreel.memory import plain_memory_errors
 from meshreel.progress import Progress, counted, silent
-from meshreel.runtime.farm import Farm
 from meshreel.runtime.guides import PickedKeys, make_guides, pass_record
+from meshreel.runtime.makers import check_options, frame_maker, generating
 from meshreel.runtime.render import Render
-from meshreel.scene.names import listing
 from meshreel.scene.scene import Scene
 from meshreel.texturing.look import Look
 
 if TYPE_CHECKING:
     from meshreel.diffusion.model import Model
-    from meshreel.runtime.keys import Generated
 
 # Without a size, a preview has the area of a square this wide.
 PREVIEW_SIDE = 512
@@ -77,10 +75,8 @@ def _look_from_keys(run: Render, *, extend: bool) -> Look:
         raise MeshreelError("--keys makes a look, perhaps with a prompt, or mends one. Do the rest in another step.")
     if not inputs.looks:
         return look_from_keys(run, KeyRender(inputs, run.progress))
-    _check_keys_and_painted_looks(inputs, saves_look=False)
-    keys = _maker(run)
-    assert isinstance(keys, KeyRender)
-    return with_paint_overs(run, keys)
+    check_options(inputs)
+    return with_paint_overs(run, KeyRender(inputs, run.progress, generating(run)))
 
 
 def make_candidates(
@@ -124,23 +120,8 @@ def render(
     The work starts when the video is saved or iterated.
     """
     run = Render.of(scene, prompt, look, model, progress, options)
-    inputs, settings = run.inputs, run.inputs.settings
-    method = METHODS[settings.method]
-    for option, value in {"look": look, "save-look": save_look, "texture": settings.texture}.items():
-        if value and not method.needs_look:
-            raise MeshreelError(f"--method {method.name} draws without a look. Leave out either it or --{option}.")
-    for option, value in {"sources": settings.sources, "texture": settings.texture}.items():
-        if value and inputs.looks:
-            raise MeshreelError(f"--{option} is for making a look. Leave out either it or --look.")
-    if isinstance(settings.light, Sun) and not inputs.takes_light:
-        raise MeshreelError(
-            "With this method and preset the model draws whole frames, in its own light. Leave out --light."
-        )
-    if settings.part and inputs.looks and not inputs.uncovered:
-        raise MeshreelError(
-            "--look covers every object. To repaint a part, use `meshreel look --look FILE --part ...`."
-        )
-    _check_keys_and_painted_looks(inputs, saves_look=save_look is not None)
+    inputs = run.inputs
+    check_options(inputs, saves_look=save_look is not None)
     if save_look is not None:
         check_look_name(save_look)
         if len(inputs.looks) > 1 and not inputs.needs_look:
@@ -148,52 +129,17 @@ def render(
         check_not_input(Path(save_look), inputs.files)
         check_writable(Path(save_look))
         run.look_path = save_look
-    maker = _maker(run)
+    maker = frame_maker(run)
     return Video(
         inputs.numbers,
         inputs.shot.fps,
         maker.frames,
         maker.describe,
         inputs.is_transparent,
-        resumable=maker if method.has_independent_frames and inputs.needs_model else None,
+        resumable=maker if METHODS[inputs.settings.method].has_independent_frames and inputs.needs_model else None,
         inputs=inputs.files,
         is_whole=len(inputs.numbers) == inputs.shot.frame_count,
     )
-
-
-def _check_keys_and_painted_looks(inputs: Inputs, *, saves_look: bool) -> None:
-    settings = inputs.settings
-    if inputs.keys and not METHODS[settings.method].has_independent_frames:
-        raise MeshreelError(f"The frames of {settings.method} depend on each other. Leave out either it or --keys.")
-    if inputs.prompt and inputs.looks and not (inputs.generated_looks or inputs.uncovered):
-        raise MeshreelError("The look was made from keys and covers every object, so leave out the prompt.")
-    if inputs.needs_model:
-        return
-    if inputs.looks and inputs.uncovered:
-        bare = listing([inputs.shot.scene.objects[index].name for index in inputs.uncovered])
-        raise MeshreelError(
-            f"No look fits {bare}. Give a prompt or another --look for that, or leave it out with --hide."
-        )
-    if saves_look:
-        raise MeshreelError("This render makes no look. `meshreel look --keys` makes one from the keys.")
-    for option in ("part", "plate", "texture", "reference", "environment", "workers", "ray"):
-        if getattr(settings, option):
-            raise MeshreelError(
-                f"--{option} is for a model, which painted frames do not need. Leave it out, or give a prompt."
-            )
-
-
-def _maker(run: Render) -> Generated:
-    from meshreel.runtime.keys import KeyRender
-    from meshreel.runtime.painted_looks import LookRender
-
-    inputs = run.inputs
-    generated: Generated | None = None
-    if inputs.needs_model:
-        generated = Farm(run) if inputs.settings.workers or inputs.settings.ray else run
-    elif inputs.looks:
-        generated = LookRender(inputs, run.progress)
-    return generated if generated and not inputs.keys else KeyRender(inputs, run.progress, generated)
 
 
 @plain_memory_errors()
@@ -217,7 +163,8 @@ def pick_keys(
     def rendered(numbers: Sequence[int], size: tuple[int, int]) -> Iterator[Pixels]:
         run = Render.of(shot.scene, None, looks, model, progress, given | {"size": size, "frames": numbers[0]})
         run.inputs = replace(run.inputs, extra_frames=tuple(numbers))
-        return _maker(run).frames(start=1)
+        check_options(run.inputs)
+        return frame_maker(run).frames(start=1)
 
     return make_guides(shot, settings, Path(folder).expanduser(), count, rendered if looks else None, progress)
 

@@ -43,5 +43,6 @@ def export(scene: Scene | PathLike, look: Looks, path: PathLike) -> Path:
         if bare := [o.name for o, paint in zip(loaded.objects, paints, strict=True) if looks and paint is None]:
             log.warning("No look fits %s, which is written without a texture.", listing(bare))
         rig, clip = portable_rig(loaded, float(frame_rate(loaded))), next(iter(loaded.playing), "Animation")
-        partial.write_bytes(glb_bytes(loaded.objects, rig, paints, pngs, clip, {"looks": records}))
+        takes_light = [look.lights is not None and not look.lights.is_flat for look in looks]
+        partial.write_bytes(glb_bytes(loaded.objects, rig, paints, pngs, clip, {"looks": records}, takes_light))
     return Path(path)

@@ -6,7 +6,6 @@ import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
 from zlib import compress, decompress
 
 import numpy as np
@@ -30,6 +29,7 @@ from meshreel.io.journal import Journal
 from meshreel.io.records import settings_record
 from meshreel.progress import Progress, counted
 from meshreel.runtime.light import look_shading
+from meshreel.runtime.makers import FrameMaker
 from meshreel.scene.shading import Shading
 
 log = logging.getLogger(__name__)
@@ -38,20 +38,11 @@ log = logging.getLogger(__name__)
 MOST_CHECKED = 32
 
 
-class Generated(Protocol):
-    def frames(self, start: int = 0, journal: Journal | None = None) -> Iterator[Pixels]:
-        """The inputs' `extra_frames` come first."""
-
-    def describe(self) -> dict[str, object]: ...
-
-    def fingerprint(self) -> str: ...
-
-
 @dataclass(eq=False)
 class KeyRender:
     inputs: Inputs
     progress: Progress
-    under: Generated | None = None  # what the keys were painted over
+    under: FrameMaker | None = None  # what the keys were painted over
     _masks: Mapping[int, bytes] = field(default_factory=dict, init=False)  # of paint-overs, compressed
 
     def frames(self, start: int = 0, journal: Journal | None = None) -> Iterator[Pixels]:

@@ -30,8 +30,9 @@ def glb_bytes(
     pngs: Sequence[bytes],
     clip: str,
     extras: Json,
+    takes_light: Sequence[bool],
 ) -> bytes:
-    """`rig` comes from `portable_rig`."""
+    """`rig` comes from `portable_rig`. A picture that `takes_light` is albedo, and any other holds its own."""
     file = _File()
     nodes: list[Json] = [
         {
@@ -50,14 +51,13 @@ def glb_bytes(
     for index, png in enumerate(pngs):
         image = file.add("images", bufferView=file.view(png), mimeType="image/png")
         texture = file.add("textures", source=image, sampler=file.add("samplers", wrapS=_CLAMP, wrapT=_CLAMP))
-        # The texture holds the light that it was painted in.
         base = {"baseColorTexture": {"index": texture}, "metallicFactor": 0}
         file.add(
             "materials",
             name=f"Look {index + 1}",
             pbrMetallicRoughness=base,
             doubleSided=True,
-            extensions={"KHR_materials_unlit": {}},
+            **({} if takes_light[index] else {"extensions": {"KHR_materials_unlit": {}}}),
         )
     for o, mesh, paint in zip(objects, rig.meshes, paints, strict=True):
         primitive, skin = _primitive(file, o, mesh, paint)
@@ -79,7 +79,7 @@ def glb_bytes(
         file.add("animations", name=clip, channels=channels, samplers=samplers)
     file.add("scenes", nodes=roots)
     asset = {"version": "2.0", "generator": "meshreel", "extras": extras}
-    used = {"extensionsUsed": ["KHR_materials_unlit"]} if pngs else {}
+    used = {"extensionsUsed": ["KHR_materials_unlit"]} if not all(takes_light) else {}
     return file.pack({"asset": asset, "scene": 0, "nodes": nodes, **used})
 
 
