@@ -42,6 +42,7 @@ class KeyPlan:
         self._are_paint_overs = are_paint_overs
         # A paint-over mends a surface in every frame that shows it.
         self._segments = [range(shot.frame_count)] if are_paint_overs else segments(shot)
+        self._keys_in = lru_cache(4)(self._find_keys)
         self._between = lru_cache(4)(self._keys_between)
         key_size = shot.size_near(_KEY_SIDE, 1, self._aspect)
         self._thumbnail = lru_cache(4 * WINDOW)(lambda key: rasterise(shot.viewpoint(key), key_size))
@@ -79,16 +80,18 @@ class KeyPlan:
     def _segment(self, number: int) -> range:
         return self._segments[bisect.bisect_right(self._segments, number, key=lambda frames: frames.start) - 1]
 
-    def _keys_in(self, frames: range) -> list[int]:
+    def _find_keys(self, frames: range) -> list[int]:
         return self._keys[bisect.bisect_left(self._keys, frames.start) : bisect.bisect_left(self._keys, frames.stop)]
 
     def _keys_between(self, frames: range, before: int | None, after: int | None) -> list[int]:
         nearest = [key for key in (before, after) if key is not None]
         keys = self._keys_in(self._segment(frames.start)) or self._keys
-        others = sorted(set(keys) - set(nearest), key=lambda key: (min(abs(key - near) for near in nearest), key))
+        middle = bisect.bisect_left(keys, nearest[0])
+        around = keys[max(0, middle - WINDOW) : middle + WINDOW + 2]
+        others = sorted(set(around) - set(nearest), key=lambda key: (min(abs(key - near) for near in nearest), key))
         if self._are_paint_overs:
             return (nearest + others)[:MOST_PAINT_OVERS]
-        return nearest + self._covering(frames, nearest, others[: 2 * WINDOW])
+        return nearest + self._covering(frames, nearest, others)
 
     def _covering(self, frames: range, nearest: list[int], others: list[int]) -> list[int]:
         """Greedily, those that show most of what these frames show and the nearest keys do not."""

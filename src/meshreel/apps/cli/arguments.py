@@ -142,8 +142,19 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     if arguments and arguments[0] in commands.choices:
         # Only this way may an optional prompt follow an option.
         chosen: argparse.ArgumentParser = commands.choices[arguments[0]]
-        return chosen.parse_intermixed_args(arguments[1:])
+        return chosen.parse_intermixed_args(_with_light_joined(arguments[1:]))
     return parser.parse_args(arguments or ["--help"])
+
+
+def _with_light_joined(arguments: Sequence[str]) -> list[str]:
+    """argparse would take the -60,35 of `--light -60,35` for an option."""
+    joined: list[str] = []
+    for argument in arguments:
+        if joined[-1:] == ["--light"] and "," in argument:
+            joined[-1] += f"={argument}"
+        else:
+            joined.append(argument)
+    return joined
 
 
 def _add_settings(parser: argparse.ArgumentParser, group: str) -> None:
