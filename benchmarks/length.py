@@ -15,6 +15,8 @@ from benchmarks.report import print_table
 from benchmarks.shots import PROMPT
 from meshreel.scene.framing import aimed_camera
 
+KEY_SIZE = (192, 108)
+
 
 def _scene(frames: int) -> meshreel.Scene:
     """A walk, seen by a camera that circles and rises, so that no frame repeats another."""
@@ -26,6 +28,20 @@ def _scene(frames: int) -> meshreel.Scene:
 def _render(look: Path, device: str | None, frames: int, size: str | None) -> dict[str, float]:
     started = time.perf_counter()
     meshreel.render(_scene(frames), look=look, device=device, size=size).save(look.with_suffix(".mp4"))
+    return _usage(started, frames)
+
+
+def _render_keys(folder: Path, count: int) -> dict[str, float]:
+    """A key on every second frame, of clay."""
+    scene = _scene(2 * count)
+    keys = folder / f"{count}-keys"
+    meshreel.preview(scene, size=KEY_SIZE, frames=range(0, 2 * count, 2)).save(keys)
+    started = time.perf_counter()
+    meshreel.render(scene, keys=keys).save(folder / "keys.mp4")
+    return _usage(started, 2 * count)
+
+
+def _usage(started: float, frames: int) -> dict[str, float]:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3  # Linux counts in kilobytes
     return {"peak MB": peak, "seconds a frame": (time.perf_counter() - started) / frames}
 
@@ -40,6 +56,8 @@ def run(model: str, device: str | None) -> None:
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool,
     ):
         look, rows = Path(folder) / "a.look", {}
+        for count in (100, 1000):
+            rows[f"{count} keys"] = pool.submit(_render_keys, Path(folder), count).result()
         pool.submit(_look, look, model, device).result()
         for frames, size in ((48, None), (480, None), (720, "1920x1080")):
             rows[f"{frames} frames at {size or 'native size'}"] = pool.submit(

@@ -8,6 +8,7 @@ import torch
 
 import meshreel
 from meshreel.animation.canvas import Canvas
+from meshreel.apps import demo
 from meshreel.diffusion import store
 from meshreel.diffusion.devices import choose_device, geometry_device
 from meshreel.geometry import kernels
@@ -37,6 +38,13 @@ def videos():
     device = kernels.kernel_device(str(GPU))
     assert device.startswith("cuda")
     return [HandMade(Canvas((640, 360), (256, 144), (256, 144)), device) for device in (device, "cpu")]
+
+
+@pytest.mark.skipif(GPU.type != "cuda", reason="needs CUDA: beside MPS, kernels run on the CPU")
+def test_light_and_painted_keys():
+    options = {"keys": demo.KEYS, "frames": 20}
+    ours, theirs = (next(iter(meshreel.render("example:yard", device=name, **options))) for name in ("cuda", "cpu"))
+    assert decibels(ours, theirs) > 45
 
 
 def test_shading(videos):

@@ -98,8 +98,14 @@ def test_a_prompt_without_its_words_gets_a_list_of_them(pocket, caplog, prompt, 
     assert all(word in caplog.text for word in ("marble", "purple", "snow")) == warned
 
 
-def test_the_demo_shows_clay_beside_a_moving_coloured_result(tmp_path):
+def test_the_demo_shows_clay_beside_a_moving_coloured_result(tmp_path, monkeypatch):
+    monkeypatch.setattr("meshreel.apps.demo.KEYS_SIZE", (256, 144))
     assert main(["demo", "-o", str(tmp_path / "demo.mp4")]) == 0
+    with av.open(str(tmp_path / "demo-keys.mp4")) as container:
+        painted = np.stack([frame.to_ndarray(format="rgb24")[:144] for frame in container.decode(video=0)]).astype(int)
+    columns = [np.nonzero(frame[..., 0] > 3 * frame[..., 1])[1] for frame in painted]  # the gnome's red
+    assert len(painted) == 60
+    assert min(map(len, columns)) > 0.5 * max(map(len, columns)) > 50
     with av.open(str(tmp_path / "demo.mp4")) as container:
         frames = np.stack([frame.to_ndarray(format="rgb24")[:320] for frame in container.decode(video=0)]).astype(int)
     clay, result = np.split(frames, 2, axis=2)

@@ -13,6 +13,7 @@ from meshreel.io.video import Pixels, Video
 from meshreel.progress import Progress, silent
 
 SCENE, PROMPT = "example:walk", "tiger stripes in snow"
+HEIGHT = 4  # degrees: low, so that the horizon shows
 PANEL, CAPTION = 320, 28
 KEYS_SCENE, KEYS = "example:yard", Path(__file__).with_name("demo_keys")
 KEYS_SIZE, KEYS_SECONDS = (1280, 720), 2.5  # up to the cut
@@ -20,8 +21,8 @@ KEYS_SIZE, KEYS_SECONDS = (1280, 720), 2.5  # up to the cut
 
 def demo(progress: Progress = silent) -> Video:
     size = PANEL, PANEL
-    result = render(SCENE, PROMPT, model="pocket", size=size, progress=progress)
-    clay = preview(SCENE, size=size)
+    result = render(SCENE, PROMPT, model="pocket", size=size, height=HEIGHT, progress=progress)
+    clay = preview(SCENE, size=size, height=HEIGHT)
 
     def frames() -> Iterator[Pixels]:
         for painted, grey in zip(result, clay, strict=True):
