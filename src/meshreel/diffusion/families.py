@@ -33,8 +33,7 @@ OTHER = Defaults({"draft": 15, "standard": 15, "high": 20})
 # Chosen on the pocket model, at its guidance of 2. They say nothing of any other.
 POCKET = Defaults(
     {"draft": 4, "standard": 7, "high": 12},
-    stride_power=1.35,
-    first_level=0.925,
+    first_level=0.87,
     unguided_below={"draft": 0.5, "standard": 0.12},
 )
 
