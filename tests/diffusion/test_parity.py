@@ -81,7 +81,7 @@ def test_the_second_order_solver_is_nearer_the_exact_answer_than_ddim(tiny):
     def estimate(latents, step):
         return from_clean(latents, latents * step.alpha**0.5 * 0.25 / (0.25 * step.alpha + 1 - step.alpha), step.alpha)
 
-    steps = solver_steps(tiny.scheduler, strided_timesteps(tiny.scheduler, 7, 0.925, 1.35))
+    steps = solver_steps(tiny.scheduler, strided_timesteps(tiny.scheduler, 7, 0.925))
     exact = ((1 - 0.75 * steps[-1].next_alpha) / (1 - 0.75 * steps[0].alpha)) ** 0.5
     second, first = (
         abs(float(sample(lambda _: torch.ones(1), chosen, estimate)) - exact)

@@ -20,7 +20,6 @@ THESIS_STEPS = 15
 class Defaults:
     steps: Mapping[str, int]  # by preset
     timesteps: Sequence[int] = ()  # a schedule that was optimised for the family, which other counts interpolate
-    stride_power: float = 1.0  # without one: above 1, strides shorten towards the end
     first_level: float = 1.0  # without one: the share of the timesteps at which sampling starts
     unguided_below: Mapping[str, float] = field(default_factory=dict)  # by preset, as a share of the timesteps
     depth_strength: float = 1.0
@@ -72,5 +71,5 @@ def schedule(model: Model, config: Config) -> list[Step]:
     if defaults.timesteps and total > defaults.timesteps[0]:
         timesteps = interpolated_timesteps(scheduler, count, defaults.timesteps)
     else:
-        timesteps = strided_timesteps(scheduler, count, defaults.first_level, defaults.stride_power)
+        timesteps = strided_timesteps(scheduler, count, defaults.first_level)
     return solver_steps(scheduler, timesteps, defaults.unguided_below.get(config.preset.name, 0.0))

@@ -21,12 +21,12 @@ def ddim_steps(scheduler: Any, count: int) -> list[Step]:
     return steps_at(scheduler, scheduler.timesteps.tolist()[:count])
 
 
-def strided_timesteps(scheduler: Any, count: int, first_level: float, power: float) -> list[int]:
-    """Evenly spaced at a `power` of 1. Above it, strides shorten towards the end (Karras et al. 2022)."""
+def strided_timesteps(scheduler: Any, count: int, first_level: float) -> list[int]:
+    """Evenly spaced."""
     total = scheduler.config.num_train_timesteps
     # A schedule that ends in pure noise was trained to start there.
     first = total - 1 if scheduler.config.rescale_betas_zero_snr else min(total - 1, first_level * total)
-    return _descending([round(first * (1 - index / count) ** power) for index in range(count)])
+    return _descending([round(first * (1 - index / count)) for index in range(count)])
 
 
 def interpolated_timesteps(scheduler: Any, count: int, timesteps: Sequence[int]) -> list[int]:
