@@ -164,7 +164,8 @@ def _behind(rng: Generator, buffer: Samples, prompt: Prompt) -> Tensor:  # [3, H
     if not (background.landscape and buffer.layout.has_horizon and ground > 0.04):
         return backdrop(background, height)
     camera = buffer.gbuffer.camera
-    horizon = height / 2 * (1 + math.tan(math.asin(camera.forward[1])) * camera.camera_to_clip[1, 1])
+    slope = np.clip(math.tan(math.asin(np.clip(camera.forward[1], -1, 1))), -100, 100)  # it may look straight down
+    horizon = float(height / 2 * (1 + slope * camera.camera_to_clip[1, 1]))
     across = torch.arange(width) / SIZE + rng.uniform(0, 30)
     return sky(background.landscape, across, (horizon - torch.arange(height)) / SIZE)
 

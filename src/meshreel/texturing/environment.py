@@ -149,7 +149,9 @@ class _Painter:
         name = " ".join(str(round(1000 * value)) for value in (*camera.forward, span(to_ray)))
         picture = self._model.decode(sample(self._noise(name, self._cells), steps, estimate, start))[0]
         height, width = environment.views[0].pixels.shape[:2] if environment.views else self._size
-        view = DistantView(to_bytes(resize(picture, (width, height))), ray_to_screen(camera))
+        view = DistantView(
+            to_bytes(resize(picture.to(self._model.geometry_device), (width, height))), ray_to_screen(camera)
+        )
         return replace(environment, views=(*environment.views, view))
 
     def tile(self, environment: Environment, shot_camera: Camera) -> NDArray[np.uint8]:

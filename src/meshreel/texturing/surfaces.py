@@ -85,7 +85,9 @@ class Surface:
         counts = [o.vertex_count for o in self.objects]
         shown = np.repeat(pose.shown, counts)
         vertices = np.where((shown & ~own)[:, None], pose.vertices[(own & shown).argmax()], pose.vertices)
-        return replace(pose, vertices=vertices)
+        # Beside an object that is drawn into a point, a flat one would count as scenery.
+        has_own = np.logical_or.reduceat(own, np.cumsum(counts) - counts)
+        return replace(pose, vertices=vertices, shown=pose.shown & has_own)
 
     @cached_property
     def full_pose(self) -> Pose:

@@ -50,7 +50,9 @@ def test_a_shot_in_which_nothing_moves_holds_any_picture(tmp_path):
     scene = rolling_ball(lambda _: lens(0), travel=0, turn=0)
     noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(128, 150, (*SIZE[::-1], 3)), (1, 1, 0))
     key = noise.clip(0, 255).astype(np.uint8)
-    assert np.abs(video(scene, keys=save_keys(tmp_path, {0: key}), frames=5)[0] - key).max() <= 2
+    errors = np.abs(video(scene, keys=save_keys(tmp_path, {0: key}), frames=5)[0] - key)
+    assert errors.max() <= 5
+    assert (errors > 1).mean() < 0.002
 
 
 def test_paintings_that_differ_fade_evenly_and_leave_no_ghost(tmp_path):

@@ -31,6 +31,8 @@ DIFFERENCES = (0.01, 0.15)
 # Neighbours are up to this share of the picture's height apart.
 NEIGHBOURS = 0.08
 LEAST_FACING = 0.2
+# A hint counts for this share of a pair, as paint can pass for light in it.
+HINT = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +106,7 @@ class Pairs:
         return len(self.weights)
 
     def as_hints(self) -> "Pairs":
-        return replace(self, weights=self.hints, hints=self.weights)
+        return replace(self, weights=self.hints, hints=HINT * self.weights)
 
     def thinned(self, step: int) -> tuple["Pairs", Ints]:
         """Every `step`th, and their rows."""
