@@ -17,6 +17,7 @@ from meshreel.animation.painted.maps import (
     KeyMaps,
     WeightedKey,
     diffuse_at,
+    light_step,
     lit_colour,
     times,
     to_light,
@@ -37,7 +38,7 @@ WIDEST_OUTLINE = 0.008
 UNDECIDED = -1.0
 # Beside an edge, light that is not modelled may darken a colour to this share.
 SHADE = 0.72
-INK = 0.3
+INK = 0.24  # no channel of it is brighter
 
 
 @wp.struct
@@ -70,7 +71,7 @@ def lift_strokes(painting: Painting, evidence: Any, owner_count: int, picture: I
         np.bincount(owners[found > least], minlength=owner_count)
         for least in (UNDECIDED, 0, THIN_LINE, 2 + LONG * shape[0])
     )
-    stroked = (drawn > FEWEST + COMMON * decided) | (long > FEWEST + LONG * shape[0])
+    stroked = (drawn > FEWEST + COMMON * decided) | (long > FEWEST + LONG * (shape[0] + decided))
     # A dark object shows little of its outline, so less evidence will do where most others have one.
     usual = COMMON / 2 if lined.sum() > MOST * decided.sum() else MOST
     outlines = np.where(lined > FEWEST + usual * decided, THIN_LINE, 0).astype(np.float32)
@@ -157,6 +158,14 @@ def _behind(evidence: Evidence, pixel: wp.vec2i, edge: Edge) -> _Behind:
     is_own = key.guides[edge.front[1], edge.front[0]].owner == owner
     if is_own and edge.distance > 1.0 + WIDEST_OUTLINE * float(key.albedo.shape[0]):
         least = 0.0
+    # Nor is a shadow that is a little off where we think it is.
+    width = wp.max(2, int(0.25 * evidence.reach))
+    is_sure = (
+        is_sure and wp.abs(light_step(evidence.frame, pixel, wp.vec2i(width, 0))) < evidence.frame.config.sharp_light
+    )
+    is_sure = (
+        is_sure and wp.abs(light_step(evidence.frame, pixel, wp.vec2i(0, width))) < evidence.frame.config.sharp_light
+    )
     if not (is_sure or is_ink or (is_fur and not is_own)):
         least = wp.inf
     behind.difference = wp.where(least < wp.inf, least, UNDECIDED)
@@ -184,6 +193,11 @@ def _measure_strokes(evidence: Evidence, picture: Image, fronts: wp.array2d[int]
     edge = edge_in(evidence.frame.edges, wp.vec2i(x, y), x, y)
     start = wp.vec2(float(x), float(y)) - edge.distance * edge.outwards
     length = wp.where(_is_lined(picture, edge, start, evidence.frame.config.drawn), THIN_LINE, 0.0)
+    front = evidence.key.guides[edge.front[1], edge.front[0]]
+    back = evidence.key.guides[edge.back[1], edge.back[0]]
+    if back.depth - front.depth < wp.min(front.tolerance, back.tolerance):  # they touch, and darken each other
+        lengths[y, x] = wp.where(length > 0.0, length, UNDECIDED)
+        return
     edge.distance = FIRST_STEP
     while edge.distance < evidence.reach:
         pixel = to_pixel(start + edge.distance * edge.outwards, fronts.shape[1], fronts.shape[0])
@@ -247,6 +261,9 @@ def _lift(
         painted = picture[y, x]
         if edge.distance > 0.75:
             picture[y, x] = lit_colour(frame, key.albedo, pixel)
+        # It is at least as opaque as it darkens, or over a darker background it would give less than black.
+        kept = wp.cw_div(rgb(to_light(painted)), rgb(to_light(picture[y, x])) + wp.vec3(1e-6))
+        matte = wp.max(matte, 1.0 - wp.min(kept))
         unlit = wp.cw_div(wp.vec3(1.0), diffuse_at(frame, edge.front))
         fringe.colour[y, x] = to_light(times(painted, unlit)) - (1.0 - matte) * to_light(times(picture[y, x], unlit))
     is_painted = wp.max(wp.max(matte, picture[y, x][3]), picture[edge.front[1], edge.front[0]][3]) > 0.0

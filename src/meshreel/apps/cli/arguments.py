@@ -113,6 +113,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         help="measures frame consistency: a CLIP or DINOv2 model such as facebook/dinov2-small (default: %(default)s)",
     )
     look = command("look", "make a look and a picture of it", "a .look file (default: SCENE.look)", [SHOT, MODEL, LOOK])
+    _add_settings(look, OUTPUT, leaving_out="frames")
     look.add_argument("prompt", nargs="?", metavar="PROMPT", help="what the objects look like")
     look.add_argument("--candidates", metavar="N", help="make several with consecutive seeds, and one sheet of them")
     look.add_argument(
@@ -157,10 +158,10 @@ def _with_light_joined(arguments: Sequence[str]) -> list[str]:
     return joined
 
 
-def _add_settings(parser: argparse.ArgumentParser, group: str) -> None:
+def _add_settings(parser: argparse.ArgumentParser, group: str, leaving_out: str = "") -> None:
     section = parser.add_argument_group(_TITLES[group])
     for option in fields(Settings):
-        if option.metadata["group"] == group:
+        if option.metadata["group"] == group and option.name != leaving_out:
             text = option.metadata["help"] + ("" if option.default is None else f" (default: {option.default})")
             flag, kind = f"--{option.name.replace('_', '-')}", option.metadata["kind"]
             if kind is SWITCH:
