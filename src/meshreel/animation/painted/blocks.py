@@ -3,6 +3,8 @@
 So that is found only at the corners of small blocks, and a pixel is left with nothing to do but sample the keys.
 """
 
+from typing import TypeAlias
+
 import warp as wp
 
 from meshreel.animation.painted.maps import WeightedKey, sample_cubic
@@ -12,14 +14,14 @@ BLOCK = 4
 # The second differences of a node's positions, in pixels, and of its weights. Between nodes the error is an eighth.
 MOST_BEND, MOST_WEIGHT_BEND = 0.3, 0.06
 
-_Gains = wp.types.matrix((2, 4), float)
+_Gains: TypeAlias = wp.types.matrix((2, 4), float)  # type: ignore[valid-type]
 
 
 @wp.struct
 class Node:
     keys: int  # a bit for each of the two nearest that shows it; 0 if it is near an edge, or needs others
     positions: wp.vec4  # in those
-    gains: _Gains  # type: ignore[valid-type]
+    gains: _Gains  # for each of the two: its weight times its tone, and its weight
 
 
 def gather_blocks(nodes: Array, keys: Array, cubic: float, albedo: Image) -> Array:
