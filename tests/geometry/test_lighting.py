@@ -52,6 +52,14 @@ def test_a_shadow_falls_where_the_sun_projects_its_caster(monkeypatch, seed, mos
     assert (np.average(X, weights=shade), np.average(Z, weights=shade)) == pytest.approx((x, z), abs=0.03)
 
 
+@pytest.mark.parametrize("row", [0, 1])
+def test_a_shadow_one_pixel_wide_is_whole(row):
+    pixel = 2 * HALF / SIDE
+    pole = Shape(LID.vertices * [4, 1, pixel] + [0, 0, (row + 0.5) * pixel], LID.faces)
+    light = light_of(shot_of(FLOOR, pole), Shading((sun(np.array([0, -1, 1])),)))
+    assert (light[56:66, 30:66].min(0) < 0.8 * light[0, 0]).all()
+
+
 def test_a_larger_sun_has_a_wider_penumbra_and_as_much_shadow():
     hard, soft = (light_of(shot_of(FLOOR, LID), Shading((sun(np.array([2, -1, 0]), r),))) for r in (0, 0.08))
     partial = [((each > 0.1 * hard.max()) & (each < 0.9 * hard.max())).sum() for each in (hard, soft)]

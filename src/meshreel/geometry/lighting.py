@@ -189,7 +189,10 @@ def _shadowing(emitter: Emitter, arriving: wp.vec4, level: float) -> float:
 @kernel
 def _find_shadows(occluders: Occluders, emitters: wp.array[Emitter], level: float, grids: _Grids) -> None:
     y, x = wp.tid()
-    surfel = grids.surfels[2 * y, 2 * x]
+    # Staggered, so that a thin shadow cannot lie between its rows or its columns.
+    row = wp.min(2 * y + x % 2, grids.surfels.shape[0] - 1)
+    column = wp.min(2 * x + y % 2, grids.surfels.shape[1] - 1)
+    surfel = grids.surfels[row, column]
     lit = int(-1)
     if surfel.face != NOTHING:
         for light in range(emitters.shape[0]):
