@@ -46,9 +46,10 @@ def changed_look(inputs: Inputs, model: Model, config: Config, progress: Progres
     return look
 
 
-def warn_of_poor_coverage(inputs: Inputs) -> None:
-    for look in (look for look in inputs.looks if not look.is_painted):
-        report = report_coverage(inputs.shot, look)
+def checked_coverage(inputs: Inputs) -> dict[Look, Report]:
+    """Of each generated look, with a warning where it is poor."""
+    reports = {look: report_coverage(inputs.shot, look) for look in inputs.looks if not look.is_painted}
+    for look, report in reports.items():
         if report.seen < POOR_COVERAGE:
             log.warning(
                 "%s has seen only %.0f%% of this shot, and covers %s. `meshreel look --extend` adds views.",
@@ -57,6 +58,7 @@ def warn_of_poor_coverage(inputs: Inputs) -> None:
         elif report.worst_covered < POOR_OBJECT:
             remedy = SUBDIVIDE if report.worst_lacks_texels else "`meshreel look --extend` with this --size adds views."
             log.warning("%s covers only %s at half this shot's resolution. %s", look.name, _worst(report), remedy)
+    return reports
 
 
 def _worst(report: Report) -> str:

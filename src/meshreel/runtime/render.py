@@ -75,10 +75,8 @@ class Render:
 
     @cached_property
     def plan(self) -> Plan:
-        from meshreel.runtime.looks import warn_of_poor_coverage
         from meshreel.runtime.stage_two import plan_for
 
-        warn_of_poor_coverage(self.inputs)
         return plan_for(self.inputs, self.config, self.progress)
 
     def make_look(self) -> Look:

@@ -1,5 +1,6 @@
 """Hands a run's inputs to stage 2."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -13,10 +14,11 @@ from meshreel.io.images import filling
 from meshreel.io.inputs import Inputs
 from meshreel.progress import Progress
 from meshreel.runtime.light import lighting_for
+from meshreel.runtime.looks import checked_coverage
 from meshreel.scene.layers import Layer
 from meshreel.scene.matching import match_objects
 from meshreel.texturing.look import Look
-from meshreel.texturing.report import report_coverage
+from meshreel.texturing.report import Report
 
 # A set gets keyframes if its look has seen less of the shot than this.
 COVERED = 0.8
@@ -29,7 +31,7 @@ def plan_for(inputs: Inputs, config: Config, progress: Progress) -> Plan:
         sorted({*inputs.numbers, *inputs.extra_frames}),
         progress,
         looks=inputs.looks,
-        covers=partial(_covers, inputs),
+        covers=partial(_covers, inputs, checked_coverage(inputs)),
         has_plate=inputs.plate is not None,
         shares_texels=inputs.sources is None,
     )
@@ -56,13 +58,13 @@ def stage_two_for(
     return replace(stage, open_plate=partial(plate.reader, plan.canvas.frame_size)) if plate else stage
 
 
-def _covers(inputs: Inputs, layer: Layer) -> bool:
+def _covers(inputs: Inputs, reports: Mapping[Look, Report], layer: Layer) -> bool:
     """Whether the saved looks that hold the set painted it alone, and for such a shot. A new look will."""
-    for look in (look for look in inputs.looks if not look.is_painted):
+    for look, report in reports.items():
         matches = match_objects(inputs.shot.scene.objects, look.objects)
         held = {matches[index] for index in layer.objects}
         own = np.array([index in held for index in range(len(look.objects))])
         was_alone = any(not view.pose.shown[~own].any() for view in look.sources)
-        if own.any() and not (was_alone and report_coverage(inputs.shot, look).seen > COVERED):
+        if own.any() and not (was_alone and report.seen > COVERED):
             return False
     return True
