@@ -29,6 +29,7 @@ class Asset:
     # Why an object cannot be drawn, by its name. The file is refused unless that object is left out.
     refusals: Mapping[str, str] = field(default_factory=dict)
     lamps: Mapping[str, Lamp] = field(default_factory=dict)
+    first_frame: int = 0
 
     def play(self, name: str, wanted: Sequence[str] = (), kept: Bools | None = None) -> Scene:
         """Objects that are not `kept` still have their say in the timing, so that layers of one shot line up."""
@@ -61,6 +62,7 @@ class Asset:
             rig=rig,
             lights=RiggedLights(replace(self.rig, tracks=tracks | lighting), lamps) if lamps else None,
             light_kinds={name: lamp.label for name, lamp in self.lamps.items()},
+            first_frame=self.first_frame,
         )
 
 

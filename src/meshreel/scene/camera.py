@@ -19,6 +19,16 @@ class Camera:
     near: float
     far: float = math.inf
     is_film: bool = False  # its aspect is only that of a film back, from which a picture is cut
+    focal_length: float | None = None  # in metres, where the file states one. It only sizes the aperture
+    # These three are None unless the file switches on depth of field, or motion blur.
+    f_stop: float | None = None
+    focus_distance: float | None = None  # in metres along the view axis
+    shutter: tuple[float, float] | None = None  # when it opens and closes, in frames from the frame's own time
+
+    @property
+    def aperture_radius(self) -> float:
+        """Of the thin lens, in metres. A pinhole has 0."""
+        return self.focal_length / (2 * self.f_stop) if self.focal_length and self.f_stop else 0.0
 
     @property
     def position(self) -> Floats:  # [3]

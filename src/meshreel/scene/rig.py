@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -56,7 +56,10 @@ class RiggedMesh:
 
 @dataclass(frozen=True, eq=False)
 class Lens:
-    """Besides znear and zfar: glTF's yfov and aspectRatio, or its xmag and ymag, or a projection's own entries."""
+    """Besides znear and zfar: glTF's yfov and aspectRatio, or its xmag and ymag, or a projection's own entries.
+
+    It may also have a focal_length, an f_stop with a focus_distance, and a shutter_open with a shutter_close.
+    """
 
     node: int
     parameters: Mapping[str, float]
@@ -83,7 +86,8 @@ class Rig:
                 f"The camera is scaled to nothing at {time:g} s, so it has no direction. Fix its scale."
             )
         placement = look_along(to_world[:3, 3], -to_world[:3, 2], to_world[:3, 1])
-        return Camera(placement, _projection(value), value["znear"], value.get("zfar", math.inf), "film" in value)
+        pinhole = Camera(placement, _projection(value), value["znear"], value.get("zfar", math.inf), "film" in value)
+        return _with_optics(pinhole, value)
 
     def value(self, target: Target, rest: ArrayLike, time: float) -> Floats:
         return self.tracks[target](time) if target in self.tracks else np.asarray(rest, dtype=np.float64)
@@ -165,6 +169,17 @@ def _projection(lens: Mapping[str, float]) -> Floats:  # [4, 4]
     frame = np.diag([lens["xscale"], lens["yscale"], 1, 1])
     frame[:2, 3] = lens["xshift"], lens["yshift"]
     return frame @ (orthographic(1, 1) if lens["flat"] else perspective(math.pi / 2))
+
+
+def _with_optics(camera: Camera, lens: Mapping[str, float]) -> Camera:
+    """An f-stop of 0, or a shutter that is open for no time, is switched off."""
+    if lens.get("focal_length", 0) > 0:
+        camera = replace(camera, focal_length=lens["focal_length"])
+    if lens.get("f_stop", 0) > 0 and lens["focus_distance"] > 0:
+        camera = replace(camera, f_stop=lens["f_stop"], focus_distance=lens["focus_distance"])
+    if lens.get("shutter_close", 0) > lens.get("shutter_open", 0):
+        camera = replace(camera, shutter=(lens["shutter_open"], lens["shutter_close"]))
+    return camera
 
 
 def _blend_rigidly(joints: Floats, weights: sparse.csr_array) -> Floats:  # [J, 3, 4], [V, J] -> [V, 3, 4]

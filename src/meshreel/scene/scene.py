@@ -17,17 +17,12 @@ from scipy.sparse.csgraph import connected_components
 from meshreel.scene.arrays import Bools, Floats, Ints
 from meshreel.scene.camera import Camera
 from meshreel.scene.lights import LightPath
+from meshreel.scene.materials import Material as Material
+from meshreel.scene.materials import TextureMapping
 from meshreel.scene.rig import Rig
 
 CameraPath = Callable[[float], Camera]
 _Value = TypeVar("_Value")
-
-
-@dataclass(frozen=True)
-class Material:
-    name: str
-    colour: tuple[float, ...] = (1.0, 1.0, 1.0, 1.0)  # linear RGBA
-    texture: Callable[[], bytes] | None = None  # reads its base colour's image file
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +34,32 @@ class SceneObject:
     materials: tuple[Material, ...] = ()
     face_materials: Ints | None = None  # [F] into `materials`
     groups: tuple[str, ...] = ()  # names of parents, collections and armatures that the rig does not hold
+    uv_sets: Mapping[str, NDArray[np.float32]] = field(default_factory=dict)  # others that its materials name
+    is_holdout: bool = False  # it hides what is behind it and casts shadows, but shows as a hole
+    is_shadow_catcher: bool = False  # a holdout on which the shadows of others show
+
+    @property
+    def has_cutouts(self) -> bool:
+        return any(material.cutout for material in self.materials)
+
+    @cached_property
+    def cutout_uvs(self) -> NDArray[np.float32]:  # [F, 3, 2]
+        """Each corner's place in the cut-out of its face's material, not yet wrapped. Zero where there is none."""
+        uvs = np.zeros((len(self.faces), 3, 2), np.float32)
+        for slot, material in enumerate(self.materials):
+            if material.cutout:
+                faces = self.faces_of(slot)
+                uvs[faces] = self.mapped_uvs(material.cutout.mapping, faces)
+        return uvs
+
+    def faces_of(self, slot: int) -> Ints:
+        """Those that have this one of its materials."""
+        slots = np.zeros(len(self.faces), np.int64) if self.face_materials is None else self.face_materials
+        return np.flatnonzero(slots == slot)
+
+    def mapped_uvs(self, mapping: TextureMapping, faces: Ints) -> NDArray[np.float32]:  # [N] -> [N, 3, 2]
+        uvs = self.uv_sets.get(mapping.uv_set, self.uvs)
+        return mapping.apply(np.zeros((len(faces), 3, 2), np.float32) if uvs is None else uvs[faces])
 
     @cached_property
     def topology(self) -> str:
@@ -118,6 +139,7 @@ class Scene:
     default_camera: str | None = None  # None for the first
     lights: LightPath | None = field(default=None, repr=False)  # for 0..duration, if the file has any
     light_kinds: Mapping[str, str] = field(default_factory=dict)  # by their names: sun, point, spot, area or ambient
+    first_frame: int = 0  # the number that the file gives to the frame at time 0
 
     @cached_property
     def faces(self) -> Ints:  # [F, 3]
