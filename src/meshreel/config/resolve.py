@@ -12,6 +12,9 @@ from meshreel.config.options import DEFAULT_IP_ADAPTER, DEFAULT_REFERENCE_STRENG
 from meshreel.config.presets import Preset
 from meshreel.config.prompt import Prompt, Reference
 
+# The family of every model that gives only pictures.
+CLOSED = "closed"
+
 
 @dataclass(frozen=True)
 class Provenance:
