@@ -21,7 +21,21 @@ class ShotOptions(TypedDict, total=False):
     light: tuple[float, float] | tuple[float, float, str] | Text
     fps: Fraction | Number
     frames: range | tuple[int, int] | Whole
+    first_frame: Whole
     size: tuple[int, int] | Text
+
+
+class DeliveryOptions(TypedDict, total=False):
+    passes: Iterable[str] | Text
+    bit_depth: Whole
+    audio: File
+    shutter: Number
+    f_stop: Number
+    focus: Number
+
+
+class PreviewOptions(ShotOptions, DeliveryOptions, total=False):
+    pass
 
 
 class ModelOptions(TypedDict, total=False):
@@ -56,7 +70,7 @@ class LookOptions(ShotOptions, ModelOptions, total=False):
     batch_size: Whole
 
 
-class RenderOptions(LookOptions, total=False):
+class RenderOptions(LookOptions, DeliveryOptions, total=False):
     method: Text
     background: File
     ground: Text

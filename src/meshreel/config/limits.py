@@ -11,6 +11,8 @@ UPLOAD_BYTES = 500_000_000
 # Numbers decoded from one scene file, morph targets and animation included.
 SCENE_VALUES = 300_000_000
 FRAMES = 1_000_000
+FIRST_FRAME = 9_999_999
+AUDIO_CHANNELS = 8
 PIXELS = 4096 * 4096
 SIDE = 8192
 IMAGE_PIXELS = 8192 * 8192

@@ -26,6 +26,8 @@ DEFAULT_GUIDANCE = 7.5
 DEFAULT_REFERENCE_STRENGTH = 0.6
 DEFAULT_FPS = 24
 PASSES = ("clay", "depth", "normal", "uv", "mask")
+# What `--passes` may name, beside "all".
+RENDER_PASSES = ("depth", "normal", "uv", "mask", "motion", "shadow", "cryptomatte")
 
 FILE_OPTIONS = (
     "model",
@@ -39,10 +41,13 @@ FILE_OPTIONS = (
     "background",
     "keys",
     "plate",
+    "audio",
 )
 
 # What an option bears on. `preview` takes the shot's options, `look` also the model's and the look's, and `render` all.
 SHOT, OUTPUT, MODEL, LOOK, FRAMES, FARM = "shot", "output", "model", "look", "frames", "farm"
+# What is added to finished frames, by `render` and `preview` alone.
+DELIVERY = "delivery"
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,16 @@ def _whole(low: int, high: int) -> Kind:
 
 def _choice(*names: str) -> Kind:
     return Kind(" or ".join(names), lambda value: names[names.index(str(value).strip().lower())])
+
+
+def _or_word(kind: Kind, word: str) -> Kind:
+    return Kind(f"{kind.expected}, or {word}", lambda v: word if str(v).strip().lower() == word else kind.convert(v))
+
+
+def _passes(value: str | Iterable[str]) -> tuple[str, ...]:
+    typed = value if isinstance(value, str) else " ".join(value)
+    names = typed.replace(",", " ").lower().split()
+    return tuple(dict.fromkeys(map(_choice("all", "clay", *RENDER_PASSES).convert, names)))
 
 
 def _prompt(value: str) -> str:
@@ -215,7 +230,14 @@ class Settings:
         OUTPUT,
         Kind("a frame or a range such as 17-28", _frames, lambda frames: f"{frames[0]}-{frames[-1]}"),
         "A-B",
-        "only these frames, counted from 0, both ends included",
+        "only these frames, counted from --first-frame, both ends included",
+    )
+    first_frame: int | str | None = _option(
+        None,
+        OUTPUT,
+        _or_word(_whole(0, limits.FIRST_FRAME), "scene"),
+        "N",
+        "the first frame's number, in outputs, --frames and --keys; 'scene' takes the file's (default: 0)",
     )
     size: tuple[int, int] | None = _option(
         None, OUTPUT, _SIZE, "WxH", "in pixels (default: the model's native area, in the camera's aspect)"
@@ -350,7 +372,9 @@ class Settings:
     method: str = _option(
         "feature-texture", FRAMES, _choice(*METHODS), "NAME", f"how frames are kept consistent: {', '.join(METHODS)}"
     )
-    background: str = _option("generated", FRAMES, _NAME, "WHAT", "generated, transparent, a colour or a picture")
+    background: str = _option(
+        "generated", FRAMES, _NAME, "WHAT", "generated, transparent, a colour, a picture, a video or numbered frames"
+    )
     ground: str = _option(
         "auto", FRAMES, _choice("auto", "none"), "WHAT", "auto puts one under a subject that stands on nothing; or none"
     )
@@ -362,6 +386,43 @@ class Settings:
     )
     denoise: float = _option(
         0.6, FRAMES, _number(0, 1), "X", "the share of the steps that each frame runs; lower stays nearer the texture"
+    )
+
+    passes: tuple[str, ...] | None = _option(
+        None,
+        DELIVERY,
+        Kind(f"all, or some of {','.join(RENDER_PASSES)}", _passes, ",".join),
+        "NAMES",
+        f"also write any of {','.join(RENDER_PASSES)}, or all: as channels of an .exr, or beside other outputs",
+    )
+    bit_depth: int | None = _option(
+        None,
+        DELIVERY,
+        Kind("8 or 16", lambda value: int(_choice("8", "16").convert(value))),
+        "N",
+        "16 keeps finer colour in PNG frames and .mov (default: 8)",
+    )
+    audio: str | None = _option(None, DELIVERY, _NAME, "FILE", "a sound track that starts with the shot's first frame")
+    shutter: float | None = _option(
+        None,
+        DELIVERY,
+        _number(0, 2),
+        "FRAMES",
+        "motion blur: 0.5 is a 180 degree shutter, and 0 is off (default: the file's camera's)",
+    )
+    f_stop: float | str | None = _option(
+        None,
+        DELIVERY,
+        _or_word(_number(0.1, 128), "none"),
+        "X",
+        "depth of field: lower blurs more, and none is off (default: the file's camera's)",
+    )
+    focus: str | None = _option(
+        None,
+        DELIVERY,
+        Kind("a distance or a name", str),
+        "WHAT",
+        "what is sharp: a distance in metres, or an object to follow (default: the camera's, else the subject)",
     )
 
     workers: int | None = _option(
@@ -378,7 +439,7 @@ class Settings:
                 value = checked(f"--{option.name.replace('_', '-')}", option.metadata["kind"], value)
             object.__setattr__(self, option.name, option.default if value is None else value)
 
-    def as_text(self, groups: Iterable[str] = (SHOT, OUTPUT, MODEL, LOOK, FRAMES)) -> dict[str, str]:
+    def as_text(self, groups: Iterable[str] = (SHOT, OUTPUT, MODEL, LOOK, FRAMES, DELIVERY)) -> dict[str, str]:
         """The options that are set, as a user would type them."""
         chosen = [o for o in fields(self) if o.metadata["group"] in groups and getattr(self, o.name) is not None]
         return {option.name: option.metadata["kind"].show(getattr(self, option.name)) for option in chosen}
