@@ -40,12 +40,16 @@ class PreviewOptions(ShotOptions, DeliveryOptions, total=False):
 
 class ModelOptions(TypedDict, total=False):
     vae: File
+    text_encoder: File
     lora: Mapping[str, float] | Iterable[str | os.PathLike[str] | tuple[str, float]] | File
     clip_skip: Whole
     distilled: Text
     ip_adapter: File
     models_dir: File
     precision: Text
+    quantise: Whole
+    offload: Text
+    comfy: Text
     compile: bool | None
 
 

@@ -22,6 +22,7 @@ DEFAULT_CONTROLNETS = ("lllyasviel/control_v11f1p_sd15_depth", "diffusers/contro
 SMALL_VAES = {0.18215: "madebyollin/taesd", 0.13025: "madebyollin/taesdxl"}
 DEFAULT_IP_ADAPTER = "h94/IP-Adapter"
 DEFAULT_EMBEDDER = "openai/clip-vit-base-patch32"
+DEFAULT_COMFY = "http://127.0.0.1:8188"
 DEFAULT_GUIDANCE = 7.5
 DEFAULT_REFERENCE_STRENGTH = 0.6
 DEFAULT_FPS = 24
@@ -33,6 +34,7 @@ FILE_OPTIONS = (
     "model",
     "controlnet",
     "vae",
+    "text_encoder",
     "ip_adapter",
     "models_dir",
     "reference",
@@ -43,6 +45,17 @@ FILE_OPTIONS = (
     "plate",
     "audio",
 )
+
+# An address can hold a password, so these are written into no output, look or record.
+PRIVATE_OPTIONS = ("comfy",)
+NAMED_SIZES = {
+    "480p": (854, 480),
+    "720p": (1280, 720),
+    "1080p": (1920, 1080),
+    "1440p": (2560, 1440),
+    "2160p": (3840, 2160),
+    "4k": (3840, 2160),
+}
 
 # What an option bears on. `preview` takes the shot's options, `look` also the model's and the look's, and `render` all.
 SHOT, OUTPUT, MODEL, LOOK, FRAMES, FARM = "shot", "output", "model", "look", "frames", "farm"
@@ -58,6 +71,7 @@ class Kind:
     convert: Callable[[Any], Any]
     show: Callable[[Any], str] = str
     repeats: bool = False
+    choices: tuple[str, ...] = ()  # all that it takes, if they are few
 
 
 def _within(value: Any, low: float, high: float) -> Any:
@@ -75,7 +89,7 @@ def _whole(low: int, high: int) -> Kind:
 
 
 def _choice(*names: str) -> Kind:
-    return Kind(" or ".join(names), lambda value: names[names.index(str(value).strip().lower())])
+    return Kind(" or ".join(names), lambda value: names[names.index(str(value).strip().lower())], choices=names)
 
 
 def _or_word(kind: Kind, word: str) -> Kind:
@@ -94,6 +108,8 @@ def _prompt(value: str) -> str:
 
 
 def _size(value: str | Iterable[int]) -> tuple[int, int]:
+    if isinstance(value, str) and value.strip().lower() in NAMED_SIZES:
+        return NAMED_SIZES[value.strip().lower()]
     sides = re.split(r"[xX\u00d7]", value) if isinstance(value, str) else value
     width, height = (_within(int(str(side)), 8, limits.SIDE) for side in sides)
     _within(width * height, 0, limits.PIXELS)
@@ -182,7 +198,9 @@ SWITCH = Kind("true or false", lambda value: bool(("false", "true").index(str(va
 _NAME = Kind("a name or a path", os.fspath)
 PROMPT = Kind(f"text of at most {limits.PROMPT_CHARACTERS} characters", _prompt)
 _SIZE = Kind(
-    f"WIDTHxHEIGHT, each from 8 to {limits.SIDE}, and {limits.PIXELS:,} pixels at most", _size, "{0[0]}x{0[1]}".format
+    f"WIDTHxHEIGHT, each from 8 to {limits.SIDE}, and {limits.PIXELS:,} pixels at most; or a name such as 1080p",
+    _size,
+    "{0[0]}x{0[1]}".format,
 )
 
 
@@ -240,7 +258,11 @@ class Settings:
         "the first frame's number, in outputs, --frames and --keys; 'scene' takes the file's (default: 0)",
     )
     size: tuple[int, int] | None = _option(
-        None, OUTPUT, _SIZE, "WxH", "in pixels (default: the model's native area, in the camera's aspect)"
+        None,
+        OUTPUT,
+        _SIZE,
+        "WxH",
+        "in pixels, or 720p, 1080p or 4k (default: the model's native area, in the camera's aspect)",
     )
 
     model: str | None = _option(
@@ -248,7 +270,8 @@ class Settings:
         MODEL,
         _NAME,
         "NAME",
-        f"a hub id, a diffusers folder, a .safetensors file, or pocket (default: the look's, else {DEFAULT_MODEL})",
+        "a hub id, a diffusers folder, a .safetensors file, z-image, flux2-klein, a ComfyUI workflow.json, or pocket "
+        f"(default: the look's, else {DEFAULT_MODEL})",
     )
     controlnet: str | None = _option(
         None,
@@ -258,6 +281,13 @@ class Settings:
         "a depth ControlNet (default: the model folder's own, else the usual one for its family)",
     )
     vae: str | None = _option(None, MODEL, _NAME, "NAME", "another VAE than the model's own")
+    text_encoder: str | None = _option(
+        None,
+        MODEL,
+        _NAME,
+        "NAME",
+        "for a single file of z-image or flux2-klein (default: the one in --models-dir, else the hub's)",
+    )
     lora: tuple[tuple[str, float], ...] | None = _option(
         None,
         MODEL,
@@ -290,6 +320,23 @@ class Settings:
         _choice("float16", "bfloat16", "float32"),
         "TYPE",
         "float16, bfloat16 or float32 (default: by device)",
+    )
+    quantise: str | None = _option(
+        None,
+        MODEL,
+        _choice("8", "4", "no"),
+        "BITS",
+        "8, 4 or no: hold z-image's or flux2-klein's weights in fewer bits (default: no)",
+    )
+    offload: str | None = _option(
+        None,
+        MODEL,
+        _choice("no", "model", "layers"),
+        "WHAT",
+        "no, model or layers: what of z-image or flux2-klein visits the GPU at a time (default: by its free memory)",
+    )
+    comfy: str | None = _option(
+        None, MODEL, _NAME, "URL", f"the ComfyUI server that runs --model workflow.json (default: {DEFAULT_COMFY})"
     )
     compile: bool | None = _option(
         None, MODEL, SWITCH, "", "compile the networks first, which takes minutes and may pay in a long job"
@@ -442,7 +489,7 @@ class Settings:
     def as_text(self, groups: Iterable[str] = (SHOT, OUTPUT, MODEL, LOOK, FRAMES, DELIVERY)) -> dict[str, str]:
         """The options that are set, as a user would type them."""
         chosen = [o for o in fields(self) if o.metadata["group"] in groups and getattr(self, o.name) is not None]
-        return {option.name: option.metadata["kind"].show(getattr(self, option.name)) for option in chosen}
+        return {o.name: o.metadata["kind"].show(getattr(self, o.name)) for o in chosen if o.name not in PRIVATE_OPTIONS}
 
 
 def options_in(*groups: str) -> list[str]:
