@@ -15,13 +15,13 @@ from meshreel.animation.painted.analysis import Analysis, analyse
 from meshreel.animation.painted.choice import best_next
 from meshreel.animation.painted.paint_overs import painted_mask
 from meshreel.animation.painted.plan import KeyPlan
-from meshreel.animation.painted.registration import register
 from meshreel.config.options import Sun
 from meshreel.geometry.exposure import under_sun
 from meshreel.geometry.gbuffer import rasterise
 from meshreel.geometry.kernels import Size, fastest_device
 from meshreel.geometry.lighting import Illuminator
 from meshreel.geometry.occluders import Tracer
+from meshreel.geometry.registration import register
 from meshreel.io.encoders import Pixels
 from meshreel.io.images import filling
 from meshreel.io.inputs import Inputs

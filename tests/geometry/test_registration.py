@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from meshreel.animation.painted.edges import find_edges
-from meshreel.animation.painted.registration import register
+from meshreel.geometry.edges import find_edges
 from meshreel.geometry.gbuffer import rasterise
 from meshreel.geometry.passes import clay_pass
+from meshreel.geometry.registration import register
 from meshreel.scene.camera import Camera, look_at, orthographic, perspective
 from meshreel.scene.scene import Pose, SceneObject, Viewpoint
 from meshreel.scene.shapes import box, ellipsoid, torus

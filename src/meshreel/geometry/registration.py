@@ -15,7 +15,7 @@ from PIL import Image
 from scipy import ndimage, sparse
 from scipy.spatial import KDTree
 
-from meshreel.animation.painted.edges import Edges, find_edges
+from meshreel.geometry.edges import Edges, find_edges
 from meshreel.geometry.filters import pixel_centre, sample, store
 from meshreel.geometry.gbuffer import GBuffer
 from meshreel.geometry.kernels import CPU, empty, kernel, launch, rgb, rgba, upload
@@ -59,7 +59,7 @@ def estimate_warp(pixels: NDArray[np.uint8], gbuffer: GBuffer) -> NDArray[np.flo
     if len(edges) < LEAST_POINTS:
         return None
     size = np.array(gbuffer.size) / factor
-    matcher = _Matcher(replace(edges, points=edges.points / factor), _orientation_field(pixels, factor), size)
+    matcher = _Matcher(replace(edges, points=edges.points / factor), orientation_field(pixels, factor), size)
     needed = max(LEAST_SCORE + CHANCE / math.sqrt(len(edges)), LEAST_RATIO * matcher.score(np.zeros(2)))
     if needed > PERFECT_SCORE:
         return None
@@ -75,7 +75,7 @@ def estimate_warp(pixels: NDArray[np.uint8], gbuffer: GBuffer) -> NDArray[np.flo
     return (factor * _basis(grid.reshape(-1, 2), size) @ coefficients).reshape(grid.shape).astype(np.float32)
 
 
-def _orientation_field(pixels: NDArray[np.uint8], factor: int) -> NDArray[np.complex64]:  # [h, w]
+def orientation_field(pixels: NDArray[np.uint8], factor: int) -> NDArray[np.complex64]:  # [h, w]
     """The gradient with its angle doubled, so that light and dark may change sides, over the contrast around it."""
     reduced = np.asarray(Image.fromarray(pixels).convert("RGBa").reduce(factor))
     planes = np.pad(reduced.transpose(2, 0, 1), ((0, 0), (1, 1), (1, 1)), "edge").astype(np.int16, order="C")
