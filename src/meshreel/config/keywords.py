@@ -48,7 +48,7 @@ class ModelOptions(TypedDict, total=False):
     models_dir: File
     precision: Text
     quantise: Whole
-    offload: Text
+    offload: bool | None
     comfy: Text
     compile: bool | None
 

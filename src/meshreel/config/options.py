@@ -324,16 +324,16 @@ class Settings:
     quantise: str | None = _option(
         None,
         MODEL,
-        _choice("8", "4", "no"),
+        _choice("8", "no"),
         "BITS",
-        "8, 4 or no: hold z-image's or flux2-klein's weights in fewer bits (default: no)",
+        "8 keeps z-image's or flux2-klein's weights in 8 bits; for 4, give a GGUF file (default: no)",
     )
-    offload: str | None = _option(
+    offload: bool | None = _option(
         None,
         MODEL,
-        _choice("no", "model", "layers"),
-        "WHAT",
-        "no, model or layers: what of z-image or flux2-klein visits the GPU at a time (default: by its free memory)",
+        SWITCH,
+        "",
+        "keep all of z-image's or flux2-klein's blocks off the GPU until each runs (default: those that do not fit)",
     )
     comfy: str | None = _option(
         None, MODEL, _NAME, "URL", f"the ComfyUI server that runs --model workflow.json (default: {DEFAULT_COMFY})"
