@@ -23,6 +23,7 @@ from meshreel.texturing.look import Look
 
 if TYPE_CHECKING:
     from meshreel.diffusion.model import Model
+    from meshreel.texturing.illustrator import Illustrator
 
 # A backdrop has at most this many rows for each of its stored pictures' rows, unless that is fewer than `LEAST_ROWS`.
 OVERSAMPLING = 1.25
@@ -43,7 +44,7 @@ def still_backdrop(look: Look, device: str) -> Backdrop:
 
 
 def generated_backdrop(
-    model: "Model", look: Look, shot: Shot, config: Config, device: str, progress: Progress
+    model: "Model | Illustrator", look: Look, shot: Shot, config: Config, device: str, progress: Progress
 ) -> Backdrop:
     """The look's environment, with whatever it lacks for this shot."""
     from meshreel.texturing.environment import paint_environment

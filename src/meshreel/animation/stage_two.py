@@ -30,6 +30,7 @@ from meshreel.progress import Progress
 from meshreel.scene.scene import Scene
 from meshreel.scene.shot import Shot
 from meshreel.texturing.conditioning import Conditioner
+from meshreel.texturing.illustrator import Illustrator
 from meshreel.texturing.look import Look
 from meshreel.texturing.painting import source_atlas
 from meshreel.texturing.stage_one import regional_prompt
@@ -46,25 +47,44 @@ Draw = Callable[[Sequence[int], Sequence[GBuffer]], Tensor]
 
 
 @dataclass(frozen=True, eq=False)
-class StageTwo:
-    model: Model
+class Stage:
+    """All that does not depend on latents, and so all that a closed model has."""
+
+    model: Model | Illustrator
     shot: Shot
     config: Config
     plan: Plan
     compositor: Compositor
-    conditioner: Conditioner
-    noise: FrameNoise
-    steps: Sequence[Step]
-    batches: Batches
     progress: Progress
     open_plate: Callable[[], PlateReader] | None = None
+
+    @property
+    def device(self) -> torch.device:
+        return self.model.geometry_device
 
     def frames(self, numbers: Sequence[int]) -> Frames:
         return pkgutil.resolve_name(self.config.method.function)(self, numbers)
 
     def rasterise(self, number: int) -> GBuffer:
         """On the canvas."""
-        return self.plan.canvas.rasterise(self.shot.viewpoint(number), self.noise.uvs.device)
+        return self.plan.canvas.rasterise(self.shot.viewpoint(number), self.device)
+
+    def whole_frame(self, number: int, gbuffer: GBuffer, picture: Tensor) -> NDArray[np.uint8]:
+        """For a method whose pictures are the frames."""
+        return self.compositor.composite_picture(
+            as_image(picture, gbuffer.device),
+            gbuffer,
+            lambda: self.plan.canvas.at_frame_size(gbuffer, self.shot.viewpoint(number)),
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StageTwo(Stage):
+    model: Model
+    conditioner: Conditioner
+    noise: FrameNoise
+    steps: Sequence[Step]
+    batches: Batches
 
     def pictures(self, draw: Draw, numbers: Sequence[int]) -> Iterator[tuple[int, GBuffer, Tensor]]:
         """In batches, as they are asked for."""
@@ -76,17 +96,9 @@ class StageTwo:
         for batch in self.batches.map(work, len(numbers)):
             yield from batch
 
-    def whole_frame(self, number: int, gbuffer: GBuffer, picture: Tensor) -> NDArray[np.uint8]:
-        """For a method whose pictures are the frames."""
-        return self.compositor.composite_picture(
-            as_image(picture, gbuffer.device),
-            gbuffer,
-            lambda: self.plan.canvas.at_frame_size(gbuffer, self.shot.viewpoint(number)),
-        )
-
 
 def prepare_stage_two(
-    model: Model,
+    model: Model | Illustrator,
     shot: Shot,
     config: Config,
     plan: Plan,
@@ -98,7 +110,7 @@ def prepare_stage_two(
     lighting_for: Callable[[Backdrop, str], Lighter | None] = lambda backdrop, device: None,
     *,
     shows_backdrop: bool = True,
-) -> StageTwo:
+) -> Stage:
     """The `leading` look gives the backdrop."""
     device, canvas = kernel_device(str(model.geometry_device)), plan.canvas
     if math.prod(canvas.size) > LARGEST_GOOD_AREA * model.native_size**2:
@@ -127,6 +139,8 @@ def prepare_stage_two(
     if background is not None:
         image = upload_image(background, device)
         compositor = replace(compositor, background=image, is_transparent=not background[..., 3].any())
+    if isinstance(model, Illustrator):
+        return Stage(model, shot, config, plan, compositor, progress)
     noise_uvs = torch.tensor(uvs, device=model.geometry_device)
     return StageTwo(
         model=model,

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from meshreel.animation.plan import Plan, plan_shot
-from meshreel.animation.stage_two import StageTwo, prepare_stage_two
+from meshreel.animation.stage_two import Stage, prepare_stage_two
 from meshreel.config.resolve import Config
 from meshreel.diffusion.model import Model
 from meshreel.io.images import filling
@@ -17,6 +17,7 @@ from meshreel.runtime.light import lighting_for
 from meshreel.runtime.looks import checked_coverage
 from meshreel.scene.layers import Layer
 from meshreel.scene.matching import match_objects
+from meshreel.texturing.illustrator import Illustrator
 from meshreel.texturing.look import Look
 from meshreel.texturing.report import Report
 
@@ -38,8 +39,8 @@ def plan_for(inputs: Inputs, config: Config, progress: Progress) -> Plan:
 
 
 def stage_two_for(
-    inputs: Inputs, made: Look | None, model: Model, config: Config, plan: Plan, progress: Progress
-) -> StageTwo:
+    inputs: Inputs, made: Look | None, model: Model | Illustrator, config: Config, plan: Plan, progress: Progress
+) -> Stage:
     new, plate = [made] if made else [], inputs.plate
     ranked = [*inputs.ranked_looks[:1], *new, *inputs.ranked_looks[1:]]
     stage = prepare_stage_two(
