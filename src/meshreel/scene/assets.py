@@ -48,6 +48,7 @@ class Asset:
         lighting = {target: track for clip in reversed(playing) for target, track in clip.lighting.items()}
         lamps = list(self.lamps.values())
         listed = {clip.name: clip.duration for clip in self.clips if clip.duration or not self.timeline}
+        remeshings = [mesh.remeshing for mesh in rig.meshes if mesh.remeshing]
         return Scene(
             name=name,
             objects=objects,
@@ -63,6 +64,8 @@ class Asset:
             lights=RiggedLights(replace(self.rig, tracks=tracks | lighting), lamps) if lamps else None,
             light_kinds={name: lamp.label for name, lamp in self.lamps.items()},
             first_frame=self.first_frame,
+            remeshed=rig.remeshed if remeshings else None,
+            reference_times=tuple(float(each.times[each.reference_index]) for each in remeshings),
         )
 
 

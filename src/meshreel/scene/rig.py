@@ -16,6 +16,7 @@ from meshreel.config import limits
 from meshreel.errors import MeshreelError
 from meshreel.scene.arrays import Bools, Floats, Ints
 from meshreel.scene.camera import Camera, look_along, orthographic, perspective, transform_points
+from meshreel.scene.remeshing import Remeshed, Remeshing
 from meshreel.scene.tracks import Track
 
 # A node's number and one of its properties: translation, rotation, scale, matrix, visible, the weights or
@@ -52,6 +53,7 @@ class RiggedMesh:
     morphs: Floats | None = None  # [M, V, 3] offsets
     morph_weights: Sequence[float] = ()
     skin: Skin | None = None
+    remeshing: Remeshing | None = None  # gives its positions, if its triangles change
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +78,17 @@ class Rig:
         """World-space vertices [V, 3], and which meshes are shown."""
         to_world, visible = self.world_matrices(time), self.visibility(time)
         vertices = [self._deform(mesh, to_world, time) for mesh in self.meshes]
-        return np.concatenate(vertices), visible[[mesh.node for mesh in self.meshes]]
+        is_empty = np.array([mesh.remeshing is not None and mesh.remeshing.is_empty(time) for mesh in self.meshes])
+        return np.concatenate(vertices), visible[[mesh.node for mesh in self.meshes]] & ~is_empty
+
+    def remeshed(self, time: float) -> dict[int, Remeshed]:
+        """That time's own triangles in world space, for each mesh whose triangles change."""
+        to_world = self.world_matrices(time)
+        return {
+            index: mesh.remeshing.mesh(time).placed(to_world[mesh.node])
+            for index, mesh in enumerate(self.meshes)
+            if mesh.remeshing
+        }
 
     def camera(self, lens: Lens, time: float) -> Camera:
         value = {name: self.value((lens.node, name), [rest], time).item() for name, rest in lens.parameters.items()}
@@ -133,6 +145,8 @@ class Rig:
         return {name: np.array([getattr(node, name) for node in self.nodes], np.float64) for name in TRANSFORM}
 
     def _deform(self, mesh: RiggedMesh, to_world: Floats, time: float) -> Floats:
+        if mesh.remeshing:
+            return transform_points(to_world[mesh.node], mesh.remeshing.positions(time))
         positions = self.value((mesh.node, "positions"), mesh.positions, time).reshape(-1, 3)
         if mesh.morphs is not None:
             weights = self.value((mesh.node, "weights"), mesh.morph_weights, time)
@@ -172,11 +186,12 @@ def _projection(lens: Mapping[str, float]) -> Floats:  # [4, 4]
 
 
 def _with_optics(camera: Camera, lens: Mapping[str, float]) -> Camera:
-    """An f-stop of 0, or a shutter that is open for no time, is switched off."""
+    """A focus distance of 0, or a shutter that is open for no time, is switched off."""
     if lens.get("focal_length", 0) > 0:
         camera = replace(camera, focal_length=lens["focal_length"])
-    if lens.get("f_stop", 0) > 0 and lens["focus_distance"] > 0:
-        camera = replace(camera, f_stop=lens["f_stop"], focus_distance=lens["focus_distance"])
+    if lens.get("focus_distance", 0) > 0:
+        f_stop = lens["f_stop"] if lens.get("f_stop", 0) > 0 else None
+        camera = replace(camera, f_stop=f_stop, focus_distance=lens["focus_distance"])
     if lens.get("shutter_close", 0) > lens.get("shutter_open", 0):
         camera = replace(camera, shutter=(lens["shutter_open"], lens["shutter_close"]))
     return camera

@@ -1,4 +1,4 @@
-"""The scene that every reader produces: objects of fixed topology, posed over time, and cameras."""
+"""The scene that every reader produces: objects, posed over time, and cameras."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from meshreel.scene.camera import Camera
 from meshreel.scene.lights import LightPath
 from meshreel.scene.materials import Material as Material
 from meshreel.scene.materials import TextureMapping
+from meshreel.scene.remeshing import Remeshed
 from meshreel.scene.rig import Rig
 
 CameraPath = Callable[[float], Camera]
@@ -81,6 +82,7 @@ class Pose:
     objects: tuple[SceneObject, ...]
     vertices: Floats  # [V, 3] in world space, object after object
     shown: Bools  # [objects]
+    remeshed: Mapping[int, Remeshed] = field(default_factory=dict)  # what is drawn in place of these objects
 
     @cached_property
     def faces(self) -> Ints:  # [F, 3]
@@ -140,6 +142,8 @@ class Scene:
     lights: LightPath | None = field(default=None, repr=False)  # for 0..duration, if the file has any
     light_kinds: Mapping[str, str] = field(default_factory=dict)  # by their names: sun, point, spot, area or ambient
     first_frame: int = 0  # the number that the file gives to the frame at time 0
+    remeshed: Callable[[float], Mapping[int, Remeshed]] | None = field(default=None, repr=False)  # for 0..duration
+    reference_times: tuple[float, ...] = ()  # for each object whose triangles change, when they are its own `faces`
 
     @cached_property
     def faces(self) -> Ints:  # [F, 3]
@@ -149,7 +153,8 @@ class Scene:
         return self.pose(time).vertices
 
     def pose(self, time: float) -> Pose:
-        return Pose(self.objects, *self.motion(self.clip_time(time)))
+        time = self.clip_time(time)
+        return Pose(self.objects, *self.motion(time), self.remeshed(time) if self.remeshed else {})
 
     def camera(self, name: str, time: float) -> Camera:
         return self.cameras[name](self.clip_time(time))
@@ -160,6 +165,8 @@ class Scene:
             self,
             motion=partial(_slowed, self.motion, factor),
             lights=self.lights and partial(_slowed, self.lights, factor),
+            remeshed=self.remeshed and partial(_slowed, self.remeshed, factor),
+            reference_times=tuple(time * factor for time in self.reference_times),
             duration=self.duration * factor,
             rig=None,
         )
