@@ -1,7 +1,7 @@
 """Recognises objects from another file by their topology, never by pose or scale."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,13 @@ from meshreel.scene.arrays import Bools, Floats, Ints
 from meshreel.scene.scene import Scene, SceneObject
 
 PAIRS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Reserved(SceneObject):
+    """A look's object that only some of a scene's objects may match."""
+
+    takers: frozenset[str] = frozenset()  # their names
 
 
 def match_objects(objects: Sequence[SceneObject], known: Sequence[SceneObject]) -> list[int | None]:
@@ -26,7 +33,11 @@ def match_objects(objects: Sequence[SceneObject], known: Sequence[SceneObject]) 
             spare = untaken.setdefault(o.topology, (i for i in alike if i not in taken))
             matches[index] = next(spare, alike[0])
             taken.add(matches[index])
-    return matches
+    return [m if m is None or _may_take(o, known[m]) else None for o, m in zip(objects, matches, strict=True)]
+
+
+def _may_take(o: SceneObject, known: SceneObject) -> bool:
+    return not isinstance(known, Reserved) or o.name in known.takers
 
 
 class _Surfaces:
