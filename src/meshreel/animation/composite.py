@@ -13,11 +13,12 @@ from meshreel.animation.binding import LookBinding
 from meshreel.animation.canvas import Canvas
 from meshreel.animation.detail import BLACK
 from meshreel.animation.propagation import Residual
-from meshreel.geometry.filters import fill_holes, pixel_centre, resize, sample, store
+from meshreel.geometry.filters import fill_holes, pixel_centre, resize, sample
 from meshreel.geometry.gbuffer import GBuffer
-from meshreel.geometry.kernels import Array, Image, Mask, empty, full, kernel, launch, ramp, rgb, rgba, struct, upload
+from meshreel.geometry.kernels import Image, Mask, empty, kernel, launch, ramp, rgb, rgba, struct, upload
 from meshreel.geometry.lighting import Lighting
 from meshreel.geometry.rasteriser import Raster
+from meshreel.geometry.target import Target, new_target, read_target, store
 from meshreel.geometry.texture import Textures, shade_pixel
 from meshreel.scene.shading import SRGB_OFFSET
 
@@ -47,6 +48,7 @@ class Compositor:
     background: Image | None = None  # what the user wants in place of the backdrop
     is_transparent: bool = False
     lighting: Lighter | None = None  # keyframes never see it, and it leaves the user's background alone
+    is_float: bool = False  # frames are then linear and premultiplied, in float32
 
     def shade(self, gbuffer: GBuffer) -> Image:
         assert self.binding
@@ -59,9 +61,12 @@ class Compositor:
         launch(_under, gbuffer.shape, gbuffer.device, self.backdrop.image(gbuffer), image)
         return image
 
-    def composite(
-        self, gbuffer: GBuffer, residual: Any = None, plate: NDArray[np.uint8] | None = None
-    ) -> NDArray[np.uint8]:
+    def composite(self, gbuffer: GBuffer, residual: Any = None, plate: NDArray[np.uint8] | None = None) -> NDArray[Any]:
+        return self.composite_lit(gbuffer, self.lighting and self.lighting(gbuffer), residual, plate)
+
+    def composite_lit(
+        self, gbuffer: GBuffer, lighting: Lighting | None, residual: Any = None, plate: NDArray[np.uint8] | None = None
+    ) -> NDArray[Any]:
         """From a G-buffer of the frame's size, in one pass. A `plate` [H, W, 4] lies over the textures and backdrop."""
         assert self.binding
         assert self.backdrop
@@ -76,13 +81,10 @@ class Compositor:
         )
         is_generated = self.background is None
         behind = self.backdrop.image(gbuffer) if is_generated else self.background
-        lighting = self.lighting and self.lighting(gbuffer)
         lights = (lighting.diffuse, lighting.specular) if lighting else (None, None)
         return self._frame(_composite, device, surfaces, behind, is_generated, *lights)
 
-    def composite_picture(
-        self, picture: Image, gbuffer: GBuffer, at_frame_size: Callable[[], GBuffer]
-    ) -> NDArray[np.uint8]:
+    def composite_picture(self, picture: Image, gbuffer: GBuffer, at_frame_size: Callable[[], GBuffer]) -> NDArray[Any]:
         """A picture that the model drew whole, from `gbuffer`."""
         if self.background is None:
             return self._frame(_copy, gbuffer.device, self._enlarged(picture))
@@ -99,15 +101,15 @@ class Compositor:
         drawn = image[:height, :width]
         return resize(drawn, (min(size[0], 2 * width), min(size[1], 2 * height)), is_cubic=size[0] >= width)
 
-    def _frame(self, function: Any, device: str, *arguments: Any) -> NDArray[np.uint8]:
+    def _frame(self, function: Any, device: str, *arguments: Any) -> NDArray[Any]:
         shape = self.canvas.frame_size[::-1]
-        pixels: Array = full((*shape, 4 if self.is_transparent else 3), 0, wp.uint8, device)
+        pixels = new_target((*shape, 4 if self.is_transparent else 3), device, is_float=self.is_float)
         launch(function, shape, device, *arguments, pixels)
-        return pixels.numpy()
+        return read_target(pixels)
 
 
 @wp.func
-def _store_over(pixels: wp.array3d[wp.uint8], x: int, y: int, colour: wp.vec3, alpha: float, behind: Image) -> None:
+def _store_over(pixels: Target, x: int, y: int, colour: wp.vec3, alpha: float, behind: Image) -> None:
     """`colour` is premultiplied."""
     result = colour
     if pixels.shape[2] == 4:
@@ -176,7 +178,7 @@ def _composite(
     is_generated: bool,
     diffuse: Image,
     specular: Image,
-    pixels: wp.array3d[wp.uint8],
+    pixels: Target,
 ) -> None:
     y, x = wp.tid()
     surface = _surface_at(surfaces, x, y)
@@ -210,7 +212,7 @@ def _under(behind: Image, image: Image) -> None:
 
 
 @kernel
-def _copy(picture: Image, pixels: wp.array3d[wp.uint8]) -> None:
+def _copy(picture: Image, pixels: Target) -> None:
     y, x = wp.tid()
     store(pixels, x, y, sample(picture, pixel_centre(x, y, pixels.shape[1], pixels.shape[0])))
 
@@ -222,7 +224,7 @@ def _interior(alpha: Mask, known: Mask) -> None:
 
 
 @kernel
-def _cut_out(picture: Image, alpha: Mask, behind: Image, pixels: wp.array3d[wp.uint8]) -> None:
+def _cut_out(picture: Image, alpha: Mask, behind: Image, pixels: Target) -> None:
     y, x = wp.tid()
     colour = rgb(sample(picture, pixel_centre(x, y, pixels.shape[1], pixels.shape[0])))
     colour = wp.min(wp.max(colour, wp.vec3(0.0)), wp.vec3(1.0))

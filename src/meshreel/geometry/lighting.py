@@ -59,6 +59,7 @@ class Lighting:
 
     diffuse: Image
     specular: Image | None = None
+    shadow: Image | None = None  # in its first channel, the share of the direct light that is blocked
 
 
 @wp.struct
@@ -100,7 +101,7 @@ class Illuminator:
         self._responses = upload(table, float, tracer.device)
         self._face_responses = upload(groups.astype(np.int32), wp.int32, tracer.device)
 
-    def shade(self, gbuffer: GBuffer, *, antialiased: bool = False) -> Lighting:
+    def shade(self, gbuffer: GBuffer, *, antialiased: bool = False, with_shadow: bool = False) -> Lighting:
         """A pixel has the light of its first sample, or if `antialiased` the mean of all its surfaces'."""
         assert gbuffer.pose
         device = gbuffer.device
@@ -116,7 +117,9 @@ class Illuminator:
         shape = grids.surfels.shape
         noisy = empty(shape, wp.vec4, device)
         specular = empty(shape if self._is_glossy else (0, 0), wp.vec4, device)
-        launch(_shade_cells, shape, device, viewer, hierarchies.occluders, emitters, sky, grids, noisy, specular)
+        shadow = empty(shape if with_shadow else (0, 0), wp.vec4, device)
+        occluders = hierarchies.occluders
+        launch(_shade_cells, shape, device, viewer, occluders, emitters, sky, grids, noisy, specular, shadow)
         diffuse = empty(shape, wp.vec4, device)
         launch(_smooth_and_encode, shape, device, grids, noisy, diffuse)
 
@@ -127,7 +130,10 @@ class Illuminator:
             launch(_upsample, gbuffer.shape, device, viewer, cells, grids.step, antialiased, pixels)
             return pixels
 
-        return Lighting(at_pixels(diffuse), at_pixels(specular) if self._is_glossy else None)
+        if with_shadow:  # into the buffer that the diffuse light has left
+            launch(_smooth, shape, device, grids, shadow, noisy)
+        highlights = at_pixels(specular) if self._is_glossy else None
+        return Lighting(at_pixels(diffuse), highlights, at_pixels(noisy) if with_shadow else None)
 
     def _sky(self, lights: Lights) -> Any:
         shading = self._shading
@@ -296,11 +302,14 @@ def _shade_cells(
     grids: _Grids,
     diffuse: Image,
     specular: Image,
+    shadow: Image,
 ) -> None:
     y, x = wp.tid()
     surfel = grids.surfels[y, x]
     light = sky.distance
     highlight = wp.vec3(0.0)
+    direct = float(0.0)
+    blocked = float(0.0)
     if surfel.face != NOTHING:
         material = sky.responses.shape[0] - 1
         if surfel.face >= 0:
@@ -318,6 +327,9 @@ def _shade_cells(
                 seen = _visibility(viewer, occluders, emitter, surfel, grids.step, x, y)
             colour = emitter.colour * (arriving[3] * wp.lerp(1.0, seen, shadowing))
             light += lobe * colour
+            unblocked = lobe * arriving[3] * wp.max(emitter.colour)
+            direct += unblocked
+            blocked += unblocked * shadowing * (1.0 - seen)
             if lobe * seen * wp.max(gloss) > 0.0:
                 eye = towards_eye(viewer, surfel)
                 highlight += specular_lobe(surfel.normal, rgb(arriving), eye, sky.responses[material, 5]) * colour
@@ -330,18 +342,30 @@ def _shade_cells(
     diffuse[y, x] = rgba(light, surfel.depth)
     if specular.shape[0] > 0:
         specular[y, x] = rgba(wp.min(highlight, wp.vec3(2.0)), surfel.depth)
+    if shadow.shape[0] > 0:
+        shadow[y, x] = rgba(wp.vec3(blocked / wp.max(direct, FAINT * sky.level)), surfel.depth)
+
+
+@wp.func
+def _smoothed(grids: _Grids, noisy: Image, x: int, y: int) -> wp.vec4:
+    if grids.uncertain[y // 2, x // 2] == 0:
+        return noisy[y, x]
+    return rgba(rgb(_blurred(noisy, grids.surfels, 1, x, y, 2)), noisy[y, x][3])
+
+
+@kernel
+def _smooth(grids: _Grids, noisy: Image, smooth: Image) -> None:
+    y, x = wp.tid()
+    smooth[y, x] = _smoothed(grids, noisy, x, y)
 
 
 @kernel
 def _smooth_and_encode(grids: _Grids, noisy: Image, diffuse: Image) -> None:
     y, x = wp.tid()
-    light = noisy[y, x]
-    depth = light[3]
-    if grids.uncertain[y // 2, x // 2] != 0:
-        light = _blurred(noisy, grids.surfels, 1, x, y, 2)
+    light = _smoothed(grids, noisy, x, y)
     for channel in range(3):
         light[channel] = wp.pow(wp.max(light[channel], 1e-4), 1.0 / SRGB_POWER)
-    diffuse[y, x] = rgba(rgb(light), depth)
+    diffuse[y, x] = light
 
 
 @wp.func

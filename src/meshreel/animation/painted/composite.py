@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import warp as wp
 from numpy.typing import NDArray
 
@@ -33,9 +32,10 @@ from meshreel.animation.painted.maps import (
     to_light,
 )
 from meshreel.animation.painted.propagation import tone_at
-from meshreel.geometry.filters import sample, store
-from meshreel.geometry.kernels import Array, Image, full, kernel, launch, ramp, rgb, rgba, upload
+from meshreel.geometry.filters import sample
+from meshreel.geometry.kernels import Array, Image, kernel, launch, ramp, rgb, rgba
 from meshreel.geometry.rasteriser import Raster
+from meshreel.geometry.target import Target, load, new_target, read_target, store, upload_target
 from meshreel.scene.shading import SRGB_OFFSET
 
 # Pixels this near to an edge show both of its sides.
@@ -51,12 +51,12 @@ class Bands:
     outlines: wp.array[float]  # [owners]: their widths
 
 
-def composite(frame: LitFrame, albedo: Image, keys: Array, bands: Any, under: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """`under` [H or 1, W or 1, 3 or 4] shows where there is no albedo. The frame has as many channels."""
+def composite(frame: LitFrame, albedo: Image, keys: Array, bands: Any, under: NDArray[Any]) -> NDArray[Any]:
+    """`under` [H or 1, W or 1, 3 or 4] shows where there is no albedo. The frame has its channels and its type."""
     device = frame.gbuffer.device
-    pixels: Array = full((*albedo.shape, under.shape[2]), 0, wp.uint8, device)
-    launch(_composite, albedo.shape, device, frame.maps, albedo, keys, bands, upload(under, wp.uint8, device), pixels)
-    return pixels.numpy()
+    pixels = new_target((*albedo.shape, under.shape[2]), device, is_float=under.dtype.kind == "f")
+    launch(_composite, albedo.shape, device, frame.maps, albedo, keys, bands, upload_target(under, device), pixels)
+    return read_target(pixels)
 
 
 @wp.func
@@ -173,8 +173,8 @@ def _composite(
     albedo: Image,
     keys: wp.array[WeightedKey],
     bands: Bands,
-    under: wp.array3d[wp.uint8],
-    pixels: wp.array3d[wp.uint8],
+    under: Target,
+    pixels: Target,
 ) -> None:
     y, x = wp.tid()
     pixel = wp.vec2i(x, y)
@@ -204,17 +204,13 @@ def _composite(
     opacity = wp.clamp(colour[3], 0.0, 1.0)
     result = rgba((1.0 + SRGB_OFFSET) * rgb(colour) - wp.vec3(SRGB_OFFSET * opacity), opacity)
     if opacity < 0.999:
-        result = _over(result, under, wp.min(x, under.shape[1] - 1), wp.min(y, under.shape[0] - 1))
+        result = _over(result, load(under, wp.min(x, under.shape[1] - 1), wp.min(y, under.shape[0] - 1)))
     store(pixels, x, y, result)
 
 
 @wp.func
-def _over(colour: wp.vec4, under: wp.array3d[wp.uint8], x: int, y: int) -> wp.vec4:
+def _over(colour: wp.vec4, below: wp.vec4) -> wp.vec4:
     """`colour` is premultiplied. The other and the result are not."""
-    below = wp.vec4(255.0)
-    for channel in range(under.shape[2]):
-        below[channel] = float(under[y, x, channel])
-    below /= 255.0
     if colour[3] < 1e-3:
         return below
     total = colour + (1.0 - colour[3]) * below[3] * rgba(rgb(below), 1.0)
