@@ -12,6 +12,7 @@ from meshreel.animation.crops import Key, layer_meshes
 from meshreel.animation.plan import Plan
 from meshreel.animation.propagation import face_table, propagate
 from meshreel.animation.residual import Keyframe, make_keyframe
+from meshreel.config.finish import PLAIN, Finish
 from meshreel.config.presets import PropagationConfig
 from meshreel.geometry.filters import upload_image
 from meshreel.geometry.gbuffer import GBuffer, rasterise
@@ -47,6 +48,7 @@ def render(
     numbers: Sequence[int],
     device: object,
     plate: PlateReader | None = None,
+    finish: Finish = PLAIN,
 ) -> Iterator[Pixels]:
     binding, size = compositor.binding, plan.canvas.frame_size
     assert binding

@@ -17,6 +17,7 @@ from meshreel.animation.composite import Compositor, Lighter
 from meshreel.animation.frame_noise import FrameNoise
 from meshreel.animation.pipeline import PlateReader
 from meshreel.animation.plan import Plan
+from meshreel.config.finish import PLAIN, Finish
 from meshreel.config.resolve import Config
 from meshreel.diffusion.batches import Batches, batches_for
 from meshreel.diffusion.families import schedule
@@ -57,13 +58,14 @@ class Stage:
     compositor: Compositor
     progress: Progress
     open_plate: Callable[[], PlateReader] | None = None
+    finish: Finish = PLAIN
 
     @property
     def device(self) -> torch.device:
         return self.model.geometry_device
 
-    def frames(self, numbers: Sequence[int]) -> Frames:
-        return pkgutil.resolve_name(self.config.method.function)(self, numbers)
+    def frames(self, numbers: Sequence[int], finish: Finish = PLAIN) -> Frames:
+        return pkgutil.resolve_name(self.config.method.function)(replace(self, finish=finish), numbers)
 
     def rasterise(self, number: int) -> GBuffer:
         """On the canvas."""

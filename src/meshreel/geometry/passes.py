@@ -33,8 +33,12 @@ Pass: TypeAlias = Callable[[GBuffer], NDArray[Any]]
 def pass_frames(
     shot: Shot, numbers: Sequence[int], size: Size, name: str, light: str | Sun = "auto"
 ) -> Iterator[NDArray[Any]]:
-    draw = _lit_clay(shot, light) if name == "clay" else _PASSES[name](shot)
+    draw = pass_drawer(shot, name, light)
     return map_frames(lambda number: draw(rasterise(shot.viewpoint(number), size)), numbers, size)
+
+
+def pass_drawer(shot: Shot, name: str, light: str | Sun = "auto") -> Pass:
+    return _lit_clay(shot, light) if name == "clay" else _PASSES[name](shot)
 
 
 def clay_pass(gbuffer: GBuffer) -> NDArray[np.uint8]:
