@@ -36,7 +36,9 @@ def feature_texture_frames(stage: StageTwo, numbers: Sequence[int]) -> Frames:
         return (next(streams[plan.original(key.layer)]) for key in keys)
 
     device, plate = stage.noise.uvs.device, stage.open_plate and stage.open_plate()
-    return pipeline.render(stage.shot, plan, source, stage.compositor, preset.propagation, numbers, device, plate)
+    return pipeline.render(
+        stage.shot, plan, source, stage.compositor, preset.propagation, numbers, device, plate, stage.finish
+    )
 
 
 class _LayerSource:

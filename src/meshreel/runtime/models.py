@@ -66,7 +66,7 @@ def describe_render(inputs: Inputs, model: Model, config: Config) -> dict[str, o
     typed = replace(inputs.settings, model=model.name, **model.extras).as_text()
     typed |= {name: str(value) for name, value in (resolved | {"seed": config.seed}).items()}
     for name in typed.keys() & FILE_OPTIONS:
-        if name == "plate" or Path(typed[name]).expanduser().exists():
+        if name in ("plate", "background") or Path(typed[name]).expanduser().exists():
             typed[name] = Path(typed[name]).name
     if "lora" in typed:
         typed["lora"] = "\n".join(Path(line).name for line in typed["lora"].splitlines())

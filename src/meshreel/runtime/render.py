@@ -10,14 +10,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from meshreel.config.finish import PLAIN, Finish
 from meshreel.config.options import Settings
 from meshreel.config.presets import PRESETS, Preset
 from meshreel.config.resolve import Config
-from meshreel.io.encoders import Pixels
 from meshreel.io.inputs import Inputs, Looks, PathLike
 from meshreel.io.journal import Journal
 from meshreel.progress import Progress, counted, silent
 from meshreel.runtime import resume
+from meshreel.scene.frame import Frame
 from meshreel.scene.scene import Scene
 from meshreel.texturing.look import Look
 
@@ -94,12 +95,12 @@ class Render:
             seconds = estimate_seconds(self.model, self.config, self.inputs, plan, looks)
             log.info("This will take about %s on %s.", in_words(seconds), self.model.device)
 
-    def frames(self, start: int = 0, journal: Journal | None = None) -> Iterator[Pixels]:
+    def frames(self, start: int = 0, journal: Journal | None = None, finish: Finish = PLAIN) -> Iterator[Frame]:
         numbers = self.inputs.numbers
         self.announce(looks=int(self.inputs.needs_look and not (self.made_look or resume.has_look(journal))))
         self.made_look = resume.kept_look(self.inputs, journal, self.make_look, self.look_path)
         self.stage()
-        frames = counted(self.some_frames(numbers[start:]), "Frames", len(numbers), self.progress, start)
+        frames = counted(self.some_frames(numbers[start:], finish), "Frames", len(numbers), self.progress, start)
         return itertools.chain(self.some_frames(extra), frames) if (extra := self.inputs.extra_frames) else frames
 
     def stage(self) -> StageTwo:
@@ -111,26 +112,26 @@ class Render:
         )
         return self._stage
 
-    def some_frames(self, numbers: Sequence[int]) -> Iterator[Pixels]:
+    def some_frames(self, numbers: Sequence[int], finish: Finish = PLAIN) -> Iterator[Frame]:
         """If memory runs out, the stage is let go with all that it holds, and a new one goes on from that frame."""
-        stream: Iterator[Pixels] | None = None
+        stream: Iterator[Frame] | None = None
         done = 0
 
-        def next_frame() -> Pixels | None:
+        def next_frame() -> Frame | None:
             nonlocal stream
             try:
                 if stream is None and self.config.method.has_independent_frames:
-                    stream = self.stage().frames(numbers[done:])
+                    stream = self.stage().frames(numbers[done:], finish)
                 elif stream is None:
-                    stream = itertools.islice(self.stage().frames(numbers), done, None)
+                    stream = itertools.islice(self.stage().frames(numbers, finish), done, None)
                 return next(stream, None)
             except Exception:
                 stream = self._stage = None
                 raise
 
-        while (pixels := self.model.recover(next_frame)) is not None:
+        while (frame := self.model.recover(next_frame)) is not None:
             done += 1
-            yield pixels
+            yield frame
 
     def describe(self) -> dict[str, object]:
         from meshreel.runtime.models import describe_render
