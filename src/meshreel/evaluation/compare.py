@@ -80,6 +80,7 @@ def compare(
             "frames": list(inputs.numbers),
             "fidelity_embedder": judge.words and judge.words.name,
             "consistency_embedder": judge.frames and judge.frames.name,
+            "varied": setting,
             "takes": rows,
         }
         (aside / "report.json").write_text(json.dumps(report, indent=1), "utf-8")

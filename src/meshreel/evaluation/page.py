@@ -4,6 +4,7 @@ import base64
 import io
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
 from importlib import resources
 from typing import Any
 
@@ -11,6 +12,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from meshreel.config.options import Settings
 from meshreel.evaluation.metrics import flicker_maps
 from meshreel.geometry.passes import pass_frames
 from meshreel.geometry.tensors import to_bytes
@@ -21,6 +23,12 @@ from meshreel.scene.shot import Shot
 HOTTEST = 0.2
 # Past this many pixels in all, a take is stored lossily, to keep the page small enough to open.
 LOSSLESS_PIXELS = 4_000_000
+METHOD_NOTES = {
+    "feature-texture": "The default: the model draws from one look, which stays on the surface.",
+    "generative-rendering": "Cai et al., 2024: frames share features through the surface, and there is no look.",
+    "static-texture": "The look's texture, rendered with no model. Steady by construction.",
+    "per-frame": "The model draws each frame from its depth, and sees no other.",
+}
 
 
 def film(frames: Sequence[Pixels], shot: Shot, numbers: Sequence[int]) -> dict[str, list[str]]:
@@ -30,10 +38,24 @@ def film(frames: Sequence[Pixels], shot: Shot, numbers: Sequence[int]) -> dict[s
 
 def page(report: Mapping[str, Any], films: Sequence[object], shot: Shot, size: tuple[int, int]) -> str:
     clay = _uris(pass_frames(shot, report["frames"], size, "clay"), False)
-    data = json.dumps({"report": report, "clay": clay, "films": films, "size": size, "hottest": HOTTEST})
+    pictures = {"clay": clay, "films": films, "size": size, "hottest": HOTTEST}
+    data = json.dumps({"report": report, "notes": _notes(report), **pictures})
     template = (resources.files(__package__) / "page.html").read_text("utf-8")
     # No "<" is left in the data, so no prompt or name can end its element.
     return template.replace("DATA", data.replace("<", "\\u003c"), 1)
+
+
+def _notes(report: Mapping[str, Any]) -> dict[str, object]:
+    """What each take is, and what they have in common."""
+    methods = [take["settings"]["method"] for take in report["takes"]]
+    if report["varied"] == "method":
+        return {"all": "", "takes": [METHOD_NOTES[method] for method in methods]}
+    meaning = next(option.metadata["help"] for option in fields(Settings) if option.name == report["varied"])
+    flag = f"--{report['varied'].replace('_', '-')}"
+    return {
+        "all": f"The takes differ in {flag}: {meaning}. Their method is {methods[0]}. {METHOD_NOTES[methods[0]]}",
+        "takes": [""] * len(methods),
+    }
 
 
 def _heat(change: Tensor) -> Pixels:  # [H, W]
