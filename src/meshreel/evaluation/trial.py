@@ -12,6 +12,7 @@ from meshreel.evaluation.likeness import Judge, Likeness
 from meshreel.evaluation.metrics import Metrics, measure
 from meshreel.geometry.atlas import Atlas
 from meshreel.io.video import Pixels
+from meshreel.runtime.delivery import pictures
 from meshreel.runtime.render import Render
 from meshreel.texturing.look import Look
 from meshreel.texturing.painting import source_atlas
@@ -66,10 +67,10 @@ class Trial:
         render = self.render(changes, preset)
         inputs, config = render.inputs, render.config
         static = (
-            self.render({**changes, "method": "static-texture"}, preset).frames() if config.method.needs_look else None
+            pictures(self.render({**changes, "method": "static-texture"}, preset)) if config.method.needs_look else None
         )
         started = time.perf_counter()
-        frames = list(render.frames())
+        frames = list(pictures(render))
         seconds = time.perf_counter() - started
         metrics = measure(frames, inputs.shot, self.atlas(render), static, inputs.numbers)
         likeness = self._judge(frames, config.prompt.text) if self._judge else Likeness()
