@@ -103,7 +103,8 @@ class HandMade:
     def frames(self, numbers=None):
         numbers = numbers or self.numbers
         config = PropagationConfig()
-        return pipeline.render(self.shot, self.plan, self.source, self.compositor, config, numbers, self.device)
+        frames = pipeline.render(self.shot, self.plan, self.source, self.compositor, config, numbers, self.device)
+        return (frame.pixels() for frame in frames)
 
     def gbuffer(self, number=0):
         return rasterise(self.shot.viewpoint(number), self.canvas.frame_size, self.device)

@@ -8,28 +8,30 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from meshreel.config.keywords import LookOptions, RenderOptions, ShotOptions
+from meshreel.config.finish import Finish
+from meshreel.config.keywords import LookOptions, PreviewOptions, RenderOptions
 from meshreel.config.methods import METHODS
 from meshreel.config.options import CANDIDATES, COUNT, PASS, Settings, checked
 from meshreel.config.presets import PRESETS, TexGenConfig
 from meshreel.errors import MeshreelError
+from meshreel.io.delivery import Delivery
 from meshreel.io.files import check_not_input, check_writable
-from meshreel.io.inputs import Looks, PathLike, read_looks, shot_of
+from meshreel.io.inputs import Looks, PathLike, named_files, read_looks, shot_of
 from meshreel.io.look_file import check_look_name
-from meshreel.io.video import Pixels, Video
+from meshreel.io.numbering import first_frame, selected, shifted, with_first_frame
+from meshreel.io.video import Video
 from meshreel.memory import plain_memory_errors
 from meshreel.progress import Progress, counted, silent
+from meshreel.runtime.delivery import backed
 from meshreel.runtime.guides import PickedKeys, make_guides, pass_record
 from meshreel.runtime.makers import check_options, frame_maker, generating
 from meshreel.runtime.render import Render
+from meshreel.scene.frame import Frame, Pixels
 from meshreel.scene.scene import Scene
 from meshreel.texturing.look import Look
 
 if TYPE_CHECKING:
     from meshreel.diffusion.model import Model
-
-# Without a size, a preview has the area of a square this wide.
-PREVIEW_SIDE = 512
 
 
 @plain_memory_errors()
@@ -129,16 +131,25 @@ def render(
         check_not_input(Path(save_look), inputs.files)
         check_writable(Path(save_look))
         run.look_path = save_look
-    maker = frame_maker(run)
+    maker = backed(frame_maker(run), inputs)
+    delivery = Delivery.of(inputs.shot, inputs.settings, partial(maker.frames, 0, None))
+    first = first_frame(inputs.settings)
+
+    def keyframes() -> list[int]:
+        layers = run.plan.keys.values() if inputs.needs_model else ()
+        return sorted({first + key.number for keys in layers for key in keys})
+
     return Video(
-        inputs.numbers,
+        shifted(inputs.numbers, first),
         inputs.shot.fps,
-        maker.frames,
+        delivery.pictures,
         maker.describe,
-        inputs.is_transparent,
+        inputs.is_transparent and not inputs.backplate,
         resumable=maker if METHODS[inputs.settings.method].has_independent_frames and inputs.needs_model else None,
         inputs=inputs.files,
         is_whole=len(inputs.numbers) == inputs.shot.frame_count,
+        delivery=delivery,
+        keyframes=keyframes,
     )
 
 
@@ -158,33 +169,45 @@ def pick_keys(
     settings = Settings(**given)
     count = None if count is None else checked("--count", COUNT, count)
     shot = shot_of(scene, settings)
+    settings = with_first_frame(settings, shot.scene)
     looks = read_looks(look, shot.scene)
 
     def rendered(numbers: Sequence[int], size: tuple[int, int]) -> Iterator[Pixels]:
-        run = Render.of(shot.scene, None, looks, model, progress, given | {"size": size, "frames": numbers[0]})
+        own = given | {"size": size, "frames": first_frame(settings) + numbers[0]}
+        run = Render.of(shot.scene, None, looks, model, progress, own)
         run.inputs = replace(run.inputs, extra_frames=tuple(numbers))
         check_options(run.inputs)
-        return frame_maker(run).frames(start=1)
+        return map(Frame.pixels, backed(frame_maker(run), run.inputs).frames(start=1))
 
     return make_guides(shot, settings, Path(folder).expanduser(), count, rendered if looks else None, progress)
 
 
 @plain_memory_errors()
 def preview(
-    scene: Scene | PathLike, *, kind: str = "clay", progress: Progress = silent, **options: Unpack[ShotOptions]
+    scene: Scene | PathLike, *, kind: str = "clay", progress: Progress = silent, **options: Unpack[PreviewOptions]
 ) -> Video:
     """The shot without a model: in grey clay, or as its depth, normal, uv or mask pass."""
     given: dict[str, Any] = dict(options)
     settings = Settings(**given)
     kind = checked("A pass", PASS, kind)
     shot = shot_of(scene, settings)
-    numbers = shot.select(settings.frames)
+    settings = with_first_frame(settings, shot.scene)
+    numbers = selected(shot, settings)
 
-    def frames() -> Iterator[Pixels]:
-        from meshreel.geometry.passes import pass_frames
+    def frames(finish: Finish) -> Iterator[Frame]:
+        from meshreel.runtime.preview import preview_frames
 
-        pixels = pass_frames(shot, numbers, shot.size_for(PREVIEW_SIDE, 8), kind, settings.light)
-        return counted(pixels, kind.capitalize(), len(numbers), progress)
+        return counted(
+            preview_frames(shot, numbers, kind, settings.light, finish), kind.capitalize(), len(numbers), progress
+        )
 
-    record = partial(pass_record, shot, settings, kind)
-    return Video(numbers, shot.fps, frames, record, inputs=shot.scene.files, is_whole=len(numbers) == shot.frame_count)
+    delivery = Delivery.of(shot, settings, frames)
+    return Video(
+        shifted(numbers, first_frame(settings)),
+        shot.fps,
+        delivery.pictures,
+        partial(pass_record, shot, settings, kind),
+        inputs=(*shot.scene.files, *named_files(settings)),
+        is_whole=len(numbers) == shot.frame_count,
+        delivery=delivery,
+    )

@@ -31,9 +31,29 @@ LEAST_ROWS = 540
 
 
 @dataclass(frozen=True, eq=False)
+class Surroundings:
+    """What shows where no face does, as far as depth and motion go."""
+
+    turns: bool = False  # the distance is fixed to the world, and not to the picture
+    ground: Ground | None = None
+
+    @property
+    def ground_level(self) -> float | None:
+        return self.ground.level if self.ground else None
+
+
+NOTHING = Surroundings()
+
+
+@dataclass(frozen=True, eq=False)
 class Backdrop:
     image: Callable[[GBuffer], Image]  # of any size, filling the G-buffer's picture. It may be shared
-    ground_level: float | None = None  # the height of a ground that takes shadows
+    surroundings: Surroundings = NOTHING
+
+    @property
+    def ground_level(self) -> float | None:
+        """The height of a ground that takes shadows."""
+        return self.surroundings.ground_level
 
 
 def still_backdrop(look: Look, device: str) -> Backdrop:
@@ -84,7 +104,7 @@ def _backdrop(environment: Environment, ground: Ground | None, shot: Shot, devic
         last[gbuffer.size] = state, drawn
         return drawn
 
-    return Backdrop(image, ground.level if ground and plane else None)
+    return Backdrop(image, Surroundings(turns=True, ground=ground if plane else None))
 
 
 def _most_rows(environment: Environment, shot_span: float) -> float:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from meshreel.animation.composite import Compositor
 from meshreel.animation.crops import Key, layer_meshes
+from meshreel.animation.finishing import Finisher
 from meshreel.animation.plan import Plan
 from meshreel.animation.propagation import face_table, propagate
 from meshreel.animation.residual import Keyframe, make_keyframe
@@ -17,6 +18,7 @@ from meshreel.config.presets import PropagationConfig
 from meshreel.geometry.filters import upload_image
 from meshreel.geometry.gbuffer import GBuffer, rasterise
 from meshreel.geometry.threads import map_frames
+from meshreel.scene.frame import Frame
 from meshreel.scene.shot import Shot
 
 # Keyframes that are kept ready beyond those of the current frame. The others wait as 8-bit pictures.
@@ -49,18 +51,19 @@ def render(
     device: object,
     plate: PlateReader | None = None,
     finish: Finish = PLAIN,
-) -> Iterator[Pixels]:
+) -> Iterator[Frame]:
     binding, size = compositor.binding, plan.canvas.frame_size
     assert binding
     meshes = layer_meshes(shot.scene.objects, plan.layers)
     faces = face_table(meshes, binding.is_painted, binding.device)
+    finisher = Finisher(shot, finish, binding.device)
 
-    def frame(number: int, keys: Keys, plate_frame: Pixels | None) -> Pixels:
+    def frame(number: int, keys: Keys, plate_frame: Pixels | None) -> Frame:
         gbuffer = rasterise(shot.viewpoint(number), size, device)
         blend = plan.blends[number]
         layers = {layer: {keys[key]: weight for key, weight in own.items()} for layer, own in blend.weights.items()}
         residual = propagate(gbuffer, faces, layers, blend.window, config) if keys else None
-        return compositor.composite(gbuffer, residual, plate_frame)
+        return finisher.composite(compositor, gbuffer, residual, plate_frame)
 
     def prepare(picture: KeyPicture) -> Keyframe:
         key, mesh = picture.key, meshes[picture.key.layer]
@@ -71,7 +74,7 @@ def render(
 
     plate_frames = (plate(number) if plate else None for number in numbers)
     tasks = zip(numbers, _keys_by_frame(plan, source, prepare, numbers), plate_frames, strict=True)
-    return map_frames(lambda task: frame(*task), tasks, size)
+    return map_frames(lambda task: frame(*task), tasks, finisher.load(size))
 
 
 def _keys_by_frame(

@@ -5,6 +5,7 @@ import math
 import pkgutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from torch import Tensor
 from meshreel.animation.backdrop import Backdrop, generated_backdrop, still_backdrop
 from meshreel.animation.binding import LookBinding
 from meshreel.animation.composite import Compositor, Lighter
+from meshreel.animation.finishing import Finisher
 from meshreel.animation.frame_noise import FrameNoise
 from meshreel.animation.pipeline import PlateReader
 from meshreel.animation.plan import Plan
@@ -28,6 +30,7 @@ from meshreel.geometry.gbuffer import GBuffer
 from meshreel.geometry.kernels import kernel_device
 from meshreel.geometry.tensors import as_image
 from meshreel.progress import Progress
+from meshreel.scene.frame import Frame
 from meshreel.scene.scene import Scene
 from meshreel.scene.shot import Shot
 from meshreel.texturing.conditioning import Conditioner
@@ -42,7 +45,7 @@ log = logging.getLogger(__name__)
 # Past this many times its native area, a model repeats things and attention becomes very slow.
 LARGEST_GOOD_AREA = 4
 
-Frames = Iterator[NDArray[np.uint8]]
+Frames = Iterator[Frame]
 # Takes frames' numbers and their G-buffers on the canvas, and gives their pictures [B, 3, H, W].
 Draw = Callable[[Sequence[int], Sequence[GBuffer]], Tensor]
 
@@ -64,6 +67,10 @@ class Stage:
     def device(self) -> torch.device:
         return self.model.geometry_device
 
+    @cached_property
+    def finisher(self) -> Finisher:
+        return Finisher(self.shot, self.finish, kernel_device(str(self.device)))
+
     def frames(self, numbers: Sequence[int], finish: Finish = PLAIN) -> Frames:
         return pkgutil.resolve_name(self.config.method.function)(replace(self, finish=finish), numbers)
 
@@ -71,13 +78,12 @@ class Stage:
         """On the canvas."""
         return self.plan.canvas.rasterise(self.shot.viewpoint(number), self.device)
 
-    def whole_frame(self, number: int, gbuffer: GBuffer, picture: Tensor) -> NDArray[np.uint8]:
+    def whole_frame(self, number: int, gbuffer: GBuffer, picture: Tensor) -> Frame:
         """For a method whose pictures are the frames."""
-        return self.compositor.composite_picture(
-            as_image(picture, gbuffer.device),
-            gbuffer,
-            lambda: self.plan.canvas.at_frame_size(gbuffer, self.shot.viewpoint(number)),
-        )
+        at_frame_size = cache(lambda: self.plan.canvas.at_frame_size(gbuffer, self.shot.viewpoint(number)))
+        compositor = replace(self.compositor, is_float=self.finisher.is_float)
+        colour = compositor.composite_picture(as_image(picture, gbuffer.device), gbuffer, at_frame_size)
+        return self.finisher(colour, at_frame_size(), None) if self.finisher.needs_gbuffer else Frame(colour)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

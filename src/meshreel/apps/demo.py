@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from meshreel.api import preview, render
+from meshreel.io.delivery import Delivery
 from meshreel.io.keys import find_keys
 from meshreel.io.video import Pixels, Video
 from meshreel.progress import Progress, silent
@@ -28,7 +29,7 @@ def demo(progress: Progress = silent) -> Video:
         for painted, grey in zip(result, clay, strict=True):
             yield np.hstack([_captioned(grey, "clay input"), _captioned(painted, f'pocket model: "{PROMPT}"')])
 
-    return replace(result, make_frames=frames, resumable=None)
+    return replace(result, make_frames=frames, resumable=None, delivery=Delivery())
 
 
 def keys_demo(progress: Progress = silent) -> Video:
@@ -43,7 +44,7 @@ def keys_demo(progress: Progress = silent) -> Video:
         for number, (painted, grey) in enumerate(zip(result, clay, strict=True)):
             yield np.vstack([painted, np.hstack([_captioned(grey, f"clay input, frame {number}"), *strip])])
 
-    return replace(result, make_frames=frames)
+    return replace(result, make_frames=frames, delivery=Delivery())
 
 
 def _captioned(pixels: Pixels, caption: str) -> Pixels:

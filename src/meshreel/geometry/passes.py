@@ -1,24 +1,27 @@
-"""Pictures of the geometry alone: clay, and the passes that a compositor uses. None needs a model or torch."""
+"""Pictures of the geometry alone: clay, and the passes as pictures. None needs a model or torch."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 import warp as wp
 from numpy.typing import NDArray
 
 from meshreel.config.options import Sun
-from meshreel.geometry.atlas import unwrap
+from meshreel.geometry.centres import find_centres
+from meshreel.geometry.channels import Channels, SurfacePasses
 from meshreel.geometry.exposure import choose_shading
-from meshreel.geometry.filters import store
 from meshreel.geometry.gbuffer import SAMPLE_SHARE, SUPERSAMPLING, GBuffer, rasterise
-from meshreel.geometry.kernels import CPU, Image, Size, empty, full, kernel, launch, rgb, rgba, upload
-from meshreel.geometry.lighting import Illuminator
+from meshreel.geometry.kernels import CPU, Image, Size, kernel, launch, rgb, rgba
+from meshreel.geometry.lighting import Illuminator, Lighting
 from meshreel.geometry.normals import corner_normals, smooth_normal
 from meshreel.geometry.occluders import Tracer
-from meshreel.geometry.rasteriser import Raster, barycentrics, depth_of, face_of
+from meshreel.geometry.rasteriser import Raster, barycentrics, face_of
+from meshreel.geometry.target import Target, new_target, read_target, store
 from meshreel.geometry.threads import map_frames
+from meshreel.scene.frame import NO_DEPTH, Pixels, quantised
 from meshreel.scene.shading import SRGB_POWER, vector
 from meshreel.scene.shot import Shot
 
@@ -27,42 +30,45 @@ BACKGROUND = wp.constant(wp.vec3(0.17, 0.18, 0.2))
 LIGHT = wp.constant(wp.vec3(-0.44, 0.58, 0.68))  # towards the light, in camera space
 
 # Gives [H, W, 3], in uint8 for a picture and in uint16 for data.
-Pass: TypeAlias = Callable[[GBuffer], NDArray[Any]]
+type Pass = Callable[[GBuffer], Pixels]
 
 
 def pass_frames(
     shot: Shot, numbers: Sequence[int], size: Size, name: str, light: str | Sun = "auto"
-) -> Iterator[NDArray[Any]]:
+) -> Iterator[Pixels]:
     draw = pass_drawer(shot, name, light)
     return map_frames(lambda number: draw(rasterise(shot.viewpoint(number), size)), numbers, size)
 
 
 def pass_drawer(shot: Shot, name: str, light: str | Sun = "auto") -> Pass:
-    return _lit_clay(shot, light) if name == "clay" else _PASSES[name](shot)
+    if name == "clay":
+        lighter = clay_lighter(shot, light)
+        return lambda gbuffer: clay_pass(gbuffer, lighter(gbuffer))
+    passes = SurfacePasses(shot, passes_for([name]), CPU)
+    picture = pass_picture(shot, name)
+    return lambda gbuffer: picture(passes(find_centres(gbuffer)))
 
 
-def clay_pass(gbuffer: GBuffer) -> NDArray[np.uint8]:
-    pixels = full((*gbuffer.shape, 3), 0, wp.uint8, gbuffer.device)
-    launch(_shade_clay, gbuffer.shape, gbuffer.device, gbuffer.raster, corner_normals(gbuffer), pixels)
-    return pixels.numpy()
-
-
-def _lit_clay(shot: Shot, light: str | Sun) -> Pass:
-    """Without lights, it has one on the camera that casts no shadows."""
+def clay_lighter(shot: Shot, light: str | Sun, *, with_shadow: bool = False) -> Callable[[GBuffer], Lighting | None]:
     shading = choose_shading(shot, light)
     if shading is None:
-        return clay_pass
+        return lambda gbuffer: None
     behind = vector(np.divide(BACKGROUND, CLAY) ** SRGB_POWER)
     illuminator = Illuminator(shot, replace(shading, distance=behind), Tracer(shot, CPU))
-
-    def draw(gbuffer: GBuffer) -> NDArray[np.uint8]:
-        pixels = full((*gbuffer.shape, 3), 0, wp.uint8, gbuffer.device)
-        launch(_light_clay, gbuffer.shape, gbuffer.device, illuminator.shade(gbuffer, antialiased=True).diffuse, pixels)
-        return pixels.numpy()
-
-    return draw
+    return partial(illuminator.shade, antialiased=True, with_shadow=with_shadow)
 
 
+def clay_pass(gbuffer: GBuffer, lighting: Lighting | None = None, *, is_float: bool = False) -> NDArray[Any]:
+    """Without `lighting`, it has a light on the camera that casts no shadows."""
+    pixels = new_target((*gbuffer.shape, 3), gbuffer.device, is_float=is_float)
+    if lighting:
+        launch(_light_clay, gbuffer.shape, gbuffer.device, lighting.diffuse, pixels)
+    else:
+        launch(_shade_clay, gbuffer.shape, gbuffer.device, gbuffer.raster, corner_normals(gbuffer), pixels)
+    return read_target(pixels)
+
+
+@lru_cache(2)
 def depth_range(shot: Shot) -> tuple[float, float]:
     """The depths that the depth pass shows as white and as black. They hold for the whole shot."""
     ends = []
@@ -74,52 +80,52 @@ def depth_range(shot: Shot) -> tuple[float, float]:
     return max(0.0, near - 0.05 * (far - near)), far + 0.05 * (far - near or far)
 
 
-def _data_pass(function: Any, gbuffer: GBuffer, *arguments: Any) -> NDArray[np.uint16]:
-    image = empty(gbuffer.shape, wp.vec4, gbuffer.device)
-    launch(function, gbuffer.shape, gbuffer.device, gbuffer.raster, *arguments, image)
-    return (image.numpy()[..., :3].clip(0, 1) * 65535).round().astype(np.uint16)
+def pass_notes(shot: Shot, name: str) -> dict[str, object]:
+    """For the record of a pass as a picture."""
+    depths = dict(zip(("white_depth", "black_depth"), depth_range(shot), strict=True)) if name == "depth" else {}
+    return {"pass": name, **depths}
 
 
-def _depth_pass(shot: Shot) -> Pass:
-    white, black = depth_range(shot)
-    return lambda gbuffer: _data_pass(_shade_depth, gbuffer, white, black)
+def passes_for(pictures: Sequence[str]) -> frozenset[str]:
+    """Those whose channels these pictures are made of."""
+    return frozenset(("mask", *pictures)) | ({"depth"} if "uv" in pictures else set())
 
 
-def _normal_pass(gbuffer: GBuffer) -> NDArray[np.uint16]:
-    return _data_pass(_shade_normal, gbuffer, corner_normals(gbuffer))
+def pass_picture(shot: Shot, name: str) -> Callable[[Channels], Pixels]:
+    """It shows the scene's own surfaces, without a generated ground. Its shadow alone has that."""
+    if name == "depth":
+        return partial(_depth_picture, *depth_range(shot))
+    return _PICTURES[name]
 
 
-def _uv_pass(shot: Shot) -> Pass:
-    """The file's own UVs, and our atlas for objects without any."""
-    objects = shot.scene.objects
-    uvs = np.zeros((len(shot.scene.faces), 3, 2), np.float32)
-    if any(o.uvs is None for o in objects):
-        uvs = unwrap([viewpoint.pose for viewpoint in shot.spread(9)], 1e30, 1024**2).uvs.copy()
-    for rows, o in zip(np.split(uvs, np.cumsum([len(o.faces) for o in objects])), objects, strict=False):
-        rows[:] = rows if o.uvs is None else o.uvs
-    corners = upload(uvs, wp.vec2, CPU)
-    return lambda gbuffer: _data_pass(_shade_uv, gbuffer, corners)
+def _grey(values: NDArray[Any], bits: int) -> Pixels:
+    return quantised(values, bits)[..., None].repeat(3, axis=2)
 
 
-def _mask_pass(gbuffer: GBuffer) -> NDArray[np.uint8]:
-    return (gbuffer.alpha.numpy() * 255).round().astype(np.uint8)[..., None].repeat(3, axis=2)
+def _depth_picture(white: float, black: float, passes: Channels) -> Pixels:
+    return _grey(np.where(passes["mask.Y"] > 0, (black - passes["Z"]) / (black - white), 0), 16)
 
 
-_PASSES: dict[str, Callable[[Shot], Pass]] = {
-    "depth": _depth_pass,
-    "normal": lambda _: _normal_pass,
-    "uv": _uv_pass,
-    "mask": lambda _: _mask_pass,
+def _normal_picture(passes: Channels) -> Pixels:
+    return np.dstack([quantised(0.5 + 0.5 * passes["mask.Y"] * passes[f"N.{axis}"], 16) for axis in "XYZ"])
+
+
+def _uv_picture(passes: Channels) -> Pixels:
+    is_surface = (passes["mask.Y"] > 0) & (passes["Z"] < NO_DEPTH)
+    wrapped = (uv - np.floor(uv) for uv in (passes["uv.U"], passes["uv.V"]))
+    return np.dstack([quantised(plane, 16) for plane in (*wrapped, is_surface.astype(np.float32))])
+
+
+_PICTURES: dict[str, Callable[[Channels], Pixels]] = {
+    "normal": _normal_picture,
+    "uv": _uv_picture,
+    "mask": lambda passes: _grey(passes["mask.Y"], 8),
+    "shadow": lambda passes: _grey(passes["shadow.Y"], 16),
 }
 
 
-@wp.func
-def _normal_at(raster: Raster, normals: wp.array2d[wp.vec3], face: int, x: int, y: int) -> wp.vec3:
-    return smooth_normal(normals, face, barycentrics(raster, face, x, y))
-
-
 @kernel
-def _shade_clay(raster: Raster, normals: wp.array2d[wp.vec3], pixels: wp.array3d[wp.uint8]) -> None:
+def _shade_clay(raster: Raster, normals: wp.array2d[wp.vec3], pixels: Target) -> None:
     """A run of samples on one face is shaded once."""
     y, x = wp.tid()
     total = wp.vec3(0.0)
@@ -133,44 +139,13 @@ def _shade_clay(raster: Raster, normals: wp.array2d[wp.vec3], pixels: wp.array3d
             shaded = face
             colour = BACKGROUND
             if face >= 0:
-                normal = _normal_at(raster, normals, face, column, row)
+                normal = smooth_normal(normals, face, barycentrics(raster, face, column, row))
                 colour = CLAY * (0.3 + 0.08 * normal[1] + 0.75 * wp.max(wp.dot(normal, LIGHT), 0.0))
         total += colour
     store(pixels, x, y, rgba(total * SAMPLE_SHARE, 1.0))
 
 
 @kernel
-def _light_clay(light: Image, pixels: wp.array3d[wp.uint8]) -> None:
+def _light_clay(light: Image, pixels: Target) -> None:
     y, x = wp.tid()
     store(pixels, x, y, rgba(wp.cw_mul(CLAY, rgb(light[y, x])), 1.0))
-
-
-@kernel
-def _shade_normal(raster: Raster, normals: wp.array2d[wp.vec3], image: Image) -> None:
-    y, x = wp.tid()
-    total = wp.vec3(0.0)
-    for row in range(SUPERSAMPLING * y, SUPERSAMPLING * (y + 1)):
-        for column in range(SUPERSAMPLING * x, SUPERSAMPLING * (x + 1)):
-            face = face_of(raster.samples[row, column])
-            if face >= 0:
-                total += _normal_at(raster, normals, face, column, row)
-    image[y, x] = rgba(wp.vec3(0.5) + 0.5 * SAMPLE_SHARE * total, 1.0)
-
-
-@kernel
-def _shade_depth(raster: Raster, white: float, black: float, image: Image) -> None:
-    """From one sample, as are UVs: an average across an edge would be a value that no surface has."""
-    y, x = wp.tid()
-    depth = depth_of(raster.samples[SUPERSAMPLING * y, SUPERSAMPLING * x])
-    image[y, x] = wp.vec4((black - depth) / (black - white))
-
-
-@kernel
-def _shade_uv(raster: Raster, uvs: wp.array2d[wp.vec2], image: Image) -> None:
-    y, x = wp.tid()
-    face = face_of(raster.samples[SUPERSAMPLING * y, SUPERSAMPLING * x])
-    image[y, x] = wp.vec4(0.0)
-    if face >= 0:
-        weights = barycentrics(raster, face, SUPERSAMPLING * x, SUPERSAMPLING * y)
-        uv = weights[0] * uvs[face, 0] + weights[1] * uvs[face, 1] + weights[2] * uvs[face, 2]
-        image[y, x] = wp.vec4(uv[0] - wp.floor(uv[0]), -uv[1] - wp.floor(-uv[1]), 1.0, 1.0)

@@ -12,16 +12,19 @@ from typing import Any
 import av
 import numpy as np
 from av.video.reformatter import ColorRange, Colorspace
-from numpy.typing import NDArray
 from PIL import GifImagePlugin, Image, PngImagePlugin
+
+from meshreel.io.audio import Audio, AudioWriter
+from meshreel.scene.frame import Pixels as Pixels
 
 log = logging.getLogger(__name__)
 
-Pixels = NDArray[Any]  # [H, W, 3], or 4 with straight alpha: sRGB in uint8, or data in uint16
 BT709 = 1  # in the code points of ITU-T H.273, for primaries, transfer and matrix alike
 # Browsers slow down any GIF frame that is shorter than this, in hundredths of a second.
 SHORTEST_GIF_DELAY = 2
 _PNG_HEADER_BYTES = 33
+# By the bytes of a value, and the channels.
+_LAYOUTS = {(1, 3): "rgb24", (1, 4): "rgba", (2, 3): "rgb48le", (2, 4): "rgba64le"}
 
 
 @dataclass(frozen=True)
@@ -31,12 +34,15 @@ class Codec:
     options: Mapping[str, str]
     opaque: str  # pixel formats
     transparent: str | None
+    audio: str  # its codec
+    is_deep: bool = False  # it has more than 8 bits
 
-    def write(self, path: Path, frames: Iterable[Pixels], fps: Fraction, comment: str) -> None:
+    def write(self, path: Path, frames: Iterable[Pixels], fps: Fraction, comment: str, audio: Audio | None) -> None:
         flags = {} if self.container == "webm" else {"movflags": "+faststart"}
         with av.open(str(path), "w", format=self.container, options=flags) as container:
             container.metadata["comment"] = comment
             stream: Any = container.add_stream(self.name, rate=fps, options=dict(self.options))
+            sound = audio and AudioWriter(audio, container, self.audio)
             codec = stream.codec_context
             codec.color_range, codec.thread_type = ColorRange.MPEG, "AUTO"
             codec.colorspace = codec.color_primaries = codec.color_trc = BT709
@@ -55,15 +61,20 @@ class Codec:
                     format=codec.pix_fmt, dst_colorspace=Colorspace.ITU709, dst_color_range=ColorRange.MPEG
                 )
                 container.mux(stream.encode(frame))
+                if sound:
+                    sound.write_until((index + 1) / fps)
             container.mux(stream.encode())
+            if sound:
+                sound.close()
 
 
 class Gif:
     """Written with Pillow, since FFmpeg drops the comment and keeps delays that are too short for browsers."""
 
-    transparent = None
+    transparent = audio = None
+    is_deep = False
 
-    def write(self, path: Path, frames: Iterable[Pixels], fps: Fraction, comment: str) -> None:
+    def write(self, path: Path, frames: Iterable[Pixels], fps: Fraction, comment: str, audio: Audio | None) -> None:
         """One palette for the whole clip, and no dithering: either would flicker. Frames wait on disk for it."""
         with tempfile.TemporaryFile(dir=path.parent) as spool, path.open("wb") as file:
             count = 0
@@ -91,9 +102,17 @@ class Gif:
 
 _VP9 = {"crf": "18", "b": "0", "cpu-used": "5", "row-mt": "1", "auto-alt-ref": "0"}
 FORMATS: dict[str, Codec | Gif] = {
-    ".mp4": Codec("mp4", "libx264", {"crf": "16"}, "yuv420p", None),
-    ".webm": Codec("webm", "libvpx-vp9", _VP9, "yuv420p", "yuva420p"),
-    ".mov": Codec("mov", "prores_ks", {"profile": "4444", "vendor": "apl0"}, "yuv444p10le", "yuva444p10le"),
+    ".mp4": Codec("mp4", "libx264", {"crf": "16"}, "yuv420p", None, "aac"),
+    ".webm": Codec("webm", "libvpx-vp9", _VP9, "yuv420p", "yuva420p", "libopus"),
+    ".mov": Codec(
+        "mov",
+        "prores_ks",
+        {"profile": "4444", "vendor": "apl0"},
+        "yuv444p10le",
+        "yuva444p10le",
+        "pcm_s24le",
+        is_deep=True,
+    ),
     ".gif": Gif(),
 }
 
@@ -110,6 +129,14 @@ def png_bytes(pixels: Pixels, comment: str) -> bytes:
     return data[:_PNG_HEADER_BYTES] + file.getvalue() + data[_PNG_HEADER_BYTES:]
 
 
+def png_pixels(data: bytes) -> Pixels:
+    """Of `png_bytes`."""
+    codec: Any = av.CodecContext.create("png", "r")
+    frame = (codec.decode(av.Packet(data)) + codec.decode())[0]
+    pixels: Pixels = frame.to_ndarray()
+    return np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
+
+
 def _video_frame(pixels: Pixels) -> av.VideoFrame:
-    layout = "rgb48le" if pixels.dtype == np.uint16 else {3: "rgb24", 4: "rgba"}[pixels.shape[2]]
+    layout = _LAYOUTS[pixels.itemsize, pixels.shape[2]]
     return av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), layout)

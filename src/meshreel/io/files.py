@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from meshreel.errors import MeshreelError
@@ -60,6 +60,13 @@ def replacing(path: Path) -> Iterator[Path]:
         yield aside / target.name
 
 
+def check_name(path: Path) -> None:
+    """Raises the OSError of a name that no file can have, which `exists` and `is_dir` pass over."""
+    with suppress(FileNotFoundError):
+        path.stat()
+
+
 def _refuse_folder(target: Path, label: object) -> None:
+    check_name(target)
     if target.is_dir():
         raise MeshreelError(f"Cannot write {label}: it is a folder.")

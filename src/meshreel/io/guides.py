@@ -15,7 +15,7 @@ from meshreel.io.colour_profiles import to_bytes
 from meshreel.io.encoders import Pixels, png_bytes
 from meshreel.io.files import staging, writing
 from meshreel.io.images import read_image
-from meshreel.io.journal import frame_name
+from meshreel.io.outputs import frame_name
 from meshreel.io.records import read_record
 
 GUIDES = "guides"

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -154,10 +154,16 @@ def read_background(text: str) -> Image.Image | None:
         colour = parse_colour(text)
     except ValueError as error:
         raise MeshreelError(
-            f"--background must be {GENERATED}, {TRANSPARENT}, a colour such as white or '#00ff00', or a picture.\n"
+            f"--background must be {GENERATED}, {TRANSPARENT}, a colour such as white, a picture, a video or frames.\n"
             f"There is no such colour or file as {text!r}."
         ) from error
     return Image.new("RGBA", (1, 1), (*colour, 255))
+
+
+def is_colour(text: str) -> bool:
+    with suppress(ValueError):
+        return bool(parse_colour(text))
+    return False
 
 
 def filling(background: Image.Image, size: tuple[int, int]) -> NDArray[np.uint8]:  # [H or 1, W or 1, 4]

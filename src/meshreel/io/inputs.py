@@ -18,11 +18,13 @@ from meshreel.config.options import FILE_OPTIONS, PROMPT, Settings, checked
 from meshreel.config.presets import PRESETS, TexGenConfig
 from meshreel.config.prompt_syntax import check_syntax, split_loras
 from meshreel.errors import MeshreelError
-from meshreel.io.images import opaque, read_background, read_image
+from meshreel.io.backplate import Backplate, is_footage
+from meshreel.io.images import TRANSPARENT, opaque, read_background, read_image
 from meshreel.io.key_shot import shot_for_keys
 from meshreel.io.keys import KeyFiles, find_keys
 from meshreel.io.look_file import load_look
-from meshreel.io.plate import Plate, read_plate
+from meshreel.io.numbering import first_frame, selected, with_first_frame
+from meshreel.io.plate import Plate, read_footage, read_plate
 from meshreel.io.scenes.load import load_scene, read_scene
 from meshreel.scene.framing import Stance
 from meshreel.scene.matching import assign_faces, match_objects
@@ -53,6 +55,7 @@ class Inputs:
     textures: dict[Material | None, NDArray[np.uint8]] | None = None  # by material, or one for all
     reference: NDArray[np.uint8] | None = None
     plate: Plate | None = None
+    backplate: Backplate | None = None  # frames are made transparent, and then laid over it
 
     @staticmethod
     def read(scene: Scene | PathLike, prompt: str | None, look: Looks, settings: Settings) -> Inputs:
@@ -63,9 +66,10 @@ class Inputs:
                 'Give a prompt, such as "a red fox in snow", a saved look with --look, or painted frames with --keys.'
             )
         loaded = scene if isinstance(scene, Scene) else load_scene(scene)
-        keys = find_keys(settings.keys) if settings.keys else None
+        settings = with_first_frame(settings, loaded)
+        keys = find_keys(settings.keys).counted_from(first_frame(settings)) if settings.keys else None
         shot = shot_for_keys(keys, settings, partial(shot_of, loaded)) if keys else shot_of(loaded, settings)
-        shot.select(settings.frames)
+        selected(shot, settings)
         looks = read_looks(look, shot.scene)
         inputs = Inputs(
             settings, shot, prompt if prompt.strip() else "", looks, keys, tuple(keys.paths) if keys else ()
@@ -90,7 +94,7 @@ class Inputs:
             raise MeshreelError(f"{scene.name}: {error}") from error
         sources = None if settings.sources is None else _read_sources(settings.sources, scene)
         textures = None if settings.texture is None else _read_textures(settings.texture, scene, self.looks)
-        background = read_background(settings.background)
+        background, backplate = self._read_background(settings)
         reference = None if settings.reference is None else _read_reference(settings.reference)
         plate = None if settings.plate is None else self._read_plate(settings.plate, settings)
         return replace(
@@ -101,7 +105,13 @@ class Inputs:
             textures=textures,
             reference=reference,
             plate=plate,
+            backplate=backplate,
         )
+
+    def _read_background(self, settings: Settings) -> tuple[Image.Image | None, Backplate | None]:
+        if is_footage(settings.background):
+            return read_background(TRANSPARENT), read_footage(settings.background, self.shot, first_frame(settings))
+        return read_background(settings.background), None
 
     def _read_plate(self, name: str, settings: Settings) -> Plate:
         has_keyframes = METHODS[settings.method].has_keyframes
@@ -110,11 +120,12 @@ class Inputs:
             raise MeshreelError(f"--plate starts keyframes, and {other} has none. Leave out one of them.")
         if not self.prompt and all(look.is_painted for look in self.looks):
             raise MeshreelError("--plate is restyled by a model. Give a prompt, or a look that a model made.")
-        return read_plate(name, self.shot)
+        return read_plate(name, self.shot, first_frame(settings))
 
     @property
     def numbers(self) -> range:
-        return self.shot.select(self.settings.frames)
+        """Counted from 0."""
+        return selected(self.shot, self.settings)
 
     @property
     def needs_model(self) -> bool:
@@ -172,11 +183,13 @@ class Inputs:
             *looks,
             *(self.keys.paths.values() if self.keys else ()),
             *(self.plate.files if self.plate else ()),
+            *(self.backplate.files if isinstance(self.backplate, Plate) else ()),
             *named_files(self.settings),
         )
 
     @property
     def is_transparent(self) -> bool:
+        """As frames are made, before any backplate."""
         return self.background is not None and self.background.getchannel("A").getpixel((0, 0)) == 0
 
     @cached_property

@@ -3,17 +3,18 @@
 import hashlib
 import logging
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-import numpy as np
 from filelock import FileLock, Timeout
 from PIL import Image
 
 from meshreel.errors import MeshreelError
-from meshreel.io.encoders import Pixels
+from meshreel.io.encoders import Pixels, png_pixels
+from meshreel.io.exr import is_whole_exr
 from meshreel.io.files import writing
+from meshreel.io.outputs import EXR
 
 log = logging.getLogger(__name__)
 
@@ -22,15 +23,15 @@ class Journal:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def begin(self, fingerprint: str, numbers: Sequence[int]) -> int:
-        """How many of the frames are there already. What other inputs or settings left here is thrown away."""
+    def begin(self, fingerprint: str, files: Iterable[Sequence[str]], total: int) -> int:
+        """How many frames have all their `files` already. What other inputs or settings left here is thrown away."""
         if self.read("fingerprint") != fingerprint.encode():
             for stale in self._work():
                 stale.unlink()
             self.write("fingerprint", fingerprint.encode())
-        done = next((index for index, number in enumerate(numbers) if not self._is_whole(number)), len(numbers))
+        done = next((index for index, names in enumerate(files) if not all(map(self._is_whole, names))), total)
         if done:
-            log.info("Going on from an earlier run, which made %d of %d frames.", done, len(numbers))
+            log.info("Going on from an earlier run, which made %d of %d frames.", done, total)
         return done
 
     def read(self, name: str) -> bytes | None:
@@ -38,11 +39,12 @@ class Journal:
 
     def write(self, name: str, data: bytes) -> None:
         """A file is there whole or not at all."""
-        (self.folder / "partial").write_bytes(data)
-        (self.folder / "partial").replace(self.folder / name)
+        partial = self.folder / f"{name.replace('.', '-')}-partial"
+        partial.write_bytes(data)
+        partial.replace(self.folder / name)
 
-    def frame(self, number: int) -> Pixels:
-        return np.asarray(Image.open(self.folder / frame_name(number)))
+    def pixels(self, name: str) -> Pixels:
+        return png_pixels((self.folder / name).read_bytes())
 
     def holds_work(self) -> bool:
         return any(path.suffix for path in self._work())
@@ -50,17 +52,16 @@ class Journal:
     def _work(self) -> list[Path]:
         return [path for path in self.folder.iterdir() if path.name != "lock" and path.is_file()]
 
-    def _is_whole(self, number: int) -> bool:
+    def _is_whole(self, name: str) -> bool:
+        """A power cut can leave a file's name without its data."""
+        if name.endswith(EXR):
+            return is_whole_exr(self.folder / name)
         try:
-            with Image.open(self.folder / frame_name(number)) as image:
-                image.verify()  # a power cut can leave a file's name without its data
+            with Image.open(self.folder / name) as image:
+                image.verify()
         except (OSError, SyntaxError):
             return False
         return True
-
-
-def frame_name(number: int) -> str:
-    return f"{number:05}.png"
 
 
 def _journal_folder(folder: Path, label: Path, numbers: Sequence[int]) -> Path:

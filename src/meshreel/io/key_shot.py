@@ -10,6 +10,7 @@ from meshreel.config import limits
 from meshreel.config.options import Settings
 from meshreel.errors import MeshreelError
 from meshreel.io.keys import KeyFiles, has_aspect
+from meshreel.io.numbering import first_frame
 from meshreel.scene.shot import Shot
 
 # The options that say what a frame shows.
@@ -20,7 +21,8 @@ def shot_for_keys(keys: KeyFiles, settings: Settings, make: Callable[[Settings],
     """Without --size it has the size of the largest key, in the aspect of the guides or else of the file's camera."""
     size = settings.size or _own_size(keys, settings, make)
     shot = make(replace(settings, size=size))
-    keys.check(shot.frame_count, size[0] / size[1])
+    _check_numbering(keys, settings)
+    keys.check(shot.frame_count, size[0] / size[1], first_frame(settings), shot.scene.first_frame)
     _check_guides(keys, shot, replace(settings, size=size), make)
     return shot
 
@@ -42,6 +44,17 @@ def _own_size(keys: KeyFiles, settings: Settings, make: Callable[[Settings], Sho
     return (width, height) if is_exact else (int(np.clip(2 * round(height * aspect / 2), 8, 4096)), min(height, 4096))
 
 
+def _check_numbering(keys: KeyFiles, settings: Settings) -> None:
+    """Keys that are counted from another frame would lie on the wrong poses."""
+    if keys.guide_record and (theirs := str(keys.guide_record["settings"].get("first_frame", 0))) != str(
+        first_frame(settings)
+    ):
+        raise MeshreelError(
+            f"{keys.folder}: Its guides count from frame {theirs}. Give --first-frame {theirs},\n"
+            f"or delete the guides if the keys' names count from {first_frame(settings)}."
+        )
+
+
 def _check_guides(keys: KeyFiles, shot: Shot, settings: Settings, make: Callable[[Settings], Shot]) -> None:
     """Keys on another view than they were painted for would give a wrong video without a word."""
     record = keys.guide_record
@@ -58,9 +71,8 @@ def _check_guides(keys: KeyFiles, shot: Shot, settings: Settings, make: Callable
         missing = " ".join(f"--{name} {value}" for name, value in theirs.items() if value and value != ours.get(name))
     else:
         return
-    folder = next(iter(keys.paths.values())).parent
     raise MeshreelError(
-        f"{folder}: Its guides show another shot, made with {missing or 'no options for the camera or clip'}.\n"
+        f"{keys.folder}: Its guides show another shot, made with {missing or 'no options for the camera or clip'}.\n"
         "Give the same here, or delete the guides if the keys were painted for this one."
     )
 

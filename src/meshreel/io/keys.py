@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from meshreel.config import limits
 from meshreel.errors import MeshreelError, errors_of
 from meshreel.io.guides import GUIDES, guide_record
 from meshreel.io.images import image_size, read_image, resized
+from meshreel.io.numbering import check_in_shot
 
 PICTURES = {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".tif", ".tiff", ".bmp", ".tga", ".gif", ".avif"}
 # Painting programs' own files, and pictures that meshreel does not read.
@@ -41,13 +42,20 @@ class KeyFiles:
         """That of the largest key."""
         return max(self.sizes.values(), key=math.prod)
 
-    def check(self, frame_count: int, aspect: float) -> None:
+    @property
+    def folder(self) -> Path:
+        return next(iter(self.paths.values())).parent
+
+    def counted_from(self, first: int) -> "KeyFiles":
+        """The key whose name ends in `first` becomes frame 0."""
+        paths = {number - first: path for number, path in self.paths.items()}
+        return replace(self, paths=paths, sizes={number - first: size for number, size in self.sizes.items()})
+
+    def check(self, frame_count: int, aspect: float, first: int = 0, scenes_first: int = 0) -> None:
         for number, path in self.paths.items():
-            if number >= frame_count:
-                raise MeshreelError(
-                    f"{path}: Frame {number} is past the shot, which has frames 0-{frame_count - 1}.\n"
-                    "Name each key by its frame, counted from 0 as the guides are."
-                )
+            with errors_of(path):
+                advice = f"Name each key by its frame, counted from {first} as the guides are, or give --first-frame."
+                check_in_shot(first + number, range(first, first + frame_count), scenes_first, advice)
             width, height = self.sizes[number]
             if not has_aspect((width, height), aspect):
                 raise MeshreelError(

@@ -32,21 +32,26 @@ class Plate:
     digest: bytes
 
     def reader(self, size: tuple[int, int]) -> Callable[[int], NDArray[np.uint8]]:
-        """Gives any frame [H, W, 4], with straight alpha, and the next one most quickly. It serves one thread."""
+        """Gives any frame [H, W, 4], with straight alpha."""
+        read = self.pictures()
+        return lambda number: resized(read(number), size)
+
+    def pictures(self) -> Callable[[int], Image.Image]:
+        """Gives any frame, and the next one most quickly. It serves one thread."""
         pictures: Iterator[Image.Image] = iter(())
         due = -NEAR_AHEAD
 
-        def read(number: int) -> NDArray[np.uint8]:
+        def read(number: int) -> Image.Image:
             nonlocal pictures, due
             if self.times is None:
-                return resized(read_image(str(self.files[number])), size)
+                return read_image(str(self.files[number]))
             if not due <= number < due + NEAR_AHEAD:
                 pictures, due = map(_picture, self._frames_from(number)), number
             picture = next(itertools.islice(pictures, number - due, None), None)
             if picture is None:
                 raise MeshreelError(f"{self.files[0]}: It has changed during the render. Run the command again.")
             due = number + 1
-            return resized(picture, size)
+            return picture
 
         return read
 
@@ -62,7 +67,7 @@ class Plate:
         return itertools.islice(_decoded(self.files[0]), number, None)
 
 
-def read_plate(name: str, shot: Shot) -> Plate:
+def read_plate(name: str, shot: Shot, first: int = 0) -> Plate:
     """Decodes every frame once, so that a render never stops halfway for it.
 
     It may have one frame more than the shot: renderers include a clip's last, which a shot that loops leaves out.
@@ -72,7 +77,9 @@ def read_plate(name: str, shot: Shot) -> Plate:
     if path.is_file() and (path.suffix.lower() == ".gif" or path.suffix.lower() not in PICTURES | UNREAD):
         times, is_opaque = [], True
         for frame in _decoded(path):
-            _check_aspect(path, (frame.width, frame.height), aspect)
+            _check_aspect(
+                path, (frame.height, frame.width) if frame.rotation % 180 else (frame.width, frame.height), aspect
+            )
             times.append(frame.pts)
             if len(times) > shot.frame_count + 1:
                 raise _wrong_length(path, "more", shot)
@@ -81,8 +88,7 @@ def read_plate(name: str, shot: Shot) -> Plate:
         if len(times) < shot.frame_count:
             raise _wrong_length(path, len(times), shot)
         return Plate((path.absolute(),), tuple(times), is_opaque, _digest([path]))
-    with errors_of(path):
-        files = _numbered_files(path)
+    files = _sequence(path, shot, first)
     if not 0 <= len(files) - shot.frame_count <= 1:
         raise _wrong_length(path, len(files), shot)
     is_opaque = True
@@ -93,8 +99,37 @@ def read_plate(name: str, shot: Shot) -> Plate:
     return Plate(tuple(file.absolute() for file in files), None, is_opaque, _digest(files))
 
 
-def _numbered_files(path: Path) -> tuple[Path, ...]:
-    """In order. The lowest number is the shot's first frame."""
+def read_footage(name: str, shot: Shot, first: int) -> Plate:
+    """For --background. It may be longer than the shot and of any aspect, and what the shot needs is decoded once."""
+    path = Path(name).expanduser()
+    times = None
+    if path.is_file():
+        files: tuple[Path, ...] = (path,)
+        times = tuple(frame.pts for frame in itertools.islice(_decoded(path), shot.frame_count))
+    else:
+        files = _sequence(path, shot, first)[: shot.frame_count]
+        for file in files:
+            read_image(str(file))
+    if (count := len(files if times is None else times)) < shot.frame_count:
+        raise MeshreelError(
+            f"{path}: The shot has {shot.frame_count} frames, and the background has {count}.\n"
+            "A background holds the whole shot, even with --frames. Give a longer one, or a shorter --duration."
+        )
+    return Plate(tuple(file.absolute() for file in files), times, True, _digest(files))
+
+
+def _sequence(path: Path, shot: Shot, first: int) -> tuple[Path, ...]:
+    """Those with the shot's numbers, if --first-frame gives any and all are there. Else all, from the lowest."""
+    with errors_of(path):
+        files = _numbered_files(path)
+    numbers = range(first, first + shot.frame_count)
+    if first and numbers[0] in files and numbers[-1] in files:
+        return tuple(files[number] for number in numbers)
+    return tuple(files.values())
+
+
+def _numbered_files(path: Path) -> dict[int, Path]:
+    """In order."""
     if path.is_dir():
         folder, pattern = path, r"[^.]?.*?(\d+)\.\w+"
     elif hashes := re.fullmatch(r"(.*?)#+([^#]*)", path.name):
@@ -117,7 +152,7 @@ def _numbered_files(path: Path) -> tuple[Path, ...]:
         raise MeshreelError(f"{cause}. Render them as PNG, with names such as shot.0001.png.")
     if missing := next((number + 1 for number in sorted(files)[:-1] if number + 1 not in files), None):
         raise MeshreelError(f"Frame {missing} is missing. Render it too.")
-    return tuple(files[number] for number in sorted(files))
+    return dict(sorted(files.items()))
 
 
 def _decoded(path: Path, start: int | None = None) -> Iterator[av.VideoFrame]:
@@ -141,7 +176,8 @@ def _decoded(path: Path, start: int | None = None) -> Iterator[av.VideoFrame]:
 
 
 def _picture(frame: av.VideoFrame) -> Image.Image:
-    return Image.fromarray(frame.to_ndarray(format="rgba"))
+    """Upright, as a phone means it."""
+    return Image.fromarray(frame.to_ndarray(format="rgba")).rotate(frame.rotation, expand=True)
 
 
 def _is_opaque(picture: Image.Image) -> bool:

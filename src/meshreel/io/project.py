@@ -13,7 +13,7 @@ from meshreel.io.scenes.load import EXAMPLE
 
 VERSION = 1
 _OWN_KEYS = ("version", "scene", "prompt", "clip", "hide", "show", "up", "look", "output")
-_PATHS = ("scene", "look", "output", "sources", "keys", "plate", "reference", "models_dir")
+_PATHS = ("scene", "look", "output", "sources", "keys", "plate", "audio", "reference", "models_dir")
 # These are paths only if there is such a file, and otherwise names.
 _PERHAPS_PATHS = ("clip", "model", "controlnet", "vae", "lora", "ip_adapter", "texture", "background")
 _REPEATED = ("clip", "hide", "show", "look", "lora")
@@ -64,5 +64,9 @@ def _path(key: str, value: Any, folder: Path) -> str:
         raise MeshreelError(f"In {key}, a \\ was read as an escape: {value!r}. Put the path in single quotes.")
     plain = value.replace("\\", "/")
     path = folder / Path(plain).expanduser()
-    exists = path.exists() or (key == "lora" and Path(str(path).rpartition(":")[0]).is_file())
+    exists = (
+        path.exists()
+        or (key == "background" and "#" in path.name and bool(path.suffix))
+        or (key == "lora" and Path(str(path).rpartition(":")[0]).is_file())
+    )
     return str(path) + "/" * plain.endswith("/") if key in _PATHS or exists else value

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,11 @@ from typing import Any
 import av
 from PIL import Image
 
-from meshreel.config.options import OUTPUT, SHOT, Settings
+from meshreel.config.options import DELIVERY, OUTPUT, SHOT, Settings
 from meshreel.errors import MeshreelError
 from meshreel.io.encoders import FORMATS, Codec
+from meshreel.io.exr import exr_attributes
+from meshreel.io.outputs import EXR
 from meshreel.scene.shot import Shot
 
 
@@ -22,8 +25,12 @@ def shot_record(shot: Shot, settings: Mapping[str, str]) -> dict[str, object]:
 
 def settings_record(shot: Shot, settings: Settings) -> dict[str, object]:
     """For a render without a model."""
-    typed = settings.as_text((SHOT, OUTPUT)) | {"background": Path(settings.background).name}
-    return shot_record(shot, typed)
+    return shot_record(shot, shot_settings(settings) | {"background": Path(settings.background).name})
+
+
+def shot_settings(settings: Settings) -> dict[str, str]:
+    """A file goes by its name alone."""
+    return replace(settings, audio=settings.audio and Path(settings.audio).name).as_text((SHOT, OUTPUT, DELIVERY))
 
 
 def read_record(path: Path) -> dict[str, Any] | None:
@@ -32,11 +39,13 @@ def read_record(path: Path) -> dict[str, Any] | None:
         if isinstance(codec := FORMATS.get(path.suffix.lower()), Codec):
             with path.open("rb") as file, av.open(file, "r", format=codec.container) as container:
                 tags: Mapping[Any, Any] = container.metadata
+        elif path.suffix.lower() == EXR:
+            tags = {"comment": exr_attributes(path)["comments"]}
         else:
             with Image.open(path, formats=("PNG", "GIF")) as image:
                 tags = image.info
         record = json.loads({str(key).lower(): value for key, value in tags.items()}["comment"])
-    except (OSError, KeyError, ValueError, av.FFmpegError, Image.DecompressionBombError):
+    except (OSError, KeyError, ValueError, RuntimeError, av.FFmpegError, Image.DecompressionBombError):
         return None
     return record if isinstance(record, dict) and {"meshreel", "settings"} <= record.keys() else None
 

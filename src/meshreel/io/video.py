@@ -1,29 +1,26 @@
 """A stream of frames, and the files that it can become."""
 
-import itertools
-import json
-import logging
 import os
 import queue
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from meshreel.errors import MeshreelError
-from meshreel.io.encoders import FORMATS, png_bytes
-from meshreel.io.encoders import Pixels as Pixels
-from meshreel.io.files import check_not_input, file_identity, writing
-from meshreel.io.journal import Journal, claim, frame_name, journal_for
-from meshreel.io.records import check_keeps_frames, read_record
+from meshreel.config.finish import PLAIN, Finish
+from meshreel.io.delivery import Delivery
+from meshreel.io.journal import Journal, claim, journal_for
+from meshreel.io.outputs import VideoFile
+from meshreel.io.tracks import Track
 from meshreel.memory import plain_memory_errors
+from meshreel.scene.frame import Frame
+from meshreel.scene.frame import Pixels as Pixels
 
-log = logging.getLogger(__name__)
-
-# Frames that may wait for the encoder.
+# Frames that may wait for an encoder.
 BACKLOG = 4
 
 
@@ -31,7 +28,7 @@ class Resumable(Protocol):
     def fingerprint(self) -> str:
         """Of all that the frames depend on."""
 
-    def frames(self, start: int, journal: Journal) -> Iterator[Pixels]:
+    def frames(self, start: int, journal: Journal, finish: Finish) -> Iterator[Frame]:
         """All but the first `start`. Work that they share may be kept in the journal."""
 
 
@@ -47,6 +44,8 @@ class Video:
     resumable: Resumable | None = None
     inputs: Sequence[Path] = ()  # the files that it is made from, which saving never replaces
     is_whole: bool = False  # it has all the frames of its shot
+    delivery: Delivery = field(default_factory=Delivery)
+    keyframes: Callable[[], Sequence[int]] = tuple  # the frames at which a model draws
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -55,122 +54,86 @@ class Video:
         with plain_memory_errors():
             yield from self.make_frames()
 
+    def frames(self) -> Iterator[Frame]:
+        """With the channels that an EXR would hold, in float32."""
+        with plain_memory_errors():
+            yield from self._finished(self.delivery.exr_finish)
+
+    def paths(self, path: str | os.PathLike[str]) -> list[str]:
+        """What `save` writes: the picture, and then any passes that lie beside it."""
+        return [track.name for track in self.delivery.tracks(path, len(self), self.transparent)[0]]
+
     @plain_memory_errors()
-    def save(self, path: str | os.PathLike[str], *, watch: Callable[[Pixels], object] = id) -> Path:
-        """Write a video, or one PNG per frame into a path that ends in a slash. `watch` sees each new frame.
+    def save(self, path: str | os.PathLike[str], *, watch: Callable[[Pixels], object] | None = None) -> Path:
+        """Write a video, pictures named as in shot.####.exr, or PNG frames into a path that ends in a slash.
 
-        A failure harms no old file, and saving again goes on from where it stopped.
+        `watch` sees each new frame. A failure harms no old file, and saving again goes on from where it stopped.
         """
-        target, encoder = Path(path).expanduser(), None if is_folder(path) else FORMATS.get(Path(path).suffix.lower())
-        if encoder is None and not is_folder(path):
-            raise MeshreelError(
-                f"Cannot write {path}: end it in {', '.join(FORMATS)}, or in / for a folder of PNG frames."
+        tracks, finish = self.delivery.tracks(path, len(self), self.transparent)
+        main = tracks[0].output
+        for track in tracks:
+            track.check(self.numbers, self.inputs)
+        with ExitStack() as stack:
+            for track in tracks:
+                if isinstance(track.output, VideoFile):
+                    stack.enter_context(claim(track.output.path))
+            journal = stack.enter_context(
+                journal_for(main.folder, main.path, self.numbers, lasting=bool(self.resumable))
             )
-        if encoder and self.transparent and not encoder.transparent:
-            raise MeshreelError(f"Cannot write {path}: that format has no alpha. End it in .webm, .mov or /.")
-        with writing(target):
-            real = target.resolve()
-            if encoder and real.is_dir():
-                raise MeshreelError(f"Cannot write {path}: it is a folder.")
-        for old in [target] if encoder else self._inputs_among_frames(real):
-            check_not_input(old, self.inputs)
-        with (
-            claim(target) if encoder else nullcontext(),
-            journal_for(
-                real.parent if encoder else real, target, self.numbers, lasting=bool(self.resumable)
-            ) as journal,
-        ):
-            done = journal.begin(self.resumable.fingerprint(), self.numbers) if self.resumable else 0
-            comment, partial = json.dumps(self.describe()), journal.folder / "video"
-            if encoder and not self.is_whole:
-                check_keeps_frames(target, json.loads(comment), self.numbers)
-
-            def kept(frames: Iterable[Pixels]) -> Iterator[Pixels]:
-                for number, pixels in zip(self.numbers[done:], frames, strict=True):
-                    if self.resumable or not encoder:
-                        journal.write(frame_name(number), png_bytes(pixels, comment))
-                    yield pixels
-
-            def write(frames: Iterable[Pixels]) -> None:
-                if encoder:
-                    encoder.write(
-                        partial,
-                        itertools.chain(map(journal.frame, self.numbers[:done]), kept(frames)),
-                        self.fps,
-                        comment,
-                    )
-                else:
-                    sum(1 for _ in kept(frames))
-
-            fresh = (
-                iter(())
-                if done == len(self)
-                else self.resumable.frames(done, journal)
-                if self.resumable
-                else iter(self)
-            )
-            _overlapped(fresh, watch, write)
-            if encoder:
-                partial.replace(real)
+            done = 0
+            if self.resumable:
+                names = ([track.kept_name(number) for track in tracks] for number in self.numbers)
+                done = journal.begin(self.resumable.fingerprint(), names, len(self))
+            record = self.describe()
+            if not self.is_whole:
+                for track in tracks:
+                    track.check_keeps_frames(record, self.numbers)
+            writers = [partial(self._write, track, journal, done, record) for track in tracks]
+            if done == len(self):
+                frames: Iterator[Frame] = iter(())
             else:
-                self._place_pngs(journal.folder, real)
-        return target
+                frames = self.resumable.frames(done, journal, finish) if self.resumable else self._finished(finish)
+            _overlapped(frames, writers, watch)
+            for track in tracks:
+                track.place(journal, self.numbers, self.inputs, record if self.is_whole else None)
+        return main.path
 
-    def _inputs_among_frames(self, folder: Path) -> list[Path]:
-        inputs = set(map(file_identity, self.inputs))
-        frames = _numbered_frames(folder)
-        return [path for number, path in frames.items() if number in self.numbers and file_identity(path) in inputs]
+    def _finished(self, finish: Finish) -> Iterator[Frame]:
+        if finish == PLAIN or self.delivery.frames is None:
+            return map(Frame, self.make_frames())
+        return self.delivery.frames(finish)
 
-    def _place_pngs(self, aside: Path, folder: Path) -> None:
-        """Old frames of ours past the end of a whole shot would play as part of it, so they go."""
-        for name in map(frame_name, self.numbers):
-            (aside / name).replace(folder / name)
-        inputs, left = set(map(file_identity, self.inputs)), 0
-        for number, path in _numbered_frames(folder).items():
-            if number in self.numbers:
-                continue
-            if self.is_whole and read_record(path) and file_identity(path) not in inputs:
-                path.unlink()
-            else:
-                left += 1
-        if left:
-            log.warning("%s also holds %d other numbered frames, which were left as they are.", folder, left)
-
-
-def _numbered_frames(folder: Path) -> dict[int, Path]:
-    numbered = [(int(path.stem), path) for path in folder.glob("*.[pP][nN][gG]") if path.stem.isdecimal()]
-    return {number: path for number, path in numbered if path.name.lower() == frame_name(number)}
-
-
-def is_folder(path: str | os.PathLike[str]) -> bool:
-    """A Path cannot end in a slash, so one without an ending is a folder."""
-    return os.fspath(path).endswith(("/", os.sep)) or not (Path(path).suffix or isinstance(path, str))
+    def _write(
+        self, track: Track, journal: Journal, done: int, record: Mapping[str, object], frames: Iterable[Frame]
+    ) -> None:
+        track.write(frames, journal, self.numbers, done, self.fps, record, keeps_frames=bool(self.resumable))
 
 
 def _overlapped(
-    frames: Iterator[Pixels], watch: Callable[[Pixels], object], write: Callable[[Iterable[Pixels]], None]
+    frames: Iterator[Frame],
+    writers: Sequence[Callable[[Iterable[Frame]], None]],
+    watch: Callable[[Pixels], object] | None,
 ) -> None:
-    """Writes in another thread, while this one, which hears Ctrl-C, makes the next frames."""
-    backlog: queue.Queue[Pixels | None] = queue.Queue(BACKLOG)
+    """Each writes in a thread of its own, while this one, which hears Ctrl-C, makes the next frames."""
+    backlogs = [queue.Queue[Frame | None](BACKLOG) for _ in writers]
 
-    def waiting() -> Iterator[Pixels]:
-        while (pixels := backlog.get()) is not None:
-            yield pixels
-
-    def hand_over(pixels: Pixels | None) -> None:
-        while not writer.done():
-            with suppress(queue.Full):
-                return backlog.put(pixels, timeout=0.1)
-        return None
-
-    with ThreadPoolExecutor(1) as pool:
-        writer = pool.submit(write, waiting())
-        try:
-            for pixels in frames:
-                hand_over(pixels)
-                watch(pixels)
-                if writer.done():
+    def hand_over(frame: Frame | None) -> None:
+        for backlog, job in zip(backlogs, jobs, strict=True):
+            while not job.done():
+                with suppress(queue.Full):
+                    backlog.put(frame, timeout=0.1)
                     break
+
+    with ThreadPoolExecutor(len(writers)) as pool:
+        jobs = [pool.submit(write, iter(backlog.get, None)) for write, backlog in zip(writers, backlogs, strict=True)]
+        try:
+            for frame in frames:
+                hand_over(frame)
+                if watch:
+                    watch(frame.pixels())
+                for job in filter(Future.done, jobs):  # it has failed, and the others will only lack frames
+                    job.result()
         finally:
             hand_over(None)
-        writer.result()
+        for job in jobs:
+            job.result()

@@ -1,6 +1,5 @@
 """One render on many GPUs or machines, through Ray. The look is made once, and ranges of frames go to workers."""
 
-import io
 import logging
 import os
 import secrets
@@ -13,26 +12,27 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-import numpy as np
-from PIL import Image
-
+from meshreel.config.finish import PLAIN, Finish
 from meshreel.config.methods import METHODS
 from meshreel.config.options import MODEL, options_in
 from meshreel.errors import MeshreelError, require
-from meshreel.io.encoders import png_bytes
+from meshreel.io.encoders import png_bytes, png_pixels
+from meshreel.io.exr import pack_frame, unpack_frame
 from meshreel.io.inputs import Inputs
 from meshreel.io.journal import Journal
-from meshreel.io.video import Pixels
 from meshreel.memory import as_out_of_memory
 from meshreel.progress import counted
 from meshreel.runtime import resume
 from meshreel.runtime.render import Render
+from meshreel.scene.frame import Frame
 from meshreel.texturing.look import Look
 
 log = logging.getLogger(__name__)
 
 # A range's first and last keyframes are also its neighbours', so longer ones waste less, and shorter ones lose less.
 SHORTEST_RANGE, LONGEST_RANGE = 8, 96
+# Finished ranges wait in memory for their turn, and floats take many times the room.
+LONGEST_FLOAT_RANGE = 16
 # A range that has cost this many workers their lives is the cause.
 MOST_LOSSES = 3
 
@@ -62,10 +62,10 @@ class Worker:
     def plan(self) -> Reply:
         return self._reply(self._render.plan)
 
-    def frames(self, work: tuple[Look | None, Any], numbers: Sequence[int]) -> Reply:
+    def frames(self, work: tuple[Look | None, Any], numbers: Sequence[int], finish: Finish = PLAIN) -> Reply:
         """`work` is the look that was made, if any, and the plan."""
         self._render.made_look, self._render.plan = work
-        return self._reply([png_bytes(pixels, "") for pixels in self._render.some_frames(numbers)])
+        return self._reply(list(map(_packed, self._render.some_frames(numbers, finish))))
 
     def _reply(self, answer: object) -> Reply:
         return answer, [self._logged.get().getMessage() for _ in range(self._logged.qsize())]
@@ -89,13 +89,14 @@ class Farm:
     def fingerprint(self) -> str:
         return resume.fingerprint(self._render.inputs, self._facts[1])
 
-    def frames(self, start: int = 0, journal: Journal | None = None) -> Iterator[Pixels]:
+    def frames(self, start: int = 0, journal: Journal | None = None, finish: Finish = PLAIN) -> Iterator[Frame]:
         render, numbers = self._render, self._render.inputs.numbers
         try:
             look = resume.kept_look(render.inputs, journal, lambda: self._ask("look"), render.look_path)
             work = look, self._ask("plan")
-            yield from self._gather(work, render.inputs.extra_frames)
-            yield from counted(self._gather(work, numbers[start:]), "Frames", len(numbers), render.progress, start)
+            yield from self._gather(work, render.inputs.extra_frames, PLAIN)
+            frames = self._gather(work, numbers[start:], finish)
+            yield from counted(frames, "Frames", len(numbers), render.progress, start)
         finally:
             self._stop()
 
@@ -114,9 +115,10 @@ class Farm:
             answer = self._answer(getattr(worker, method).remote(), worker, attempt)
         return answer
 
-    def _gather(self, work: object, numbers: Sequence[int]) -> Iterator[Pixels]:
+    def _gather(self, work: object, numbers: Sequence[int], finish: Finish) -> Iterator[Frame]:
         workers, ray = self._start(), self._ray
-        length = min(max(len(numbers) // (2 * len(workers)), SHORTEST_RANGE), LONGEST_RANGE)
+        longest = LONGEST_FLOAT_RANGE if finish.is_float or finish.passes else LONGEST_RANGE
+        length = min(max(len(numbers) // (2 * len(workers)), SHORTEST_RANGE), longest)
         ranges, shared = [numbers[i : i + length] for i in range(0, len(numbers), length)], ray.put(work)
         waiting, idle, finished, losses = (
             deque(range(len(ranges))),
@@ -130,7 +132,7 @@ class Farm:
             while due not in finished:
                 while idle and waiting and waiting[0] < due + 2 * len(workers):
                     worker, index = idle.pop(), waiting.popleft()
-                    busy[worker.frames.remote(shared, ranges[index])] = worker, index
+                    busy[worker.frames.remote(shared, ranges[index], finish)] = worker, index
                 (task,), _ = ray.wait(list(busy))
                 worker, taken = busy.pop(task)
                 if taken is not None:
@@ -143,7 +145,7 @@ class Farm:
                 idle.append(worker)
                 if taken is not None:
                     finished[taken] = answer
-            yield from (np.asarray(Image.open(io.BytesIO(png))) for png in finished.pop(due))
+            yield from map(_unpacked, finished.pop(due))
 
     def _answer(self, task: Any, worker: Any, attempt: int) -> Any:
         """None if the worker was lost. Another then joins the end of the list."""
@@ -215,6 +217,14 @@ class Farm:
             self._owns_cluster = False
 
 
+def _packed(frame: Frame) -> bytes:
+    return pack_frame(frame) if frame.is_float or frame.passes else png_bytes(frame.colour, "")
+
+
+def _unpacked(data: bytes) -> Frame:
+    return Frame(png_pixels(data)) if data.startswith(b"\x89PNG") else unpack_frame(data)
+
+
 def _for_worker(render: Render) -> Inputs:
     """A worker may stand in another folder, has its own GPU, and loads the model itself."""
     settings = render.inputs.settings
@@ -225,7 +235,7 @@ def _for_worker(render: Render) -> Inputs:
     }
     paths["lora"] = settings.lora and [(_absolute(name), weight) for name, weight in settings.lora]
     paths["device"] = settings.device and settings.device.partition(":")[0]
-    return replace(render.inputs, settings=replace(settings, **paths))
+    return replace(render.inputs, settings=replace(settings, **paths), backplate=None)
 
 
 def _absolute(name: str) -> str:

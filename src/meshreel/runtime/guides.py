@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from meshreel.config.options import OUTPUT, SHOT, Settings
+from meshreel.config.options import Settings
 from meshreel.io.encoders import Pixels
 from meshreel.io.guides import GUIDES, PASSES, RENDER, GuideSet, write_guides
 from meshreel.io.images import GENERATED
-from meshreel.io.records import shot_record
+from meshreel.io.numbering import first_frame, selected
+from meshreel.io.records import shot_record, shot_settings
 from meshreel.progress import Progress, counted, silent
 from meshreel.scene.shot import Shot
 
@@ -37,7 +38,8 @@ def make_guides(
 
     size = shot.size_for(GUIDE_SIDE, GUIDE_MULTIPLE)
     is_painted = settings.background.strip().lower() == GENERATED
-    choice = choose_keys(shot, size[0] / size[1], count, settings.frames, with_background=is_painted, progress=progress)
+    among = settings.frames and selected(shot, settings)
+    choice = choose_keys(shot, size[0] / size[1], count, among, with_background=is_painted, progress=progress)
 
     def frames(kind: str) -> Iterator[Pixels]:
         if render and kind == RENDER:
@@ -49,12 +51,12 @@ def make_guides(
     whole = replace(settings, frames=None)
     kinds = (*PASSES, RENDER) if render else PASSES
     sets = {kind: GuideSet(frames(kind), pass_record(shot, whole, kind)) for kind in kinds}
-    write_guides(folder, choice.frames, sets, adding=settings.frames is not None)
-    return PickedKeys(choice.frames, choice.coverage, folder / GUIDES)
+    numbers = tuple(first_frame(settings) + number for number in choice.frames)
+    write_guides(folder, numbers, sets, adding=settings.frames is not None)
+    return PickedKeys(numbers, choice.coverage, folder / GUIDES)
 
 
 def pass_record(shot: Shot, settings: Settings, kind: str) -> dict[str, object]:
-    from meshreel.geometry.passes import depth_range
+    from meshreel.geometry.passes import pass_notes
 
-    depths = dict(zip(("white_depth", "black_depth"), depth_range(shot), strict=True)) if kind == "depth" else {}
-    return shot_record(shot, settings.as_text((SHOT, OUTPUT))) | {"pass": kind} | depths
+    return shot_record(shot, shot_settings(settings)) | pass_notes(shot, kind)

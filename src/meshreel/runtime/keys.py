@@ -15,6 +15,7 @@ from meshreel.animation.painted.analysis import Analysis, analyse
 from meshreel.animation.painted.choice import best_next
 from meshreel.animation.painted.paint_overs import painted_mask
 from meshreel.animation.painted.plan import KeyPlan
+from meshreel.config.finish import PLAIN, Finish
 from meshreel.config.options import Sun
 from meshreel.geometry.exposure import under_sun
 from meshreel.geometry.gbuffer import rasterise
@@ -22,14 +23,16 @@ from meshreel.geometry.kernels import Size, fastest_device
 from meshreel.geometry.lighting import Illuminator
 from meshreel.geometry.occluders import Tracer
 from meshreel.geometry.registration import register
-from meshreel.io.encoders import Pixels
+from meshreel.io.backplate import over_backplate
 from meshreel.io.images import filling
 from meshreel.io.inputs import Inputs
 from meshreel.io.journal import Journal
+from meshreel.io.numbering import first_frame
 from meshreel.io.records import settings_record
 from meshreel.progress import Progress, counted
 from meshreel.runtime.light import look_shading
 from meshreel.runtime.makers import FrameMaker
+from meshreel.scene.frame import Frame, Pixels
 from meshreel.scene.shading import Shading
 
 log = logging.getLogger(__name__)
@@ -45,14 +48,14 @@ class KeyRender:
     under: FrameMaker | None = None  # what the keys were painted over
     _masks: Mapping[int, bytes] = field(default_factory=dict, init=False)  # of paint-overs, compressed
 
-    def frames(self, start: int = 0, journal: Journal | None = None) -> Iterator[Pixels]:
+    def frames(self, start: int = 0, journal: Journal | None = None, finish: Finish = PLAIN) -> Iterator[Frame]:
         numbers, background = self.inputs.numbers, self.inputs.background
         if self.under:
-            generated = self.under.frames(start, journal)
-            yield from pipeline.render(self.painted_over(generated), numbers[start:], generated)
+            generated = self.under.frames(start, journal, finish)
+            yield from pipeline.render(self.painted_over(generated), numbers[start:], generated, finish)
             return
         under = None if background is None else filling(background, self.size)[..., : 3 + self.inputs.is_transparent]
-        frames = pipeline.render(self.painted(), numbers[start:], under)
+        frames = pipeline.render(self.painted(), numbers[start:], under, finish)
         yield from counted(frames, "Frames", len(numbers), self.progress, start)
         self._advise()
 
@@ -89,18 +92,26 @@ class KeyRender:
         shot, light, shading = self.inputs.shot, self.inputs.settings.light, self.analysis.shading
         plan = KeyPlan(shot, self.numbers, self.size)
         for frames in plan.unpainted_segments[:3]:
-            log.warning("Frames %d-%d lie across a cut from every key, and borrow the others'.", frames[0], frames[-1])
+            log.warning(
+                "Frames %d-%d lie across a cut from every key, and borrow the others'.",
+                *map(self._shown, (frames[0], frames[-1])),
+            )
         relit = under_sun(shot, light, shading) if isinstance(light, Sun) else shading
         return self._painted_shot(plan, shading, relit, self.analysis.sky_turns)
 
-    def painted_over(self, generated: Iterator[Pixels]) -> pipeline.PaintedShot:
+    def painted_over(self, generated: Iterator[Frame]) -> pipeline.PaintedShot:
         """It takes the keys' own frames from the start of `generated`, to see what was changed."""
         masks = {}
-        for number, frame in zip(self.numbers, itertools.islice(generated, len(self.numbers)), strict=True):
-            mask = painted_mask(self._read(number, self.size), frame)
+        frames: Iterator[Frame] = itertools.islice(generated, len(self.numbers))
+        if backplate := self.inputs.backplate:
+            frames = over_backplate(backplate, self.numbers, frames, is_float=False)
+        for number, frame in zip(self.numbers, frames, strict=True):
+            mask = painted_mask(self._read(number, self.size), frame.pixels())
             masks[number] = compress(np.packbits(mask).tobytes(), 1)
             if not mask.any():
-                log.warning("The key for frame %d is the same as the render, so it changes nothing.", number)
+                log.warning(
+                    "The key for frame %d is the same as the render, so it changes nothing.", self._shown(number)
+                )
         self._masks = masks
         shading = look_shading(self.inputs, self.inputs.ranked_looks)
         plan = KeyPlan(self.inputs.shot, self.numbers, self.size, are_paint_overs=True)
@@ -136,6 +147,9 @@ class KeyRender:
         assert self.inputs.keys
         return register(self.inputs.keys.read(number, size), rasterise(self.inputs.shot.viewpoint(number), size))
 
+    def _shown(self, number: int) -> int:
+        return first_frame(self.inputs.settings) + number
+
     def _advise(self) -> None:
         if not log.isEnabledFor(logging.INFO):
             return
@@ -150,6 +164,6 @@ class KeyRender:
         )
         text = f"The keys cover {advice.coverage:.0%} of the shot."
         if advice.frame is not None:
-            text += f" Paint frame {advice.frame} next, to reach {advice.reached:.0%}."
-            text += f" `meshreel keys --frames {advice.frame}` adds its guides."
+            text += f" Paint frame {self._shown(advice.frame)} next, to reach {advice.reached:.0%}."
+            text += f" `meshreel keys --frames {self._shown(advice.frame)}` adds its guides."
         log.info("%s", text)

@@ -32,4 +32,5 @@ def lighting_for(
         return None
     baked = baked_light(inputs.shot.scene.objects, looks) if looks else None
     illuminator = Illuminator(inputs.shot, shading, Tracer(inputs.shot, device, ground_level), baked)
-    return lambda gbuffer: illuminator.shade(gbuffer, antialiased=True)
+    with_shadow = not {"all", "shadow"}.isdisjoint(inputs.settings.passes or ())
+    return lambda gbuffer: illuminator.shade(gbuffer, antialiased=True, with_shadow=with_shadow)

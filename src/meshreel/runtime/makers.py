@@ -3,19 +3,20 @@
 from collections.abc import Iterator
 from typing import Protocol
 
+from meshreel.config.finish import PLAIN, Finish
 from meshreel.config.methods import METHODS
 from meshreel.config.options import Sun
 from meshreel.errors import MeshreelError
-from meshreel.io.encoders import Pixels
 from meshreel.io.inputs import Inputs
 from meshreel.io.journal import Journal
 from meshreel.runtime.farm import Farm
 from meshreel.runtime.render import Render
+from meshreel.scene.frame import Frame
 from meshreel.scene.names import listing
 
 
 class FrameMaker(Protocol):
-    def frames(self, start: int = 0, journal: Journal | None = None) -> Iterator[Pixels]: ...
+    def frames(self, start: int = 0, journal: Journal | None = None, finish: Finish = PLAIN) -> Iterator[Frame]: ...
 
     def describe(self) -> dict[str, object]: ...
 

@@ -1,6 +1,5 @@
 """A render from looks that were made from keys. It needs no model, and imports no torch."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,11 +7,10 @@ from meshreel.animation.backdrop import still_backdrop, stored_backdrop
 from meshreel.animation.binding import LookBinding
 from meshreel.animation.canvas import Canvas
 from meshreel.animation.composite import Compositor
+from meshreel.animation.finishing import Finisher
+from meshreel.config.finish import PLAIN, Finish
 from meshreel.geometry.filters import upload_image
-from meshreel.geometry.gbuffer import rasterise
 from meshreel.geometry.kernels import fastest_device
-from meshreel.geometry.threads import map_frames
-from meshreel.io.encoders import Pixels
 from meshreel.io.images import filling
 from meshreel.io.inputs import Inputs
 from meshreel.io.journal import Journal
@@ -20,6 +18,7 @@ from meshreel.io.records import settings_record
 from meshreel.progress import Progress, counted
 from meshreel.runtime import resume
 from meshreel.runtime.light import lighting_for
+from meshreel.scene.frame import Frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +26,7 @@ class LookRender:
     inputs: Inputs
     progress: Progress
 
-    def frames(self, start: int = 0, journal: Journal | None = None) -> Iterator[Pixels]:
+    def frames(self, start: int = 0, journal: Journal | None = None, finish: Finish = PLAIN) -> Iterator[Frame]:
         """Without --size they have the area of the look's keys."""
         inputs, leading = self.inputs, self.inputs.ranked_looks[0]
         shot, device = inputs.shot, fastest_device(inputs.settings.device)
@@ -46,9 +45,8 @@ class LookRender:
             inputs.is_transparent,
             lighting_for(inputs, inputs.ranked_looks, backdrop.ground_level, device),
         )
-        numbers = itertools.chain(inputs.extra_frames, inputs.numbers[start:])
-        frames = map_frames(lambda n: compositor.composite(rasterise(shot.viewpoint(n), size, device)), numbers, size)
-        yield from itertools.islice(frames, len(inputs.extra_frames))
+        yield from Finisher(shot, PLAIN, device).textured_frames(compositor, inputs.extra_frames)
+        frames = Finisher(shot, finish, device).textured_frames(compositor, inputs.numbers[start:])
         yield from counted(frames, "Frames", len(inputs.numbers), self.progress, start)
 
     def describe(self) -> dict[str, object]:

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from meshreel.config.options import FRAMES, LOOK, OUTPUT, SHOT
+from meshreel.config.options import DELIVERY, FRAMES, LOOK, OUTPUT, SHOT
 from meshreel.errors import MeshreelError
 from meshreel.geometry.disk_cache import code_digest
 from meshreel.io.inputs import Inputs, PathLike
 from meshreel.io.journal import Journal
 from meshreel.io.look_file import load_look, look_bytes
+from meshreel.io.plate import Plate
 from meshreel.scene.shot import make_shot
 from meshreel.texturing.look import Look
 
@@ -49,18 +50,23 @@ def kept_look(inputs: Inputs, journal: Journal | None, make: Callable[[], Look],
 
 def fingerprint(inputs: Inputs, model_stamp: str) -> str:
     """The scene counts by its poses, since it may come from arrays or lean on other files."""
-    settings, shot = replace(inputs.settings, batch_size=None), inputs.shot
-    digest = hashlib.sha256(repr((model_stamp, inputs.prompt, settings.as_text((SHOT, OUTPUT, LOOK, FRAMES)))).encode())
+    settings, shot = replace(inputs.settings, batch_size=None, audio=None), inputs.shot
+    typed = settings.as_text((SHOT, OUTPUT, LOOK, FRAMES, DELIVERY))
+    digest = hashlib.sha256(repr((model_stamp, inputs.prompt, typed)).encode())
+    backplate = inputs.backplate
     for data in (
         code_digest(),
         inputs.plate.digest if inputs.plate else b"",
+        backplate.digest if isinstance(backplate, Plate) else backplate.tobytes() if backplate else b"",
         *(look_bytes(look) for look in inputs.looks),
     ):
         digest.update(data)
     arrays: list[Any] = [inputs.background, inputs.reference, *(inputs.textures or {}).values()]
     for o in (*shot.scene.objects, *(inputs.sources.objects if inputs.sources else ())):
-        digest.update(repr((o.name, [(material.name, material.colour) for material in o.materials])).encode())
-        arrays += [o.faces, o.uvs, o.face_materials]
+        materials = [(m.name, m.colour, m.cutout and (m.cutout.cutoff, m.cutout.mapping)) for m in o.materials]
+        digest.update(repr((o.name, o.is_holdout, o.is_shadow_catcher, materials)).encode())
+        arrays += [o.faces, o.uvs, o.face_materials, o.cutout_uvs if o.has_cutouts else None]
+        arrays += [m.cutout.alpha for m in o.materials if m.cutout]
     for array in arrays:
         digest.update(b"none" if array is None else np.asarray(array).tobytes())
     shots = [shot]
@@ -69,6 +75,7 @@ def fingerprint(inputs: Inputs, model_stamp: str) -> str:
     for each in shots:
         for time in np.arange(each.frame_count + 1) / float(each.fps):
             camera = each.camera(time)
+            digest.update(repr((camera.focal_length, camera.f_stop, camera.focus_distance, camera.shutter)).encode())
             pose = each.scene.motion(each.scene.clip_time(time)) if each.scene.objects else ()
             for array in (*pose, camera.world_to_camera, camera.camera_to_clip, [camera.near, camera.far]):
                 digest.update(np.asarray(array).tobytes())

@@ -25,6 +25,10 @@ class Frame:
     passes: Mapping[str, Channel] = field(default_factory=dict)  # by their names in an EXR
 
     @property
+    def is_float(self) -> bool:
+        return self.colour.dtype == np.float32
+
+    @property
     def channels(self) -> dict[str, Channel]:
         """R, G, B and A, and the passes."""
         colour = self.linear()
@@ -32,7 +36,7 @@ class Frame:
         return {"R": colour[..., 0], "G": colour[..., 1], "B": colour[..., 2], "A": alpha, **self.passes}
 
     def linear(self) -> NDArray[np.float32]:  # [H, W, 3 or 4]
-        if self.colour.dtype == np.float32:
+        if self.is_float:
             return self.colour
         levels = np.linspace(0, 1, np.iinfo(self.colour.dtype).max + 1, dtype=np.float32)
         colour = decode_srgb(levels)[self.colour]

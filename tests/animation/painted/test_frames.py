@@ -173,6 +173,7 @@ def test_gathering_in_blocks_gives_the_frame_that_single_pixels_do(tmp_path):
     )
     painted = KeyRender(inputs, silent).painted()
     singly, in_blocks = (
-        next(pipeline.render(replace(painted, config=PaintConfig(blocks_from=pixels)), [5])) for pixels in (10**9, 0)
+        next(pipeline.render(replace(painted, config=PaintConfig(blocks_from=pixels)), [5])).pixels()
+        for pixels in (10**9, 0)
     )
     assert 55 < psnr(singly, in_blocks) < 100

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +11,8 @@ import numpy as np
 import warp as wp
 from numpy.typing import NDArray
 
+from meshreel.animation.backdrop import NOTHING, Surroundings
+from meshreel.animation.finishing import Finisher
 from meshreel.animation.painted.composite import Bands, composite
 from meshreel.animation.painted.contours import face_owners, find_edges
 from meshreel.animation.painted.holes import fill_holes
@@ -20,12 +22,15 @@ from meshreel.animation.painted.paintings import Painting, read_painting
 from meshreel.animation.painted.plan import KeyPlan, Share
 from meshreel.animation.painted.propagation import propagate
 from meshreel.animation.painted.sky import sky_homography
+from meshreel.config.finish import PLAIN, Finish
 from meshreel.config.painting import PaintConfig
 from meshreel.geometry.gbuffer import rasterise
 from meshreel.geometry.kernels import Array, Size, struct, upload
-from meshreel.geometry.lighting import Illuminator
+from meshreel.geometry.lighting import Illuminator, Lighting
 from meshreel.geometry.threads import map_frames
 from meshreel.scene.camera import Camera
+from meshreel.scene.frame import Frame
+from meshreel.scene.ground import Ground
 from meshreel.scene.shot import Shot
 
 Pixels = NDArray[np.uint8]
@@ -41,19 +46,36 @@ class PaintedShot:
     key_light: Illuminator | None  # divided out of the keys
     frame_light: Illuminator | None  # multiplied into the frames
     sky_turns: bool = True  # the background is fixed to the world, and not to the picture
+    ground: Ground | None = None  # a generated one, under paint-overs
     config: PaintConfig = PaintConfig()
+
+    @property
+    def surroundings(self) -> Surroundings:
+        return Surroundings(self.sky_turns, self.ground)
 
 
 def render(
-    painted: PaintedShot, numbers: Sequence[int], under: Pixels | Iterable[Pixels] | None = None
-) -> Iterator[Pixels]:
-    """`under` is one picture in place of the painted background, or the frames that the keys are painted over."""
+    painted: PaintedShot, numbers: Sequence[int], under: Pixels | Iterable[Frame] | None = None, finish: Finish = PLAIN
+) -> Iterator[Frame]:
+    """`under` is one picture in place of the painted background, or frames to paint over, whose passes are kept."""
     keys = Keys(painted)
     is_paint_over = under is not None and not isinstance(under, np.ndarray)
     with_sky = under is None or is_paint_over
+    finisher = Finisher(painted.shot, replace(finish, passes=frozenset()) if is_paint_over else finish, painted.device)
+    surroundings = painted.surroundings if with_sky else NOTHING
 
-    def frame(number: int, shares: dict[Key, Share], below: Pixels) -> Pixels:
-        lit = keys.lit_frame(number, painted.frame_light)
+    def finished(colour: NDArray[Any], lit: LitFrame, lighting: Lighting | None, below: Frame) -> Frame:
+        made = finisher(colour, lit.gbuffer, lighting, surroundings)
+        return replace(made, passes=below.passes) if is_paint_over else made
+
+    def own_frame(number: int, picture: Pixels, below: Frame) -> Frame:
+        colour = finisher.as_wanted(np.ascontiguousarray(picture[..., : below.colour.shape[2]]))
+        if not finisher.needs_gbuffer:
+            return Frame(colour, below.passes)
+        return finished(colour, *keys.lit(number, painted.frame_light, with_shadow=finisher.needs_shadow), below)
+
+    def frame(number: int, shares: dict[Key, Share], below: Frame) -> Frame:
+        lit, lighting = keys.lit(number, painted.frame_light, with_shadow=finisher.needs_shadow)
         weighted = keys.weighted(lit.gbuffer.camera, [(key.maps, key.camera, share) for key, share in shares.items()])
         bands = _bands(lit, list(shares))
         are_opaque = all(key.is_opaque for key in shares)
@@ -61,21 +83,23 @@ def render(
         albedo = propagate(lit, weighted, bands.rim, with_sky=with_sky, in_blocks=in_blocks)
         if not is_paint_over:
             fill_holes(lit, albedo, with_sky=with_sky, across_objects=are_opaque)
-        return composite(lit, albedo, weighted, bands, below)
+        return finished(composite(lit, albedo, weighted, bands, below.colour), lit, lighting, below)
 
-    def task(number: int, below: Pixels) -> Callable[[], Pixels]:
+    def task(number: int, below: Frame) -> Callable[[], Frame]:
         """It is made in the calling thread, which prepares the keys."""
         shares = painted.plan.shares(number)
         is_own = shares[0].key == number and with_sky and painted.frame_light is painted.key_light
         if is_own and (picture := keys.picture(number))[..., 3].min() == 255:
-            return lambda: np.ascontiguousarray(picture[..., : below.shape[2]])
+            return lambda: own_frame(number, picture, below)
         ready = keys.prepared(shares)
         return lambda: frame(number, ready, below)
 
     if under is None:
         under = np.zeros((1, 1, 3), np.uint8)
-    belows = itertools.repeat(under, len(numbers)) if isinstance(under, np.ndarray) else under
-    return map_frames(lambda work: work(), itertools.starmap(task, zip(numbers, belows, strict=True)), painted.size)
+    if isinstance(under, np.ndarray):
+        under = itertools.repeat(Frame(finisher.as_wanted(under)), len(numbers))
+    tasks = itertools.starmap(task, zip(numbers, under, strict=True))
+    return map_frames(lambda work: work(), tasks, finisher.load(painted.size))
 
 
 class Keys:
@@ -106,17 +130,22 @@ class Keys:
         return make_key(paintings[number], self.weighted(paintings[number].frame.gbuffer.camera, neighbours))
 
     def lit_frame(self, number: int, light: Illuminator | None) -> LitFrame:
+        return self.lit(number, light)[0]
+
+    def lit(
+        self, number: int, light: Illuminator | None, *, with_shadow: bool = False
+    ) -> tuple[LitFrame, Lighting | None]:
         painted = self._painted
         gbuffer = rasterise(painted.shot.viewpoint(number), painted.size, painted.device)
         edges = find_edges(gbuffer, self._owners)
         maps = self.blank_maps()
         maps.raster = gbuffer.raster
         maps.edges = edges.cells
-        if light:
-            lighting = light.shade(gbuffer)
+        lighting = light.shade(gbuffer, with_shadow=with_shadow) if light else None
+        if lighting:
             maps.diffuse = lighting.diffuse
             maps.specular = lighting.specular
-        return LitFrame(gbuffer, edges, maps)
+        return LitFrame(gbuffer, edges, maps), lighting
 
     def blank_maps(self) -> Any:
         return struct(FrameMaps, owners=self._owners, config=self._config)

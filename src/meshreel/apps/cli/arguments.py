@@ -5,7 +5,18 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, NoReturn
 
-from meshreel.config.options import DEFAULT_EMBEDDER, FARM, FRAMES, LOOK, MODEL, OUTPUT, PASSES, SHOT, SWITCH, Settings
+from meshreel.config.options import (
+    DEFAULT_EMBEDDER,
+    DELIVERY,
+    FARM,
+    FRAMES,
+    LOOK,
+    MODEL,
+    OUTPUT,
+    SHOT,
+    SWITCH,
+    Settings,
+)
 
 _TITLES = {
     SHOT: "the shot",
@@ -13,6 +24,7 @@ _TITLES = {
     MODEL: "the model",
     LOOK: "the look",
     FRAMES: "the frames",
+    DELIVERY: "passes, sound and the lens",
     FARM: "many GPUs",
 }
 _EXAMPLES = """examples:
@@ -79,7 +91,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
             _add_settings(sub, group)
         return sub
 
-    video = "an .mp4, .webm, .mov or .gif, or a folder of PNG frames if it ends in / (default: {}.mp4)"
+    video = "an .mp4, .webm, .mov or .gif, a.####.exr, a.####.png, or a folder that ends in / (default: {}.mp4)"
     saved = "a saved look, in place of making one; may repeat. Other objects get theirs from the prompt"
     command("demo", "render two examples offline, from a prompt and from keys", video.format("meshreel-demo"))
     render = command(
@@ -124,10 +136,9 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         "export", "write the textured, animated asset", "a .glb, or a .png of the texture (default: SCENE-textured.glb)"
     )
     export.add_argument("--look", action="append", metavar="FILE", help="a saved look; may repeat")
-    preview = command(
-        "preview", "render the shot in clay, without a model", video.format("SCENE-preview"), [SHOT, OUTPUT]
+    command(
+        "preview", "render the shot in clay, without a model", video.format("SCENE-preview"), [SHOT, OUTPUT, DELIVERY]
     )
-    preview.add_argument("--passes", metavar="NAMES", help=f"also write any of {','.join(PASSES[1:])}, or all")
     info = command("info", "list the clips, cameras and objects of a scene, or describe a .look file", None)
     info.add_argument("--json", action="store_true", help="print JSON")
     studio = command("studio", "work in the browser", None, [MODEL])

@@ -4,7 +4,6 @@ import json
 import time
 from argparse import Namespace
 from contextlib import ExitStack, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +14,20 @@ from meshreel.apps import demo as demonstration
 from meshreel.apps.blender.packing import pack
 from meshreel.apps.cli.arguments import settings_in
 from meshreel.apps.cli.info import describe
-from meshreel.apps.cli.outputs import output_name, scene_stem, with_companions
+from meshreel.apps.cli.outputs import output_name, scene_stem
 from meshreel.apps.studio.server import serving
 from meshreel.config.methods import METHODS
-from meshreel.config.options import CANDIDATES, PASSES, PORT, Settings, checked
+from meshreel.config.options import CANDIDATES, PORT, Settings, checked
 from meshreel.errors import MeshreelError
 from meshreel.evaluation import compare as comparison
 from meshreel.io import export as exporting
 from meshreel.io.files import check_not_input, replacing
 from meshreel.io.inputs import named_files
 from meshreel.io.look_file import check_look_name, look_bytes
+from meshreel.io.outputs import companion
 from meshreel.io.project import read_project
 from meshreel.io.scenes.load import load_scene
+from meshreel.io.video import Video
 from meshreel.memory import plain_memory_errors
 from meshreel.progress import Progress
 from meshreel.scene.scene import Scene
@@ -48,7 +49,9 @@ def run(arguments: Namespace, progress: Progress) -> str:
 
 
 def demo(arguments: Namespace, progress: Progress) -> str:
-    paths = partial(with_companions, labels=["keys"])
+    def paths(output: str) -> list[str]:
+        return [output, companion(output, "keys")]
+
     videos = demonstration.demo(progress), demonstration.keys_demo(progress)
     outputs = paths(output_name(arguments, "-demo.mp4", paths))
     return "\n".join(str(video.save(path)) for video, path in zip(videos, outputs, strict=True))
@@ -64,7 +67,7 @@ def render(arguments: Namespace, progress: Progress) -> str:
         progress=progress,
         **settings_in(arguments),
     )
-    return str(video.save(output_name(arguments, ".mp4")))
+    return _saved(video, arguments, ".mp4")
 
 
 def keys(arguments: Namespace, progress: Progress) -> str:
@@ -101,12 +104,14 @@ def compare(arguments: Namespace, progress: Progress) -> str:
 
 
 def preview(arguments: Namespace, progress: Progress) -> str:
-    typed = arguments.passes.replace(",", " ").lower().split() if arguments.passes else []
-    scene, kinds = _scene(arguments), dict.fromkeys(PASSES if typed == ["all"] else ["clay", *typed])
-    videos = [api.preview(scene, kind=kind, progress=progress, **settings_in(arguments)) for kind in kinds]
-    paths = partial(with_companions, labels=list(kinds)[1:])
-    outputs = paths(output_name(arguments, "-preview.mp4", paths))
-    return "\n".join(str(video.save(path)) for video, path in zip(videos, outputs, strict=True))
+    video = api.preview(_scene(arguments), progress=progress, **settings_in(arguments))
+    return _saved(video, arguments, "-preview.mp4")
+
+
+def _saved(video: Video, arguments: Namespace, ending: str) -> str:
+    output = output_name(arguments, ending, video.paths)
+    video.save(output)
+    return "\n".join(str(Path(path).expanduser()) for path in video.paths(output))
 
 
 def look(arguments: Namespace, progress: Progress) -> str:

@@ -9,7 +9,6 @@ from pathlib import Path
 from meshreel.io.journal import is_claimed
 from meshreel.io.scenes.load import EXAMPLE
 from meshreel.io.scenes.sequence import PLACEHOLDER
-from meshreel.io.video import is_folder
 
 # From an output to the other files that a command writes with it.
 Companions = Callable[[str], Iterable[str | Path]]
@@ -23,13 +22,6 @@ def output_name(arguments: Namespace, ending: str, companions: Companions = lamb
     stem = scene_stem(arguments) + label
     names = (f"{stem}{'' if number == 1 else f'-{number}'}{dot}{suffix}" for number in itertools.count(1))
     return next(name for name in names if all(_is_free(Path(path)) for path in (name, *companions(name))))
-
-
-def with_companions(output: str, labels: Iterable[str]) -> list[str]:
-    """fox.mp4 and fox-depth.mp4, or fox/ and fox/depth/."""
-    path = Path(output)
-    beside = (f"{output}{label}/" if is_folder(output) else path.with_stem(f"{path.stem}-{label}") for label in labels)
-    return [output, *map(str, beside)]
 
 
 def scene_stem(arguments: Namespace) -> str:

@@ -1,0 +1,152 @@
+"""The passes that a compositor uses, as float channels with the names that they have in an EXR."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import warp as wp
+
+from meshreel.geometry.atlas import unwrap
+from meshreel.geometry.centres import SAMPLES, Centre, Centres, is_one_face, pixel_sample
+from meshreel.geometry.gbuffer import SUPERSAMPLING, GBuffer
+from meshreel.geometry.kernels import Array, Mask, empty, full, kernel, launch, upload
+from meshreel.geometry.normals import corner_normals, smooth_normal
+from meshreel.geometry.rasteriser import Raster, barycentrics, face_of
+from meshreel.scene.cryptomatte import RANKS, channel_names, matte_groups, name_hash
+from meshreel.scene.frame import NO_DEPTH, Channel
+from meshreel.scene.shot import Shot
+
+Channels = Mapping[str, Channel]
+
+
+def named(names: Iterable[str], planes: Array) -> dict[str, Channel]:  # [C, H, W]
+    return dict(zip(names, planes.numpy(), strict=True))
+
+
+class SurfacePasses:
+    """Those that need nothing but one G-buffer of a shot. It serves any threads."""
+
+    def __init__(self, shot: Shot, names: Iterable[str], device: str) -> None:
+        self._names = set(names)
+        self._uvs = upload(_corner_uvs(shot), wp.vec2, device) if "uv" in self._names else None
+        groups = matte_groups(shot.scene.objects) if "cryptomatte" in self._names else {}
+        self._ids = {
+            kind: upload(np.array(list(map(name_hash, labels)), np.uint32)[faces].view(np.float32), float, device)
+            for kind, (labels, faces) in groups.items()
+        }
+
+    def __call__(self, centres: Centres) -> dict[str, Channel]:
+        gbuffer = centres.gbuffer
+        channels: dict[str, Channel] = {}
+        if "depth" in self._names:
+            channels["Z"] = centres.depth.numpy()
+        if "normal" in self._names:
+            channels |= named(("N.X", "N.Y", "N.Z"), _normals(centres))
+        if self._uvs is not None:
+            uvs = empty((2, *gbuffer.shape), float, gbuffer.device)
+            launch(_read_uvs, gbuffer.shape, gbuffer.device, centres.points, self._uvs, uvs)
+            channels |= named(("uv.U", "uv.V"), uvs)
+        if "mask" in self._names:
+            channels["mask.Y"] = gbuffer.alpha.numpy()
+        for kind, ids in self._ids.items():
+            channels |= named(channel_names(kind), _ranked_ids(gbuffer, ids))
+        return channels
+
+
+def _corner_uvs(shot: Shot) -> Channel:  # [F, 3, 2]
+    """The file's own, and our atlas for objects without any."""
+    objects = shot.scene.objects
+    uvs = np.zeros((len(shot.scene.faces), 3, 2), np.float32)
+    if any(o.uvs is None for o in objects):
+        uvs = unwrap([viewpoint.pose for viewpoint in shot.spread(9)], 1e30, 1024**2).uvs.copy()
+    for rows, o in zip(np.split(uvs, np.cumsum([len(o.faces) for o in objects])), objects, strict=False):
+        rows[:] = rows if o.uvs is None else o.uvs
+    return uvs
+
+
+def _normals(centres: Centres) -> Array:  # [3, H, W]
+    gbuffer = centres.gbuffer
+    up = wp.vec3(gbuffer.camera.world_to_camera[:3, 1])
+    normals = empty((3, *gbuffer.shape), float, gbuffer.device)
+    arguments = gbuffer.raster, centres.points, centres.depth, corner_normals(gbuffer), up
+    launch(_read_normals, gbuffer.shape, gbuffer.device, *arguments, normals)
+    return normals
+
+
+def _ranked_ids(gbuffer: GBuffer, ids: Array) -> Array:  # [F] -> [2 * RANKS, H, W]
+    ranks = full((2 * RANKS, *gbuffer.shape), 0, wp.float32, gbuffer.device)
+    launch(_rank_ids, gbuffer.shape, gbuffer.device, gbuffer.raster, ids, ranks)
+    return ranks
+
+
+@kernel
+def _read_uvs(points: wp.array2d[Centre], corners: wp.array2d[wp.vec2], uvs: wp.array3d[float]) -> None:
+    """V runs upwards, as in an ST map."""
+    y, x = wp.tid()
+    centre = points[y, x]
+    uv = wp.vec2(0.0, 1.0)
+    if centre.face >= 0:
+        uv = wp.vec2(0.0)
+        for corner in range(3):
+            uv += centre.weights[corner] * corners[centre.face, corner]
+    uvs[0, y, x] = uv[0]
+    uvs[1, y, x] = 1.0 - uv[1]
+
+
+@kernel
+def _read_normals(
+    raster: Raster,
+    points: wp.array2d[Centre],
+    depth: Mask,
+    corners: wp.array2d[wp.vec3],
+    up: wp.vec3,
+    normals: wp.array3d[float],
+) -> None:
+    """Where faces meet, the direction of their samples' mean."""
+    y, x = wp.tid()
+    centre = points[y, x]
+    normal = wp.vec3(0.0)
+    if not is_one_face(raster, x, y):
+        for index in range(SAMPLES):
+            face = face_of(pixel_sample(raster, x, y, index))
+            if face >= 0:
+                column = SUPERSAMPLING * x + index % SUPERSAMPLING
+                row = SUPERSAMPLING * y + index // SUPERSAMPLING
+                normal += smooth_normal(corners, face, barycentrics(raster, face, column, row))
+        normal = wp.normalize(normal)
+    elif centre.face >= 0:
+        normal = smooth_normal(corners, centre.face, centre.weights)
+    elif depth[y, x] < NO_DEPTH:
+        normal = up
+    for axis in range(3):
+        normals[axis, y, x] = normal[axis]
+
+
+_SampleIds = wp.types.vector(SAMPLES, float)
+
+
+@kernel
+def _rank_ids(raster: Raster, ids: wp.array[float], ranks: wp.array3d[float]) -> None:
+    """No name has the ID 0, which stands for nothing."""
+    y, x = wp.tid()
+    left = _SampleIds()
+    for index in range(SAMPLES):
+        face = face_of(pixel_sample(raster, x, y, index))
+        if face >= 0:
+            left[index] = ids[face]
+    for rank in range(RANKS):
+        best = float(0.0)
+        most = int(0)
+        for index in range(SAMPLES):
+            if left[index] != 0.0 and left[index] != best:
+                count = int(0)
+                for other in range(SAMPLES):
+                    count += wp.where(left[other] == left[index], 1, 0)
+                if count > most:
+                    most = count
+                    best = left[index]
+        if most == 0:
+            return
+        ranks[2 * rank, y, x] = best
+        ranks[2 * rank + 1, y, x] = float(most) / float(SAMPLES)
+        for index in range(SAMPLES):
+            left[index] = wp.where(left[index] == best, 0.0, left[index])
