@@ -25,6 +25,7 @@ from meshreel.io.keys import KeyFiles, find_keys
 from meshreel.io.look_file import load_look
 from meshreel.io.numbering import first_frame, selected, with_first_frame
 from meshreel.io.plate import Plate, read_footage, read_plate
+from meshreel.io.reserved_looks import reserve, split_name
 from meshreel.io.scenes.load import load_scene, read_scene
 from meshreel.scene.framing import Stance
 from meshreel.scene.matching import assign_faces, match_objects
@@ -217,9 +218,11 @@ def read_looks(look: Looks, scene: Scene) -> tuple[Look, ...]:
     given = [] if look is None else [look] if isinstance(look, Look | str | os.PathLike) else list(look)
     if len(given) > limits.LOOKS:
         raise MeshreelError(f"{len(given)} looks are over the limit of {limits.LOOKS}.")
-    looks = tuple(item if isinstance(item, Look) else load_look(item) for item in given)
-    for item in looks:
-        _check_fit(scene, item.objects, item.name)
+    pairs = [split_name(item) for item in given]
+    loaded = [item if isinstance(item, Look) else load_look(item) for _, item in pairs]
+    looks = reserve(loaded, [name for name, _ in pairs], scene)
+    for (name, _), whole, reserved in zip(pairs, loaded, looks, strict=True):
+        _check_fit(scene, (reserved if name else whole).objects, f"{whole.name}, for {name!r}," if name else whole.name)
     return looks
 
 

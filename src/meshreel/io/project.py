@@ -8,6 +8,7 @@ from typing import Any
 
 from meshreel.config.options import Settings
 from meshreel.errors import MeshreelError, errors_of
+from meshreel.io.reserved_looks import split_name
 from meshreel.io.scenes.files import check_file
 from meshreel.io.scenes.load import EXAMPLE
 
@@ -62,6 +63,8 @@ def _path(key: str, value: Any, folder: Path) -> str:
         return value
     if any(ord(letter) < 32 for letter in value):  # "scenes\new" holds a line break
         raise MeshreelError(f"In {key}, a \\ was read as an escape: {value!r}. Put the path in single quotes.")
+    if key == "look" and not (folder / value).exists() and (pair := split_name(value))[0]:
+        return f"{pair[0]}={_path(key, pair[1], folder)}"
     plain = value.replace("\\", "/")
     path = folder / Path(plain).expanduser()
     exists = (

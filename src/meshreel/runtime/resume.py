@@ -16,6 +16,7 @@ from meshreel.io.inputs import Inputs, PathLike
 from meshreel.io.journal import Journal
 from meshreel.io.look_file import load_look, look_bytes
 from meshreel.io.plate import Plate
+from meshreel.io.reserved_looks import takers_of
 from meshreel.scene.shot import make_shot
 from meshreel.texturing.look import Look
 
@@ -59,6 +60,7 @@ def fingerprint(inputs: Inputs, model_stamp: str) -> str:
         inputs.plate.digest if inputs.plate else b"",
         backplate.digest if isinstance(backplate, Plate) else backplate.tobytes() if backplate else b"",
         *(look_bytes(look) for look in inputs.looks),
+        repr([takers_of(look) for look in inputs.looks]).encode(),
     ):
         digest.update(data)
     arrays: list[Any] = [inputs.background, inputs.reference, *(inputs.textures or {}).values()]

@@ -92,7 +92,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         return sub
 
     video = "an .mp4, .webm, .mov or .gif, a.####.exr, a.####.png, or a folder that ends in / (default: {}.mp4)"
-    saved = "a saved look, in place of making one; may repeat. Other objects get theirs from the prompt"
+    saved = "a saved look, or NAME=FILE for one object; may repeat. Other objects get theirs from the prompt"
     command("demo", "render two examples offline, from a prompt and from keys", video.format("meshreel-demo"))
     render = command(
         "render", "make a video from a prompt, a saved look or painted keys", video.format("SCENE"), list(_TITLES)
