@@ -83,10 +83,16 @@ def test_compositing_is_the_textures_and_the_residual_over_the_background(backgr
     residual = struct(Residual, origin=wp.vec2i(20, 15), surface=as_image(surface[:, 15:35, 20:60]))
     shaded = torch.from_numpy(compositor.shade(gbuffer).numpy()).permute(2, 0, 1)[:3]
     colour = (shaded + surface).clamp(min=0).minimum(alpha)
+    known = np.ones(gbuffer.shape, bool)
+    if background != "generated":  # the matte is finer, and where it alone covers a pixel, a neighbour gives the colour
+        matte = torch.from_numpy(gbuffer.matte.numpy())[None]
+        known = ((alpha > 0) | (matte == 0))[0].numpy()
+        colour, alpha = colour * matte / alpha.clamp(min=1e-6), matte
     expected = colour + (1 - alpha) * behind
     if background == "transparent":
         expected = torch.cat([colour / alpha.clamp(min=1e-6), alpha])
-    np.testing.assert_allclose(compositor.composite(gbuffer, residual).astype(int), to_bytes(expected), atol=1)
+    frame = compositor.composite(gbuffer, residual).astype(int)
+    np.testing.assert_allclose(frame[known], to_bytes(expected)[known], atol=1)
 
 
 def test_light_falls_on_all_but_the_users_background_and_never_clips():
@@ -100,11 +106,11 @@ def test_light_falls_on_all_but_the_users_background_and_never_clips():
     np.testing.assert_allclose(lit(plain, 1.0).astype(int), plain.composite(gbuffer), atol=0.5)
     powers = (plain.composite(gbuffer) / 255 + 0.055) / 1.055
     np.testing.assert_allclose(lit(plain, 0.5, 0.1), 255 * (1.055 * np.sqrt(powers**2 / 4 + 0.1) - 0.055), atol=1)
-    inside = gbuffer.alpha.numpy() == 1
+    inside = (gbuffer.alpha.numpy() == 1) & (gbuffer.matte.numpy() == 1)
     assert (lit(plain, 3.0) > lit(plain, 1.5))[inside].all()
     assert lit(plain, 3.0).max() < 255
     before_white = lit(replace(plain, background=as_image(torch.ones(3, 1, 1))), 0.5)
-    assert (before_white[gbuffer.alpha.numpy() == 0] == 255).all()
+    assert (before_white[gbuffer.matte.numpy() == 0] == 255).all()
     np.testing.assert_array_equal(before_white[inside], lit(plain, 0.5)[inside])
 
 

@@ -15,6 +15,7 @@ from meshreel.animation.detail import BLACK
 from meshreel.animation.propagation import Residual
 from meshreel.geometry.filters import fill_holes, pixel_centre, resize, sample
 from meshreel.geometry.gbuffer import GBuffer
+from meshreel.geometry.holdouts import over_caught_shadow
 from meshreel.geometry.kernels import Image, Mask, empty, kernel, launch, ramp, rgb, rgba, struct, upload
 from meshreel.geometry.lighting import Lighting
 from meshreel.geometry.rasteriser import Raster
@@ -36,6 +37,8 @@ class _Surfaces:
     per_surface: bool
     residual: Residual
     plate: wp.array2d[wp.vec4ub]  # or empty
+    matte: Mask  # finer than the raster's coverage; empty before a generated background
+    coverage: Mask  # likewise empty
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +74,7 @@ class Compositor:
         assert self.binding
         assert self.backdrop
         device = gbuffer.device
+        is_generated = self.background is None
         surfaces = struct(
             _Surfaces,
             raster=gbuffer.raster,
@@ -78,10 +82,11 @@ class Compositor:
             per_surface=self.binding.is_magnified(gbuffer),
             residual=residual or Residual(),
             plate=None if plate is None else upload(plate, wp.vec4ub, device),
+            matte=None if is_generated else gbuffer.matte,
+            coverage=None if is_generated else gbuffer.alpha,
         )
-        is_generated = self.background is None
         behind = self.backdrop.image(gbuffer) if is_generated else self.background
-        lights = (lighting.diffuse, lighting.specular) if lighting else (None, None)
+        lights = (lighting.diffuse, lighting.specular, lighting.shadow) if lighting else (None, None, None)
         return self._frame(_composite, device, surfaces, behind, is_generated, *lights)
 
     def composite_picture(self, picture: Image, gbuffer: GBuffer, at_frame_size: Callable[[], GBuffer]) -> NDArray[Any]:
@@ -92,7 +97,7 @@ class Compositor:
         known = empty(gbuffer.shape, float, gbuffer.device)
         launch(_interior, gbuffer.shape, gbuffer.device, gbuffer.alpha, known)
         inner = self._enlarged(fill_holes(picture, known))
-        return self._frame(_cut_out, gbuffer.device, inner, at_frame_size().alpha, self.background)
+        return self._frame(_cut_out, gbuffer.device, inner, at_frame_size().matte, self.background)
 
     def _enlarged(self, image: Image) -> Image:
         """Cubic up to twice the size, which keeps the detail. From there bilinear sampling is as good."""
@@ -171,6 +176,21 @@ def _surface_at(surfaces: _Surfaces, x: int, y: int) -> wp.vec4:
     return rgba(wp.min(wp.max(colour, wp.vec3(0.0)), wp.vec3(alpha)), alpha)
 
 
+@wp.func
+def _coloured_pixel(surfaces: _Surfaces, x: int, y: int) -> wp.vec2i:
+    """A pixel that only the matte covers takes the colour of its best covered neighbour."""
+    best = wp.vec2i(x, y)
+    if surfaces.matte.shape[0] == 0:
+        return best
+    coverage = surfaces.coverage
+    if coverage[y, x] == 0.0 and surfaces.matte[y, x] > 0.0:
+        for row in range(wp.max(y - 1, 0), wp.min(y + 2, coverage.shape[0])):
+            for column in range(wp.max(x - 1, 0), wp.min(x + 2, coverage.shape[1])):
+                if coverage[row, column] > coverage[best[1], best[0]]:
+                    best = wp.vec2i(column, row)
+    return best
+
+
 @kernel
 def _composite(
     surfaces: _Surfaces,
@@ -178,10 +198,14 @@ def _composite(
     is_generated: bool,
     diffuse: Image,
     specular: Image,
+    shadow: Image,
     pixels: Target,
 ) -> None:
     y, x = wp.tid()
-    surface = _surface_at(surfaces, x, y)
+    source = _coloured_pixel(surfaces, x, y)
+    surface = _surface_at(surfaces, source[0], source[1])
+    if not is_generated:
+        surface = rgba(rgb(surface) * (surfaces.matte[y, x] / wp.max(surface[3], 1e-6)), surfaces.matte[y, x])
     colour = rgb(surface)
     alpha = surface[3]
     if is_generated and alpha < 1.0:
@@ -191,7 +215,7 @@ def _composite(
             backdrop = wp.lerp(backdrop, rgb(plate), ramp(plate[3], alpha, 1.0))
         colour += (1.0 - alpha) * backdrop
         alpha = 1.0
-    colour = _lit(colour, alpha, diffuse, specular, x, y)
+    colour = _lit(colour, alpha, diffuse, specular, source[0], source[1])
     place = wp.vec2i(x, y) - surfaces.residual.origin
     if _in_window(surfaces.residual.overhang, place):
         overhang = surfaces.residual.overhang[place[1], place[0]]
@@ -201,7 +225,7 @@ def _composite(
             row = y + int(overhang[1])
             grown = _lit(rgb(_surface_at(surfaces, column, row)), 1.0, diffuse, specular, column, row)
             colour = wp.lerp(colour, alpha * grown, overhang[2])
-    _store_over(pixels, x, y, colour, alpha, behind)
+    _store_over(pixels, x, y, colour, over_caught_shadow(surfaces.raster, shadow, pixels, x, y, alpha), behind)
 
 
 @kernel

@@ -37,7 +37,9 @@ class LayerMesh:
     vertices: Ints
 
     def rasterise(self, key: Key, viewpoint: Viewpoint, frame_size: Size, device: object) -> GBuffer:
-        pose = Pose(self.objects, viewpoint.pose.vertices[self.vertices], viewpoint.pose.shown[self.object_rows])
+        whole = viewpoint.pose
+        remeshed = {own: whole.remeshed[row] for own, row in enumerate(self.object_rows) if row in whole.remeshed}
+        pose = Pose(self.objects, whole.vertices[self.vertices], whole.shown[self.object_rows], remeshed)
         camera = _cropped(viewpoint.camera.with_aspect(frame_size[0] / frame_size[1]), key.crop)
         return rasterise(replace(viewpoint, pose=pose, camera=camera), key.size, device, camera.aspect)
 

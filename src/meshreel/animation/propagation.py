@@ -13,7 +13,7 @@ from meshreel.geometry.filters import sample
 from meshreel.geometry.gbuffer import SAMPLE_SHARE, SUPERSAMPLING, GBuffer, pixel_size, signed_facing
 from meshreel.geometry.kernels import Array, Image, empty, full, kernel, launch, ramp, rgb, rgba, struct, upload
 from meshreel.geometry.projection import STEEPEST, project_point
-from meshreel.geometry.rasteriser import Raster, barycentrics, depth_of, face_of, interpolate
+from meshreel.geometry.rasteriser import Raster, barycentrics, depth_of, drawn_face, face_of, interpolate
 from meshreel.geometry.texture import sample_level
 from meshreel.scene.arrays import Bools
 
@@ -131,11 +131,11 @@ def _point_at(frame: _Frame, pixel: wp.vec2i, index: int) -> _Point:
     point = _Point()
     point.layer = frame.faces[face][0]
     point.face = frame.faces[face][1]
-    point.weights = barycentrics(
-        raster, face, SUPERSAMPLING * pixel[0] + within[0], SUPERSAMPLING * pixel[1] + within[1]
-    )
+    place = SUPERSAMPLING * pixel + within
+    point.weights = barycentrics(raster, face, place[0], place[1])
     point.offset = wp.vec2(0.5) - wp.vec2(float(within[0]) + 0.5, float(within[1]) + 0.5) / float(SUPERSAMPLING)
-    point.facing = wp.abs(signed_facing(raster, face, interpolate(raster.positions, raster.faces[face], point.weights)))
+    position = interpolate(raster.positions, raster.faces[face], point.weights)
+    point.facing = wp.abs(signed_facing(raster, drawn_face(raster, face, place[0], place[1]), position))
     point.density = wp.sqrt(raster.normals[face][3]) / pixel_size(raster, depth_of(at))
     return point
 

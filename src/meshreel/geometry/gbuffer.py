@@ -1,14 +1,19 @@
 """The G-buffer: one posed mesh seen by one camera, rasterised once. Every other map of that view derives from it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 import warp as wp
 
+from meshreel.geometry.anchors import anchor_samples, with_drawn_meshes
+from meshreel.geometry.cutouts import Cutouts, bind_cutouts
+from meshreel.geometry.edge_samples import measure_matte, sample_edges
+from meshreel.geometry.holdouts import hold_out
 from meshreel.geometry.kernels import CPU, Array, Mask, Size, empty, kernel, kernel_device, launch, struct, upload
+from meshreel.geometry.rasteriser import SUPERSAMPLING as SUPERSAMPLING
 from meshreel.geometry.rasteriser import Raster, draw, face_of
 from meshreel.geometry.threads import map_frames
 from meshreel.scene.arrays import Floats
@@ -16,8 +21,6 @@ from meshreel.scene.camera import Camera
 from meshreel.scene.scene import Pose, SceneObject, Viewpoint, joined_faces
 from meshreel.scene.scenery import scenery_vertices
 
-# Samples per pixel along each axis.
-SUPERSAMPLING = 2
 SAMPLE_SHARE = 1 / SUPERSAMPLING**2
 
 
@@ -53,6 +56,16 @@ class GBuffer:
         return self._coverage[1]
 
     @cached_property
+    def matte(self) -> Mask:
+        """The alpha from `edge_samples`, for frames that others composite."""
+        return measure_matte(self.raster, self.edge_samples)
+
+    @cached_property
+    def edge_samples(self) -> Any:  # EdgeSamples
+        assert self.pose
+        return sample_edges(self.raster, self.pose.objects)
+
+    @cached_property
     def _coverage(self) -> tuple[Mask, Mask]:
         alpha = empty(self.shape, float, self.device)
         subject_alpha = empty(self.shape, float, self.device)
@@ -63,9 +76,14 @@ class GBuffer:
 def rasterise(viewpoint: Viewpoint, size: Size, device: object = CPU, aspect: float | None = None) -> GBuffer:
     """The camera keeps its vertical extent, and takes `aspect`, or else that of `size`."""
     pose = viewpoint.pose
-    faces = _shown_faces(pose.objects, pose.shown.tobytes(), kernel_device(str(device)))
-    gbuffer = rasterise_mesh(pose.vertices, faces, viewpoint.camera, size, aspect)
-    return replace(gbuffer, pose=pose, time=viewpoint.time, tensor_device=str(device))
+    drawing_device = kernel_device(str(device))
+    raster = struct(Raster, faces=_shown_faces(pose.objects, pose.shown.tobytes(), drawing_device))
+    vertices = with_drawn_meshes(raster, pose)
+    camera = viewpoint.camera.with_aspect(aspect or size[0] / size[1])
+    _draw(raster, bind_cutouts(pose.objects, drawing_device), vertices, camera, size, SUPERSAMPLING)
+    hold_out(raster, pose.objects, raster.samples)
+    anchor_samples(raster)
+    return GBuffer(camera, size, raster, pose, viewpoint.time, str(device))
 
 
 def rasterise_each(viewpoints: Iterable[Viewpoint], size: Size) -> Iterator[GBuffer]:
@@ -82,21 +100,22 @@ def rasterise_mesh(
     supersampling: int = SUPERSAMPLING,
 ) -> GBuffer:
     camera = camera.with_aspect(aspect or size[0] / size[1])
+    raster = struct(Raster, faces=faces)
+    _draw(raster, Cutouts(), vertices, camera, size, supersampling)
+    return GBuffer(camera, size, raster)
+
+
+def _draw(raster: Any, cutouts: Any, vertices: Floats, camera: Camera, size: Size, supersampling: int) -> None:
     width, height = (side * supersampling for side in size)
     clip_to_screen = np.diag([width / 2, -height / 2, 1, 1])
     clip_to_screen[:2, 3] = (width - 1) / 2, (height - 1) / 2
-    raster = struct(
-        Raster,
-        faces=faces,
-        # Moving to camera space in float64 keeps a scene exact that is far from the origin.
-        positions=upload(camera.to_camera_space(vertices).astype(np.float32), wp.vec3, faces.device),
-        near=camera.near,
-        far=min(camera.far, float(np.finfo(np.float32).max)),
-        pixel_height=2 / (abs(camera.camera_to_clip[1, 1]) * size[1]),
-        is_orthographic=camera.is_orthographic,
-    )
-    draw(raster, clip_to_screen @ camera.camera_to_clip, (height, width))
-    return GBuffer(camera, size, raster)
+    # Moving to camera space in float64 keeps a scene exact that is far from the origin.
+    raster.positions = upload(camera.to_camera_space(vertices).astype(np.float32), wp.vec3, raster.faces.device)
+    raster.near = camera.near
+    raster.far = min(camera.far, float(np.finfo(np.float32).max))
+    raster.pixel_height = 2 / (abs(camera.camera_to_clip[1, 1]) * size[1])
+    raster.is_orthographic = camera.is_orthographic
+    draw(raster, clip_to_screen @ camera.camera_to_clip, (height, width), cutouts)
 
 
 def upload_faces(faces: Any, device: str = CPU) -> Array:  # [F, 3]

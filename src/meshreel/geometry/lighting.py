@@ -12,6 +12,7 @@ import warp as wp
 from numpy.typing import NDArray
 
 from meshreel.geometry.gbuffer import SUPERSAMPLING, GBuffer, pixel_size
+from meshreel.geometry.holdouts import FIRST_CATCHER
 from meshreel.geometry.kernels import Image, empty, kernel, launch, ramp, rgb, rgba, struct, upload
 from meshreel.geometry.light_transport import (
     LIGHT_SAMPLES,
@@ -23,7 +24,7 @@ from meshreel.geometry.light_transport import (
     sees_light,
     specular_lobe,
 )
-from meshreel.geometry.occluders import Occluders, Tracer
+from meshreel.geometry.occluders import Occluders, Tracer, without_catchers
 from meshreel.geometry.rasteriser import depth_of, face_of
 from meshreel.geometry.surfels import (
     GROUND,
@@ -51,6 +52,9 @@ MOST_LIGHTS = 31
 FAINT = 0.01
 # A pixel takes light from cells whose depth is within this many of their widths.
 ONE_SURFACE = 12.0
+# The length of the bent normal where nothing is in the way.
+MEAN_COSINE = 2 / 3
+LUMINANCE = wp.constant(wp.vec3(0.2126, 0.7152, 0.0722))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +63,7 @@ class Lighting:
 
     diffuse: Image
     specular: Image | None = None
-    shadow: Image | None = None  # in its first channel, the share of the direct light that is blocked
+    shadow: Image | None = None  # the shares that are blocked: of the direct light, and of all light
 
 
 @wp.struct
@@ -92,6 +96,7 @@ class Illuminator:
         """`baked` [F, 3] is light that the textures hold already, which is divided out."""
         self._baked = None if baked is None else upload(baked, wp.vec3, tracer.device)
         self._scene = shot.scene
+        self._has_catchers = any(o.is_shadow_catcher for o in shot.scene.objects)
         self._shading = shading
         self._tracer = tracer
         names, groups = material_groups(shot.scene.objects)
@@ -102,7 +107,10 @@ class Illuminator:
         self._face_responses = upload(groups.astype(np.int32), wp.int32, tracer.device)
 
     def shade(self, gbuffer: GBuffer, *, antialiased: bool = False, with_shadow: bool = False) -> Lighting:
-        """A pixel has the light of its first sample, or if `antialiased` the mean of all its surfaces'."""
+        """A pixel has the light of its first sample, or if `antialiased` the mean of all its surfaces'.
+
+        A scene with shadow catchers always gets its `shadow`.
+        """
         assert gbuffer.pose
         device = gbuffer.device
         lights = self._shading.with_scene(
@@ -117,9 +125,10 @@ class Illuminator:
         shape = grids.surfels.shape
         noisy = empty(shape, wp.vec4, device)
         specular = empty(shape if self._is_glossy else (0, 0), wp.vec4, device)
+        with_shadow = with_shadow or self._has_catchers
         shadow = empty(shape if with_shadow else (0, 0), wp.vec4, device)
-        occluders = hierarchies.occluders
-        launch(_shade_cells, shape, device, viewer, occluders, emitters, sky, grids, noisy, specular, shadow)
+        inputs = viewer, hierarchies.occluders, emitters, sky, grids
+        launch(_shade_cells, shape, device, *inputs, noisy, specular, shadow)
         diffuse = empty(shape, wp.vec4, device)
         launch(_smooth_and_encode, shape, device, grids, noisy, diffuse)
 
@@ -138,7 +147,7 @@ class Illuminator:
     def _sky(self, lights: Lights) -> Any:
         shading = self._shading
         suns = [np.multiply(sun.colour, max(0, -sun.direction[1])) for sun in lights.direct if sun.kind == "sun"]
-        open_ground = sum(suns, np.add(shading.fill, lights.ambient) + np.multiply(shading.gradient[1], 2 / 3))
+        open_ground = sum(suns, np.add(shading.fill, lights.ambient) + np.multiply(shading.gradient[1], MEAN_COSINE))
         return struct(
             _Sky,
             fill=wp.vec3(shading.fill),
@@ -192,6 +201,13 @@ def _shadowing(emitter: Emitter, arriving: wp.vec4, level: float) -> float:
     return float(emitter.casts_shadows) * ramp(arriving[3] * wp.max(emitter.colour), FAINT * level, 2.0 * FAINT * level)
 
 
+@wp.func
+def _occluders_of(occluders: Occluders, surfel: Surfel) -> Occluders:
+    if surfel.face <= FIRST_CATCHER:
+        return without_catchers(occluders)
+    return occluders
+
+
 @kernel
 def _find_shadows(occluders: Occluders, emitters: wp.array[Emitter], level: float, grids: _Grids) -> None:
     y, x = wp.tid()
@@ -207,7 +223,7 @@ def _find_shadows(occluders: Occluders, emitters: wp.array[Emitter], level: floa
             if _shadowing(emitter, arriving, level) > 0.0:
                 is_lit = wp.dot(surfel.normal, rgb(arriving)) > 0.0
                 if is_lit:
-                    is_lit = sees_light(occluders, emitter, surfel.position, x % 4 + 4 * (y % 4))
+                    is_lit = sees_light(_occluders_of(occluders, surfel), emitter, surfel.position, x % 4 + 4 * (y % 4))
                 if not is_lit:
                     lit = lit ^ (1 << light)
     grids.lit[y, x] = lit
@@ -231,7 +247,7 @@ def _trace_occlusion(occluders: Occluders, sky: _Sky, grids: _Grids, interleaved
     surfel = grids.surfels[grids.occlusion_step * y, grids.occlusion_step * x]
     interleaved[y, x] = wp.vec4(0.0)
     if surfel.face != NOTHING and wp.max(sky.ambient) > 0.0:
-        interleaved[y, x] = openness(occluders, surfel, sky.reach, x % 2 + 2 * (y % 2), 4)
+        interleaved[y, x] = openness(_occluders_of(occluders, surfel), surfel, sky.reach, x % 2 + 2 * (y % 2), 4)
 
 
 @wp.func
@@ -296,7 +312,7 @@ def _visibility(
 @kernel
 def _shade_cells(
     viewer: Viewer,
-    occluders: Occluders,
+    all_occluders: Occluders,
     emitters: wp.array[Emitter],
     sky: _Sky,
     grids: _Grids,
@@ -310,13 +326,17 @@ def _shade_cells(
     highlight = wp.vec3(0.0)
     direct = float(0.0)
     blocked = float(0.0)
+    darkening = float(0.0)
     if surfel.face != NOTHING:
+        occluders = _occluders_of(all_occluders, surfel)
         material = sky.responses.shape[0] - 1
         if surfel.face >= 0:
             material = sky.face_responses[surfel.face]
         gloss = wp.vec3(sky.responses[material, 2], sky.responses[material, 3], sky.responses[material, 4])
         occlusion = _occlusion_at(occluders, sky, grids, surfel, x, y)
         light = sky.fill + sky.ambient * occlusion[3] + sky.gradient * rgb(occlusion)
+        from_open_sky = sky.fill + sky.ambient + sky.gradient * (MEAN_COSINE * surfel.normal)
+        indirect = wp.dot(wp.where(wp.max(sky.ambient) > 0.0, from_open_sky, light), LUMINANCE)
         for index in range(emitters.shape[0]):
             emitter = emitters[index]
             arriving = incident(emitter, surfel.position)
@@ -327,36 +347,34 @@ def _shade_cells(
                 seen = _visibility(viewer, occluders, emitter, surfel, grids.step, x, y)
             colour = emitter.colour * (arriving[3] * wp.lerp(1.0, seen, shadowing))
             light += lobe * colour
-            unblocked = lobe * arriving[3] * wp.max(emitter.colour)
+            unblocked = lobe * arriving[3] * wp.dot(emitter.colour, LUMINANCE)
             direct += unblocked
             blocked += unblocked * shadowing * (1.0 - seen)
             if lobe * seen * wp.max(gloss) > 0.0:
                 eye = towards_eye(viewer, surfel)
                 highlight += specular_lobe(surfel.normal, rgb(arriving), eye, sky.responses[material, 5]) * colour
         highlight = wp.cw_mul(highlight, gloss)
+        darkening = wp.clamp((direct + indirect - wp.dot(light, LUMINANCE)) / wp.max(direct + indirect, 1e-9), 0.0, 1.0)
         light = wp.lerp(wp.vec3(sky.level), light, sky.responses[material, 0])
         if surfel.face == GROUND:  # its picture is lit already, and must meet the distance without a seam
             light = wp.cw_mul(sky.distance, wp.cw_div(light, sky.open_ground))
+        elif surfel.face <= FIRST_CATCHER:
+            light = (1.0 - darkening) * sky.distance
         else:
             light /= surfel.baked
+    if shadow.shape[0] > 0:
+        shadow[y, x] = wp.vec4(blocked / wp.max(direct, FAINT * sky.level), darkening, 0.0, surfel.depth)
     diffuse[y, x] = rgba(light, surfel.depth)
     if specular.shape[0] > 0:
         specular[y, x] = rgba(wp.min(highlight, wp.vec3(2.0)), surfel.depth)
-    if shadow.shape[0] > 0:
-        shadow[y, x] = rgba(wp.vec3(blocked / wp.max(direct, FAINT * sky.level)), surfel.depth)
 
 
 @wp.func
 def _smoothed(grids: _Grids, noisy: Image, x: int, y: int) -> wp.vec4:
+    """It keeps its depth."""
     if grids.uncertain[y // 2, x // 2] == 0:
         return noisy[y, x]
     return rgba(rgb(_blurred(noisy, grids.surfels, 1, x, y, 2)), noisy[y, x][3])
-
-
-@kernel
-def _smooth(grids: _Grids, noisy: Image, smooth: Image) -> None:
-    y, x = wp.tid()
-    smooth[y, x] = _smoothed(grids, noisy, x, y)
 
 
 @kernel
@@ -368,11 +386,19 @@ def _smooth_and_encode(grids: _Grids, noisy: Image, diffuse: Image) -> None:
     diffuse[y, x] = light
 
 
+@kernel
+def _smooth(grids: _Grids, noisy: Image, smooth: Image) -> None:
+    y, x = wp.tid()
+    smooth[y, x] = _smoothed(grids, noisy, x, y)
+
+
 @wp.func
 def _sample_depth(viewer: Viewer, column: int, row: int) -> float:
     sample = viewer.raster.samples[row, column]
     if face_of(sample) >= 0:
         return depth_of(sample)
+    if face_of(sample) <= FIRST_CATCHER:
+        return surfel_at(viewer, column, row).depth
     return ground_depth(viewer, column, row)
 
 

@@ -99,7 +99,7 @@ def _read_cells(
     y = (2 * row + 1) * raster.samples.shape[0] // (2 * faces.shape[0])
     x = (2 * column + 1) * raster.samples.shape[1] // (2 * faces.shape[1])
     face = face_of(raster.samples[y, x])
-    faces[row, column] = face
+    faces[row, column] = wp.max(face, -1)
     if face >= 0:
         weights[row, column] = barycentrics(raster, face, x, y)
         depth[row, column] = depth_of(raster.samples[y, x])
@@ -115,10 +115,10 @@ def project_points(raster: Raster, faces: wp.array[int], weights: wp.array[wp.ve
         rows[index, axis] = point.coordinates[axis]
     for axis in range(3):
         rows[index, 2 + axis] = point.position[axis]
-        rows[index, 5 + axis] = raster.normals[face][axis]
+        rows[index, 5 + axis] = raster.normals[point.face][axis]
     rows[index, 8] = point.facing
     rows[index, 9] = point.pixel_size
     rows[index, 10] = point.depth_per_pixel
-    rows[index, 11] = side_seen(raster, face)
+    rows[index, 11] = side_seen(raster, point.face)
     rows[index, 12] = raster.normals[face][3]
     rows[index, 13] = wp.where(point.visible, 1.0, 0.0)

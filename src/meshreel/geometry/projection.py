@@ -2,9 +2,10 @@
 
 import warp as wp
 
+from meshreel.geometry.anchors import locate
 from meshreel.geometry.gbuffer import pixel_size, side_seen, signed_facing
 from meshreel.geometry.kernels import rgb
-from meshreel.geometry.rasteriser import Raster, depth_of, face_of, interpolate
+from meshreel.geometry.rasteriser import Raster, depth_of, drawn_face, face_of, interpolate
 
 # Surface steeper than this, in depth per unit across the picture, counts as this steep.
 STEEPEST = 10.0
@@ -19,14 +20,18 @@ class Projected:
     facing: float  # 1 for a face that is parallel to the picture, and 0 edge-on
     pixel_size: float  # in scene units, at the point's depth
     depth_per_pixel: float  # how far the point's own surface may recede within one pixel
+    face: int  # the one that is drawn there
     visible: bool
 
 
 @wp.func
-def project_point(raster: Raster, face: int, weights: wp.vec3) -> Projected:
+def project_point(raster: Raster, own_face: int, own_weights: wp.vec3) -> Projected:
     """The depth tolerance is measured in pixels and grows with the slope, so it suits a scene of any size."""
     height = raster.samples.shape[0]
     width = raster.samples.shape[1]
+    spot = locate(raster, own_face, own_weights)
+    face = spot.face
+    weights = spot.weights
     corners = raster.faces[face]
     screen = interpolate(raster.screen, corners, weights)
     depth = screen[2]
@@ -38,10 +43,16 @@ def project_point(raster: Raster, face: int, weights: wp.vec3) -> Projected:
     point.facing = wp.abs(signed_facing(raster, face, point.position))
     point.pixel_size = pixel_size(raster, depth)
     point.depth_per_pixel = point.pixel_size / wp.max(point.facing, 1.0 / STEEPEST)
+    point.face = face
     point.visible = False
-    if u >= 0.0 and u < 1.0 and v >= 0.0 and v < 1.0 and depth >= raster.near and depth <= raster.far:
-        sample = raster.samples[wp.min(int(v * float(height)), height - 1), wp.min(int(u * float(width)), width - 1)]
+    is_in_range = spot.is_there and depth >= raster.near and depth <= raster.far
+    if u >= 0.0 and u < 1.0 and v >= 0.0 and v < 1.0 and is_in_range:
+        x = wp.min(int(u * float(width)), width - 1)
+        y = wp.min(int(v * float(height)), height - 1)
+        sample = raster.samples[y, x]
         front = face_of(sample)
+        if front >= 0:
+            front = drawn_face(raster, front, x, y)
         if front == face:
             point.visible = True
         elif wp.abs(depth - depth_of(sample)) <= point.depth_per_pixel:

@@ -9,10 +9,13 @@ from typing import Any
 
 import warp as wp
 
+from meshreel.geometry.cutouts import Cutouts, is_cut, is_solid
 from meshreel.geometry.kernels import empty, full, kernel, launch, rgba
 
 wp.set_module_options({"fuse_fp": False})  # so that every processor rounds alike
 
+# Samples per pixel along each axis.
+SUPERSAMPLING = 2
 EMPTY = wp.constant(wp.int64(0x7F800000FFFFFFFF))  # infinite depth, and face -1
 # On a GPU, a triangle whose bounds hold more samples than this is drawn by a thread for each of its rows.
 LARGE_TRIANGLE = 256
@@ -21,8 +24,31 @@ LANES = 32
 
 
 @wp.struct
+class Anchor:
+    """Ties a sample of a remeshed object to the face of its reference that the sample names."""
+
+    drawn: int  # the face of the frame's own mesh
+    weights: wp.vec2  # on the reference's face, of its second and third corner
+    area: float  # of the reference's face, doubled, if it were stretched as the drawn one is
+
+
+@wp.struct
+class Follower:
+    """A remeshed object. Its two meshes lie in rest space."""
+
+    first_face: int
+    first_drawn: int
+    reference_mesh: wp.uint64
+    drawn_mesh: wp.uint64
+    reach: float  # a point of the reference that is farther from the drawn mesh is not in this frame
+
+
+@wp.struct
 class Raster:
-    """A mesh as a camera sees it. Row 0 is the top, and samples lie on whole screen coordinates."""
+    """A mesh as a camera sees it. Row 0 is the top, and samples lie on whole screen coordinates.
+
+    After the pose's own faces and vertices come those that are drawn in place of remeshed objects.
+    """
 
     samples: wp.array2d[wp.int64]
     faces: wp.array[wp.vec3i]
@@ -33,11 +59,45 @@ class Raster:
     far: float
     pixel_height: float  # in scene units, at a depth of 1
     is_orthographic: bool
+    # Empty unless an object is remeshed.
+    followers: wp.array[Follower]
+    face_followers: wp.array[int]  # [F], or -1
+    anchors: wp.array2d[Anchor]  # set only at the samples of such objects
 
 
 @wp.func
 def face_of(sample: wp.int64) -> int:
+    """Negative for the background."""
     return wp.int32(sample)
+
+
+@wp.func
+def sample_at_depth(depth: float, face: int) -> wp.int64:
+    return (wp.int64(_ordered(wp.cast(depth, wp.int32))) << wp.int64(32)) | wp.int64(wp.uint32(face))
+
+
+@wp.func
+def follower_of(raster: Raster, face: int) -> int:
+    if raster.face_followers.shape[0] == 0:
+        return -1
+    return raster.face_followers[face]
+
+
+@wp.func
+def is_drawn(raster: Raster, face: int) -> bool:
+    """All but a remeshed object's reference is."""
+    follower = follower_of(raster, face)
+    if follower < 0:
+        return True
+    return face >= raster.followers[follower].first_drawn
+
+
+@wp.func
+def drawn_face(raster: Raster, face: int, x: int, y: int) -> int:
+    """The one that gives a sample of `face` its position and its normal."""
+    if follower_of(raster, face) < 0:
+        return face
+    return raster.anchors[y, x].drawn
 
 
 @wp.func
@@ -53,13 +113,22 @@ def _ordered(bits: int) -> int:
 
 @wp.func
 def barycentrics(raster: Raster, face: int, x: int, y: int) -> wp.vec3:
-    """Of a sample, perspective-correct. Solved in homogeneous coordinates, so corners may be behind the camera."""
+    """Of a sample on its face, or on its `drawn_face`."""
+    if is_drawn(raster, face):
+        return weights_at(raster, face, float(x), float(y))
+    weights = raster.anchors[y, x].weights
+    return wp.vec3(1.0 - weights[0] - weights[1], weights[0], weights[1])
+
+
+@wp.func
+def weights_at(raster: Raster, face: int, x: float, y: float) -> wp.vec3:
+    """Perspective-correct. Solved in homogeneous coordinates, so corners may be behind the camera."""
     corners = raster.faces[face]
     a = raster.screen[corners[0]]
     b = raster.screen[corners[1]]
     c = raster.screen[corners[2]]
     w = wp.vec3(a[3], b[3], c[3])
-    areas = wp.cross(wp.vec3(a[0], b[0], c[0]) - float(x) * w, wp.vec3(a[1], b[1], c[1]) - float(y) * w)
+    areas = wp.cross(wp.vec3(a[0], b[0], c[0]) - x * w, wp.vec3(a[1], b[1], c[1]) - y * w)
     areas = wp.max(areas * wp.sign(areas[0] + areas[1] + areas[2]), wp.vec3(0.0))
     total = areas[0] + areas[1] + areas[2]
     if total > 1e-36:
@@ -79,8 +148,8 @@ def _homogeneous(corner: wp.vec4) -> wp.vec3d:
 
 
 @wp.func
-def _bounds(raster: Raster, a: wp.vec4, b: wp.vec4, c: wp.vec4) -> wp.vec4i:
-    """The first column and row that a triangle may cover, and those after the last."""
+def bounds_of(raster: Raster, a: wp.vec4, b: wp.vec4, c: wp.vec4, margin: float) -> wp.vec4i:
+    """The first column and row within `margin` of a triangle's box, and those after the last."""
     height = raster.samples.shape[0]
     width = raster.samples.shape[1]
     size = wp.vec2(float(width), float(height))
@@ -93,24 +162,31 @@ def _bounds(raster: Raster, a: wp.vec4, b: wp.vec4, c: wp.vec4) -> wp.vec4i:
     p = wp.vec2(a[0], a[1]) / a[3]
     q = wp.vec2(b[0], b[1]) / b[3]
     r = wp.vec2(c[0], c[1]) / c[3]
-    rounding = wp.vec2(0.002)
+    rounding = wp.vec2(margin + 0.002)
     first = wp.min(wp.max(wp.min(p, wp.min(q, r)) - rounding, wp.vec2(0.0)), size)
     last = wp.min(wp.max(wp.max(p, wp.max(q, r)) + rounding, wp.vec2(0.0)), size)
     return wp.vec4i(int(wp.ceil(first[0])), int(wp.ceil(first[1])), int(wp.ceil(last[0])), int(wp.ceil(last[1])))
 
 
 @wp.func
-def _draw(raster: Raster, face: int, a: wp.vec4, b: wp.vec4, c: wp.vec4, bounds: wp.vec4i) -> None:
+def edge_functions(a: wp.vec4, b: wp.vec4, c: wp.vec4) -> wp.mat33d:
+    """Each row gives a corner's unnormalised weight at (x, y, 1). They are zero for a triangle that is edge-on."""
     # Products of float32 are exact in float64, so two triangles find the same crossings on the edge that they share.
     p = _homogeneous(a)
     q = _homogeneous(b)
     r = _homogeneous(c)
     edges = wp.matrix_from_rows(wp.cross(q, r), wp.cross(r, p), wp.cross(p, q))
-    zero = wp.float64(0.0)
     volume = wp.dot(edges[0], p)
-    if volume == zero or not wp.isfinite(volume):
-        return
-    edges *= wp.sign(volume)
+    if volume == wp.float64(0.0) or not wp.isfinite(volume):
+        return wp.mat33d()
+    return edges * wp.sign(volume)
+
+
+@wp.func
+def _draw(raster: Raster, cutouts: Cutouts, face: int, a: wp.vec4, b: wp.vec4, c: wp.vec4, bounds: wp.vec4i) -> None:
+    edges = edge_functions(a, b, c)
+    zero = wp.float64(0.0)
+    has_holes = is_cut(cutouts, face)
     # Depth is the ratio of two functions that are linear on the screen.
     below = edges[0] + edges[1] + edges[2]
     above = edges[0] * wp.float64(a[2]) + edges[1] * wp.float64(b[2]) + edges[2] * wp.float64(c[2])
@@ -132,7 +208,10 @@ def _draw(raster: Raster, face: int, a: wp.vec4, b: wp.vec4, c: wp.vec4, bounds:
             scale = wp.float64(1.0) / wp.max(wp.abs(wp.dot(below, start)), wp.abs(below[0]))
             origin = wp.vec2(float(wp.dot(above, start) * scale), float(wp.dot(below, start) * scale))
             slope = wp.vec2(float(above[0] * scale), float(below[0] * scale))
-            _draw_span(raster, face, y, int(left), int(right), origin, slope)
+            if has_holes:
+                _draw_cut_span(raster, cutouts, face, y, int(left), int(right), origin, slope)
+            else:
+                _draw_span(raster, face, y, int(left), int(right), origin, slope)
 
 
 @wp.func
@@ -144,8 +223,21 @@ def _draw_span(raster: Raster, face: int, y: int, left: int, right: int, origin:
         along = float(x - left)
         depth = (origin[0] + slope[0] * along) / (origin[1] + slope[1] * along)
         if depth >= near and depth <= far:
-            sample = (wp.int64(_ordered(wp.cast(depth, wp.int32))) << wp.int64(32)) | wp.int64(face)
-            wp.atomic_min(samples, y, x, sample)
+            wp.atomic_min(samples, y, x, sample_at_depth(depth, face))
+
+
+@wp.func
+def _draw_cut_span(
+    raster: Raster, cutouts: Cutouts, face: int, y: int, left: int, right: int, origin: wp.vec2, slope: wp.vec2
+) -> None:
+    """A sample that is hidden already needs no alpha test."""
+    for x in range(left, right):
+        along = float(x - left)
+        depth = (origin[0] + slope[0] * along) / (origin[1] + slope[1] * along)
+        sample = sample_at_depth(depth, face)
+        if depth >= raster.near and depth <= raster.far and sample < raster.samples[y, x]:  # noqa: SIM102
+            if is_solid(cutouts, face, weights_at(raster, face, float(x), float(y))):
+                wp.atomic_min(raster.samples, y, x, sample)
 
 
 @kernel
@@ -155,7 +247,9 @@ def _project_vertices(raster: Raster, camera_to_screen: wp.mat44) -> None:
 
 
 @kernel
-def _draw_small(raster: Raster, largest: int, large_faces: wp.array[int], large_count: wp.array[int]) -> None:
+def _draw_small(
+    raster: Raster, cutouts: Cutouts, largest: int, large_faces: wp.array[int], large_count: wp.array[int]
+) -> None:
     face = wp.tid()
     corners = raster.faces[face]
     first = raster.positions[corners[0]]
@@ -165,18 +259,18 @@ def _draw_small(raster: Raster, largest: int, large_faces: wp.array[int], large_
     a = raster.screen[corners[0]]
     b = raster.screen[corners[1]]
     c = raster.screen[corners[2]]
-    bounds = _bounds(raster, a, b, c)
+    bounds = bounds_of(raster, a, b, c, 0.0)
     area = (bounds[2] - bounds[0]) * (bounds[3] - bounds[1])
-    if area == 0 or length == 0.0:
+    if area == 0 or length == 0.0 or not is_drawn(raster, face):
         return
     if area > largest:
         large_faces[wp.atomic_add(large_count, 0, 1)] = face
     else:
-        _draw(raster, face, a, b, c, bounds)
+        _draw(raster, cutouts, face, a, b, c, bounds)
 
 
 @kernel
-def _draw_large(raster: Raster, large_faces: wp.array[int], large_count: wp.array[int]) -> None:
+def _draw_large(raster: Raster, cutouts: Cutouts, large_faces: wp.array[int], large_count: wp.array[int]) -> None:
     lane, y = wp.tid()
     for slot in range(lane, large_count[0], LANES):
         face = large_faces[slot]
@@ -184,12 +278,14 @@ def _draw_large(raster: Raster, large_faces: wp.array[int], large_count: wp.arra
         a = raster.screen[corners[0]]
         b = raster.screen[corners[1]]
         c = raster.screen[corners[2]]
-        bounds = _bounds(raster, a, b, c)
+        bounds = bounds_of(raster, a, b, c, 0.0)
         if y >= bounds[1] and y < bounds[3]:
-            _draw(raster, face, a, b, c, wp.vec4i(bounds[0], y, bounds[2], y + 1))
+            _draw(raster, cutouts, face, a, b, c, wp.vec4i(bounds[0], y, bounds[2], y + 1))
 
 
-def draw(raster: Any, camera_to_screen: Any, shape: tuple[int, int], *, split_large: bool | None = None) -> None:
+def draw(
+    raster: Any, camera_to_screen: Any, shape: tuple[int, int], cutouts: Any, *, split_large: bool | None = None
+) -> None:
     """Fills in a raster that has its mesh and its camera. Both sides of every face are drawn."""
     device = raster.positions.device
     if split_large is None:
@@ -202,6 +298,6 @@ def draw(raster: Any, camera_to_screen: Any, shape: tuple[int, int], *, split_la
     large_faces = empty(face_count if split_large else 1, wp.int32, device)
     large_count = wp.zeros(1, wp.int32, device=device)
     largest = LARGE_TRIANGLE if split_large else math.prod(shape)
-    launch(_draw_small, face_count, device, raster, largest, large_faces, large_count)
+    launch(_draw_small, face_count, device, raster, cutouts, largest, large_faces, large_count)
     if split_large:
-        launch(_draw_large, (LANES, shape[0]), device, raster, large_faces, large_count)
+        launch(_draw_large, (LANES, shape[0]), device, raster, cutouts, large_faces, large_count)

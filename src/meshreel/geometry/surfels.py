@@ -5,14 +5,16 @@ from typing import Any
 import numpy as np
 import warp as wp
 
+from meshreel.geometry.anchors import locate
 from meshreel.geometry.gbuffer import SUPERSAMPLING, GBuffer, pixel_size, side_seen
+from meshreel.geometry.holdouts import FIRST_CATCHER
 from meshreel.geometry.kernels import Array, empty, kernel, launch, rgb, struct
 from meshreel.geometry.normals import corner_normals, smooth_normal
 from meshreel.geometry.occluders import Tracer
 from meshreel.geometry.probes import Probes, upload_probes
-from meshreel.geometry.rasteriser import Raster, barycentrics, face_of, interpolate
+from meshreel.geometry.rasteriser import Raster, barycentrics, drawn_face, face_of, interpolate
 
-# In place of a face.
+# In place of a face. A shadow catcher has the number that its sample has.
 NOTHING, GROUND = -1, -2
 # The depth of the background, which is finite so that depths can be subtracted.
 DISTANT = 1e15
@@ -97,9 +99,14 @@ def _surfel_on(viewer: Viewer, face: int, weights: wp.vec3) -> Surfel:
     surfel.depth = depth
     surfel.face = face
     surfel.baked = 1.0
-    if viewer.baked.shape[0] > 0:
-        surfel.baked = wp.dot(viewer.baked[face], weights)
     return surfel
+
+
+@wp.func
+def _baked_at(viewer: Viewer, face: int, weights: wp.vec3) -> float:
+    if viewer.baked.shape[0] == 0:
+        return 1.0
+    return wp.dot(viewer.baked[face], weights)
 
 
 @wp.func
@@ -118,9 +125,16 @@ def surfel_at(viewer: Viewer, column: int, row: int) -> Surfel:
     x = wp.min(column, viewer.raster.samples.shape[1] - 1)
     y = wp.min(row, viewer.raster.samples.shape[0] - 1)
     face = face_of(viewer.raster.samples[y, x])
-    if face >= 0:
-        return _surfel_on(viewer, face, barycentrics(viewer.raster, face, x, y))
     surfel = Surfel()
+    if face != NOTHING:
+        drawn = FIRST_CATCHER - face
+        if face >= 0:
+            drawn = drawn_face(viewer.raster, face, x, y)
+        surfel = _surfel_on(viewer, drawn, barycentrics(viewer.raster, drawn, x, y))
+        surfel.face = face
+        if face >= 0 and viewer.baked.shape[0] > 0:
+            surfel.baked = _baked_at(viewer, face, barycentrics(viewer.raster, face, x, y))
+        return surfel
     surfel.depth = ground_depth(viewer, x, y)
     surfel.face = NOTHING
     if surfel.depth < DISTANT:
@@ -158,4 +172,8 @@ def _read_cells(viewer: Viewer, step: int, surfels: wp.array2d[Surfel]) -> None:
 @kernel
 def _read_probes(viewer: Viewer, faces: wp.array[int], weights: wp.array[wp.vec3], surfels: wp.array[Surfel]) -> None:
     index = wp.tid()
-    surfels[index] = _surfel_on(viewer, faces[index], weights[index])
+    spot = locate(viewer.raster, faces[index], weights[index])
+    surfel = _surfel_on(viewer, spot.face, spot.weights)
+    surfel.face = faces[index]
+    surfel.baked = _baked_at(viewer, faces[index], weights[index])
+    surfels[index] = surfel

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from meshreel.geometry.filters import pixel_centre
 from meshreel.geometry.gbuffer import SAMPLE_SHARE, SUPERSAMPLING, GBuffer, pixel_size, signed_facing
 from meshreel.geometry.kernels import Array, Image, Size, empty, kernel, launch, rgba, struct, upload
-from meshreel.geometry.rasteriser import Raster, barycentrics, depth_of, face_of, interpolate
+from meshreel.geometry.rasteriser import Raster, barycentrics, depth_of, drawn_face, face_of, interpolate
 from meshreel.scene.arrays import Ints
 
 # Along each axis, in the finest view of a texture.
@@ -108,10 +108,15 @@ def _minify(texels: wp.array[wp.vec3], finer: wp.vec3i, coarser: wp.vec3i) -> No
 @wp.func
 def uv_footprint(raster: Raster, uvs: wp.array2d[wp.vec2], face: int, size: float) -> float:
     """The UV area under a pixel of this size, if the face were parallel to the picture."""
+    return _uv_footprint(uvs, face, raster.normals[face][3], size)
+
+
+@wp.func
+def _uv_footprint(uvs: wp.array2d[wp.vec2], face: int, doubled_area: float, size: float) -> float:
     first = uvs[face, 1] - uvs[face, 0]
     second = uvs[face, 2] - uvs[face, 0]
     uv_area = wp.abs(first[0] * second[1] - first[1] * second[0])
-    return uv_area * (size * size / wp.max(raster.normals[face][3], 1e-30))
+    return uv_area * (size * size / wp.max(doubled_area, 1e-30))
 
 
 @wp.func
@@ -123,8 +128,12 @@ def _shade_sample(raster: Raster, textures: Textures, face: int, x: int, y: int,
     position = interpolate(raster.positions, raster.faces[face], weights)
     uvs = textures.uvs
     uv = weights[0] * uvs[face, 0] + weights[1] * uvs[face, 1] + weights[2] * uvs[face, 2]
-    stretch = 1.0 / wp.max(wp.abs(signed_facing(raster, face, position)), 1e-6)
-    area = uv_footprint(raster, uvs, face, pixel_size(raster, position[2])) * pixel_share
+    drawn = drawn_face(raster, face, x, y)
+    face_area = raster.normals[face][3]
+    if drawn != face:
+        face_area = raster.anchors[y, x].area
+    stretch = 1.0 / wp.max(wp.abs(signed_facing(raster, drawn, position)), 1e-6)
+    area = _uv_footprint(uvs, face, face_area, pixel_size(raster, position[2])) * pixel_share
     area *= wp.max(stretch, LEAST_LENGTH_COVERED * LEAST_LENGTH_COVERED * stretch * stretch)
     finest = textures.levels[texture, 0]
     texel_count = area * float(finest[1]) * float(finest[2])

@@ -150,4 +150,4 @@ def recast(scene: Scene, objects: Sequence[SceneObject]) -> Scene:
         vertices, shown = scene.motion(time)
         return vertices[rows], shown[owners] & (owners >= 0)
 
-    return replace(scene, objects=tuple(objects), motion=motion, rig=None)
+    return replace(scene, objects=tuple(objects), motion=motion, rig=None, remeshed=None)

@@ -6,6 +6,7 @@ What is drawn is each frame's own mesh, whose vertices have rest positions: the 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -45,6 +46,7 @@ class Remeshing:
     times: Floats  # [T], rising
     reference_index: int  # among the times
     reference: MeshFrame  # in rest space, which is the object's own, moved and scaled to about a unit cube
+    reach: float  # how far from the reference a frame's triangles may sag in rest space, and still show it
     vertex_starts: Ints  # [T + 1], into the next two
     vertices: NDArray[np.float32]
     rest: NDArray[np.float32]
@@ -85,3 +87,12 @@ class Remeshing:
 
     def _index(self, time: float) -> int:
         return int(np.searchsorted((self.times[1:] + self.times[:-1]) / 2, time))
+
+
+def joined_with(vertices: Floats, faces: Ints, meshes: Sequence[Remeshed]) -> tuple[Floats, Ints]:
+    """One mesh, in which their vertices and faces follow the given ones."""
+    if not meshes:
+        return vertices, faces
+    starts = np.cumsum([len(vertices)] + [len(mesh.vertices) for mesh in meshes])
+    added = [mesh.faces + start for mesh, start in zip(meshes, starts, strict=False)]
+    return np.concatenate([vertices, *(mesh.vertices for mesh in meshes)]), np.concatenate([faces, *added])

@@ -33,6 +33,7 @@ from meshreel.animation.painted.maps import (
 )
 from meshreel.animation.painted.propagation import tone_at
 from meshreel.geometry.filters import sample
+from meshreel.geometry.holdouts import over_caught_shadow
 from meshreel.geometry.kernels import Array, Image, kernel, launch, ramp, rgb, rgba
 from meshreel.geometry.rasteriser import Raster
 from meshreel.geometry.target import Target, load, new_target, read_target, store, upload_target
@@ -203,6 +204,7 @@ def _composite(
                 colour = from_light(wp.lerp(plain, fringed, share))
     opacity = wp.clamp(colour[3], 0.0, 1.0)
     result = rgba((1.0 + SRGB_OFFSET) * rgb(colour) - wp.vec3(SRGB_OFFSET * opacity), opacity)
+    result[3] = over_caught_shadow(frame.raster, frame.shadow, pixels, x, y, opacity)
     if opacity < 0.999:
         result = _over(result, load(under, wp.min(x, under.shape[1] - 1), wp.min(y, under.shape[0] - 1)))
     store(pixels, x, y, result)

@@ -11,7 +11,7 @@ import warp as wp
 from meshreel.geometry.gbuffer import SUPERSAMPLING, GBuffer, pixel_size
 from meshreel.geometry.kernels import Array, Image, empty, full, kernel, launch, rgb, upload
 from meshreel.geometry.projection import STEEPEST
-from meshreel.geometry.rasteriser import Raster, barycentrics, depth_of, face_of, interpolate
+from meshreel.geometry.rasteriser import Raster, barycentrics, depth_of, drawn_face, face_of, interpolate
 from meshreel.geometry.surfels import DISTANT
 from meshreel.scene.scene import Pose
 
@@ -130,10 +130,12 @@ def _is_step(raster: Raster, near: wp.vec2i, far: wp.vec2i) -> bool:
         return True
     if depth_of(back) - depth_of(front) < 0.5 * STEEPEST * size:
         return False
-    weights = barycentrics(raster, face_of(front), SUPERSAMPLING * near[0], SUPERSAMPLING * near[1])
-    position = interpolate(raster.positions, raster.faces[face_of(front)], weights)
-    on_back = raster.positions[raster.faces[face_of(back)][0]]
-    return wp.abs(wp.dot(rgb(raster.normals[face_of(back)]), position - on_back)) > 3.0 * size
+    front_face = drawn_face(raster, face_of(front), SUPERSAMPLING * near[0], SUPERSAMPLING * near[1])
+    back_face = drawn_face(raster, face_of(back), SUPERSAMPLING * far[0], SUPERSAMPLING * far[1])
+    weights = barycentrics(raster, front_face, SUPERSAMPLING * near[0], SUPERSAMPLING * near[1])
+    position = interpolate(raster.positions, raster.faces[front_face], weights)
+    on_back = raster.positions[raster.faces[back_face][0]]
+    return wp.abs(wp.dot(rgb(raster.normals[back_face]), position - on_back)) > 3.0 * size
 
 
 @kernel

@@ -127,7 +127,7 @@ def _project_samples(
         point = project_point(raster, face, weights[index])
         coordinates = point.coordinates
         pixel_size = point.pixel_size
-        facing = point.facing * side_seen(raster, face)
+        facing = point.facing * side_seen(raster, point.face)
         depth = -point.position[2]
         visible = point.visible
     if wp.min(coordinates) >= 0.0 and wp.max(coordinates) < 1.0:

@@ -9,9 +9,10 @@ from typing import Any
 import warp as wp
 
 from meshreel.animation.painted.contours import Edges, owner_of, sample_of
+from meshreel.geometry.anchors import locate
 from meshreel.geometry.gbuffer import SUPERSAMPLING, GBuffer
 from meshreel.geometry.kernels import Image, rgb, rgba
-from meshreel.geometry.rasteriser import Raster, barycentrics, depth_of, face_of, interpolate
+from meshreel.geometry.rasteriser import Raster, barycentrics, depth_of, face_of, follower_of, interpolate
 from meshreel.geometry.surfels import DISTANT
 
 
@@ -40,6 +41,7 @@ class FrameMaps:
     owners: wp.array[int]  # [F]
     diffuse: Image  # empty without light
     specular: Image  # likewise
+    shadow: Image  # what shadow catchers lay on a background that is not painted; or empty
     edges: Image
     config: Constants
 
@@ -135,7 +137,7 @@ def point_at(frame: FrameMaps, pixel: wp.vec2i) -> Point:
         # The centre may lie off the face. Far off a sliver, or a face that is edge-on, its plane is no guide.
         depth = wp.dot(point.weights, wp.vec3(a[2], b[2], c[2]))
         is_near = wp.abs(depth - depth_of(sample)) < 0.01 * wp.abs(depth) or wp.min(point.weights) >= 0.0
-        if not (is_near and wp.min(point.weights) > -1.0):
+        if not (is_near and wp.min(point.weights) > -1.0) or follower_of(raster, point.face) >= 0:
             point.weights = barycentrics(raster, point.face, SUPERSAMPLING * pixel[0], SUPERSAMPLING * pixel[1])
             point.offset = wp.vec2(0.25)
         point.w = wp.dot(point.weights, w)
@@ -158,6 +160,11 @@ def project(frame: FrameMaps, point: Point, key: WeightedKey) -> Sighting:
         return seen
     screens = key.maps.raster.screen
     screen = interpolate(screens, point.corners, point.weights)
+    if follower_of(key.maps.raster, point.face) >= 0:
+        spot = locate(key.maps.raster, point.face, point.weights)
+        if not spot.is_there:
+            return seen
+        screen = interpolate(screens, key.maps.raster.faces[spot.face], spot.weights)
     if screen[3] > 0.0:
         inverse = 1.0 / screen[3]
         seen.position = (wp.vec2(screen[0], screen[1]) * inverse - wp.vec2(0.5)) / float(SUPERSAMPLING) + point.offset

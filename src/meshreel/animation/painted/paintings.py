@@ -11,7 +11,7 @@ from meshreel.animation.painted.contours import NO_EDGE, SKY, edge_at, finite_de
 from meshreel.animation.painted.maps import FrameMaps, Guide, KeyMaps, LitFrame, diffuse_at, light_step
 from meshreel.geometry.gbuffer import SUPERSAMPLING, pixel_size, signed_facing
 from meshreel.geometry.kernels import Array, Image, empty, kernel, launch, ramp, rgba, struct, upload
-from meshreel.geometry.rasteriser import Raster, barycentrics, face_of, interpolate
+from meshreel.geometry.rasteriser import Raster, barycentrics, drawn_face, face_of, interpolate
 from meshreel.scene.shading import SRGB_OFFSET
 
 # Strokes are looked for up to this share of the picture's height past a silhouette.
@@ -39,7 +39,8 @@ def read_painting(frame: LitFrame, pixels: NDArray[np.uint8]) -> Painting:  # [H
     reach = max(6, round(STROKE_REACH * shape[0]))
     nearest = frame.edges.nearest(reach)
     full = frame.gbuffer.raster
-    kept = {name: getattr(full, name) for name in ("positions", "screen", "normals", "pixel_height")}
+    names = "faces", "positions", "screen", "normals", "pixel_height", "followers", "face_followers"
+    kept = {name: getattr(full, name) for name in names}
     maps = struct(
         KeyMaps, raster=struct(Raster, **kept), albedo=empty(shape, wp.vec4, device), guides=empty(shape, Guide, device)
     )
@@ -60,7 +61,7 @@ def _tolerance(raster: Raster, pixel: wp.vec2i, neighbours: wp.vec4i) -> float:
     down = wp.abs(finite_depth(sample_of(raster, wp.vec2i(pixel[0], neighbours[3]))) - depth)
     slope = wp.min(left, right) + wp.min(up, down)
     if slope > 4.0 * size:
-        face = face_of(sample)
+        face = drawn_face(raster, face_of(sample), SUPERSAMPLING * pixel[0], SUPERSAMPLING * pixel[1])
         weights = barycentrics(raster, face, SUPERSAMPLING * pixel[0], SUPERSAMPLING * pixel[1])
         facing = wp.abs(signed_facing(raster, face, interpolate(raster.positions, raster.faces[face], weights)))
         slope = wp.min(slope, 1.5 * size / wp.max(facing, 1e-4))
