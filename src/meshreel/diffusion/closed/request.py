@@ -1,8 +1,10 @@
 """What meshreel asks of any image model. Nothing here needs torch."""
 
 import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +33,11 @@ class ImageRequest:
     def size(self) -> tuple[int, int]:
         return self.image.shape[1], self.image.shape[0]
 
+    @property
+    def redrawn(self) -> Picture:  # [H, W]
+        """For a model that keeps what is outside its mask: the unknown part if it is to be drawn anew, else all."""
+        return self.mask if self.strength == 1 and self.mask.any() else np.full_like(self.mask, 255)
+
     def digest(self) -> str:
         """Equal for equal requests, on any machine."""
         hashed = hashlib.sha256()
@@ -54,6 +61,20 @@ class ImageModel(Protocol):
 
     def generate(self, request: ImageRequest) -> Picture:
         """[H, W, 3], sRGB. It may be of another size than was asked for."""
+
+
+class BuiltIn(ABC):
+    """A model that `--model` names. A look may remember it, as it cannot an object of the user's."""
+
+    name: str
+    controlnet_name: str | None
+    extras: Mapping[str, Any]  # the other options that made it
+    size: int
+    identity: str
+    takes_references: bool
+
+    @abstractmethod
+    def generate(self, request: ImageRequest) -> Picture: ...
 
 
 def identity_of(model: ImageModel) -> str | None:

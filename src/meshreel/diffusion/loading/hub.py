@@ -1,8 +1,10 @@
 """Finds a model's files: bundled, in a folder, in the hub's cache, or on the hub. Only the files needed are fetched."""
 
+import json
 import logging
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +23,7 @@ log = logging.getLogger(__name__)
 
 POCKET = Path(__file__).parents[2] / "pocket"
 CARD = "meshreel.json"
+RUNS = "meshreel runs Stable Diffusion 1.5 and SDXL, z-image and flux2-klein, and others through ComfyUI."
 ANY_REMEDY = "Check its name and the network, or give the path of a copy."
 
 
@@ -45,11 +48,12 @@ PIPELINE = Layout(
 CONTROLNET = Layout("ControlNet", ("",), remedy="Give a copy to --controlnet, or its folder to --models-dir.")
 VAE = Layout("VAE", ("",))
 _HUB_ID = r"\w[\w.-]*/\w[\w.-]*"
+_SMALL = (".json", ".txt", ".jinja")
 _PICKLED = (".ckpt", ".pt", ".pth", ".bin")
 
 
 def names_file(name: str) -> bool:
-    return Path(name).expanduser().is_file() or name.lower().endswith((".safetensors", *_PICKLED))
+    return Path(name).expanduser().is_file() or name.lower().endswith((".safetensors", ".gguf", *_PICKLED))
 
 
 def local_file(name: str) -> Path | None:
@@ -66,7 +70,7 @@ def locate_file(name: str) -> Path:
     """A file, one on the hub as owner/repository/file, or the only weights of a folder or a repository."""
     if path := local_file(name) or local_file(f"{name}.safetensors"):
         return path
-    if match := re.fullmatch(rf"({_HUB_ID})/(.+\.safetensors)", name):
+    if match := re.fullmatch(rf"({_HUB_ID})/(.+\.(?:safetensors|gguf))", name):
         repository, inner = match.groups()
     elif Path(name).expanduser().is_dir() or (re.fullmatch(_HUB_ID, name) and not names_file(name)):
         repository, inner = name, "pytorch_lora_weights.safetensors"
@@ -102,11 +106,9 @@ def list_files(folder: Path) -> list[str]:
 
 
 def check_layout(name: str, files: Collection[str], layout: Layout, pipeline: str = "") -> None:
-    if "transformer/config.json" in files and "unet/config.json" not in files:
+    if "unet/" in layout.networks and "transformer/config.json" in files and "unet/config.json" not in files:
         kind = pipeline.removesuffix("Pipeline") or "transformer"
-        raise MeshreelError(
-            f"{name} is a {kind} model, which has no U-Net.\nmeshreel runs Stable Diffusion 1.5 and SDXL."
-        )
+        raise MeshreelError(f"{name} is a {kind} model, which has no U-Net.\n{RUNS}")
     for part in layout.networks:
         if f"{part}config.json" not in files:
             raise MeshreelError(f"{name} is not a {layout.kind}: it has no {part}config.json.")
@@ -147,9 +149,10 @@ def locate(name: str, layout: Layout) -> Source:
         pipeline = re.search(r"\w+Pipeline", index.read_text("utf-8", "replace")) if index.is_file() else None
         check_layout(name, list_files(folder), layout, pipeline[0] if pipeline else "")
         return Source(name, folder, list_files(folder), {})
-    cached = hub.try_to_load_from_cache(name, f"{layout.networks[0]}config.json")
+    first = [*layout.networks, *layout.others][0]
+    cached = hub.try_to_load_from_cache(name, f"{first}config.json")
     if isinstance(cached, str):
-        folder = Path(cached).parents[layout.networks[0].count("/")]
+        folder = Path(cached).parents[first.count("/")]
         if _is_whole(files := list_files(folder), layout):
             return Source(name, folder, files, {})
     try:
@@ -160,21 +163,33 @@ def locate(name: str, layout: Layout) -> Source:
     check_layout(name, sizes, layout, (info.config or {}).get("diffusers", {}).get("_class_name", ""))
     networks = [*layout.networks, *layout.optional]
     small = [file for file in sizes if file in (CARD, *(f"{part}config.json" for part in networks))]
-    small += [
-        file for file in sizes if file.startswith((*layout.others, "tokenizer_2/")) and file.endswith((".json", ".txt"))
-    ]
+    small += [file for file in sizes if file.startswith((*layout.others, "tokenizer_2/")) and file.endswith(_SMALL)]
     weights = [file for part in networks for file in weights_in(sizes, part)]
     folder = _download(name, small, None, layout.remedy)
     pending = {file: sizes[file] for file in weights if not (folder / file).exists()}
     return Source(name, folder, small + weights, pending, layout.remedy)
 
 
-def fetch(name: str, patterns: list[str]) -> Path:
+def fetch(name: str, patterns: list[str], *, quietly: bool = False) -> Path:
     """A folder, or these files of a hub repository. One file that is in the cache needs no network."""
     if folder := local_folder(name):
         return folder
     cached = hub.try_to_load_from_cache(name, patterns[0]) if len(patterns) == 1 else None
-    return Path(cached).parents[patterns[0].count("/")] if isinstance(cached, str) else _download(name, patterns, None)
+    if isinstance(cached, str):
+        return Path(cached).parents[patterns[0].count("/")]
+    if not quietly:
+        log.warning("Downloading %s from %s, once.", ", ".join(patterns), name)
+    return _download(name, patterns, None)
+
+
+def transformer_class(name: str) -> object:
+    """That of a folder's or a repository's transformer. None if it has a U-Net, or cannot be read."""
+    config = "transformer/config.json"
+    if not local_folder(name) and isinstance(hub.try_to_load_from_cache(name, "unet/config.json"), str):
+        return None
+    with suppress(MeshreelError, OSError, ValueError, AttributeError):
+        return json.loads((fetch(name, [config], quietly=True) / config).read_bytes()).get("_class_name")
+    return None
 
 
 def _is_whole(files: Collection[str], layout: Layout) -> bool:

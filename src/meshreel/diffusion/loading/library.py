@@ -12,13 +12,14 @@ from meshreel.errors import MeshreelError
 log = logging.getLogger(__name__)
 
 FOLDERS = {
-    "model": ("checkpoints", "stable-diffusion", "diffusers"),
-    "controlnet": ("controlnet", "sd-webui-controlnet"),
+    "model": ("checkpoints", "stable-diffusion", "diffusers", "diffusion_models", "unet"),
+    "controlnet": ("controlnet", "sd-webui-controlnet", "model_patches"),
     "vae": ("vae",),
+    "text_encoder": ("text_encoders", "text_encoder", "clip"),
     "lora": ("loras", "lora", "lycoris"),
     "ip_adapter": ("ipadapter",),
 }
-_ENDINGS = (".safetensors", ".ckpt", ".pt", ".pth", ".bin")
+_ENDINGS = (".safetensors", ".gguf", ".ckpt", ".pt", ".pth", ".bin")
 MOST_LISTED = 12
 # All that the name of a ControlNet for whole depth maps may hold. Any other word may mean hands, faces or inpainting.
 _DEPTH_WORDS = (

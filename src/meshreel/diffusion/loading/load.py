@@ -2,15 +2,15 @@
 
 import logging
 import os
-from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Unpack
 
 from diffusers import AutoencoderKL, AutoencoderTiny, ControlNetModel
 
 from meshreel.config.keywords import ModelOptions
 from meshreel.config.options import DEFAULT_CONTROLNETS, DEFAULT_GUIDANCE, DEFAULT_MODEL, SMALL_VAES, Settings
+from meshreel.diffusion.closed.load import is_closed, open_closed
+from meshreel.diffusion.closed.request import BuiltIn
 from meshreel.diffusion.compiling import check_compiler
 from meshreel.diffusion.devices import choose_device, choose_dtype, place_networks
 from meshreel.diffusion.distilled import choose_distilled
@@ -18,7 +18,15 @@ from meshreel.diffusion.ip_adapter import IpAdapter
 from meshreel.diffusion.loading import hub, library, single_file
 from meshreel.diffusion.loading.lora import Lora
 from meshreel.diffusion.loading.noise_levels import ddim_scheduler
-from meshreel.diffusion.loading.parts import Checkpoint, Part, family_name, folder_checkpoint, folder_part
+from meshreel.diffusion.loading.parts import (
+    Checkpoint,
+    Part,
+    family_name,
+    folder_checkpoint,
+    folder_part,
+    lasting_name,
+    stamp,
+)
 from meshreel.diffusion.model import Model, family_of
 from meshreel.diffusion.text import TextEncoder
 from meshreel.errors import MeshreelError
@@ -37,10 +45,11 @@ def load_model(
     controlnet: Name | None = None,
     device: str | None = None,
     **options: Unpack[ModelOptions],
-) -> Model:
+) -> Model | BuiltIn:
     """`options` are those of `Settings` that shape a model, such as `lora`, `vae` and `models_dir`."""
     named: dict[str, Any] = {**options, "model": name, "controlnet": controlnet, "device": device}
-    return open_model(Settings(**named))
+    settings = Settings(**named)
+    return open_closed(settings) if is_closed(settings) else open_model(settings)
 
 
 @plain_memory_errors()
@@ -94,8 +103,8 @@ def open_model(settings: Settings) -> Model:
         lora.merge(unet_network, encoders)
     if ip_adapter:  # it rebuilds the attention processors, so it comes before the model puts in its own
         ip_adapter.attach(unet_network)
-    extras: dict[str, Any] = {kind: _lasting_name(names[kind]) for kind in ("vae", "ip_adapter") if kind in names}
-    lasting = [f"{_lasting_name(lora.name)}:{lora.weight}" for lora in loras]
+    extras: dict[str, Any] = {kind: lasting_name(names[kind]) for kind in ("vae", "ip_adapter") if kind in names}
+    lasting = [f"{lasting_name(lora.name)}:{lora.weight}" for lora in loras]
     extras |= {
         key: value
         for key, value in {"lora": lasting, "clip_skip": settings.clip_skip, "distilled": settings.distilled}.items()
@@ -103,8 +112,8 @@ def open_model(settings: Settings) -> Model:
     }
     files = [part.path for part in parts] + [lora.path for lora in loras] + ([ip_adapter.file] if ip_adapter else [])
     model = Model(
-        name=_lasting_name(name),
-        controlnet_name=_lasting_name(names["controlnet"]) if "controlnet" in names else None,
+        name=lasting_name(name),
+        controlnet_name=lasting_name(names["controlnet"]) if "controlnet" in names else None,
         unet=unet_network,
         controlnet=control_network,
         vae=vae_network,
@@ -119,7 +128,7 @@ def open_model(settings: Settings) -> Model:
         ip_adapter=ip_adapter,
         extras=extras,
         is_large=is_large,
-        stamp=_stamp(files),
+        stamp=stamp(files),
     )
     place_networks(model.networks, device)
     if settings.compile:
@@ -176,17 +185,6 @@ def _small_vae(main: Checkpoint, vae: Part) -> Part | None:
     except MeshreelError as error:
         log.warning("Looks will be made with the model's own VAE, which is slower. %s", str(error).partition("\n")[0])
         return None
-
-
-def _lasting_name(name: str) -> str:
-    """A look names its model, and may be used from another folder."""
-    return str(path.absolute()) if name != "pocket" and (path := Path(name).expanduser()).exists() else name
-
-
-def _stamp(paths: Sequence[Path]) -> str:
-    """Changes when any of the files does."""
-    files = [file for path in paths for file in (sorted(path.glob("*.*")) if path.is_dir() else [path])]
-    return repr([(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files])
 
 
 def _check_fit(main: Checkpoint, vae: Part, control: Part) -> None:

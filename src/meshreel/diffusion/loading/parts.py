@@ -58,8 +58,12 @@ def folder_checkpoint(name: str) -> Checkpoint:
         scheduler=read_config(source.folder / "scheduler/scheduler_config.json"),
         controlnet=optional(ControlNetModel, "controlnet/"),
         small_vae=optional(AutoencoderTiny, "small_vae/"),
-        card=read_config(source.folder / hub.CARD) if hub.CARD in source.files else {},
+        card=read_card(source),
     )
+
+
+def read_card(source: hub.Source) -> Config:
+    return read_config(source.folder / hub.CARD) if hub.CARD in source.files else {}
 
 
 def folder_part(kind: Any, source: hub.Source, folder: str = "") -> Part:
@@ -99,7 +103,7 @@ def _tokenizer(folder: Path) -> Any:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Path, remedy: str = "Its files may be damaged: copy or download them again.") -> Iterator[None]:
     """Lets a library load from `path` without its progress bars, and names the path if that fails."""
     bars_were_on = transformers_logging.is_progress_bar_enabled()
     transformers_logging.disable_progress_bar()
@@ -111,12 +115,21 @@ def reading(path: Path) -> Iterator[None]:
         if shortage := as_out_of_memory(error):
             raise shortage from error
         cause = str(error).strip().partition("\n")[0].rstrip(". ")
-        raise MeshreelError(
-            f"{path} cannot be loaded: {cause:.200}.\nIts files may be damaged: copy or download them again."
-        ) from error
+        raise MeshreelError(f"{path} cannot be loaded: {cause:.200}.\n{remedy}") from error
     finally:
         if bars_were_on:
             transformers_logging.enable_progress_bar()
+
+
+def lasting_name(name: str) -> str:
+    """A look names its model, and may be used from another folder."""
+    return str(path.absolute()) if name != "pocket" and (path := Path(name).expanduser()).exists() else name
+
+
+def stamp(paths: Sequence[Path]) -> str:
+    """Changes when any of the files does."""
+    files = [file for path in paths for file in (sorted(path.glob("*.*")) if path.is_dir() else [path])]
+    return repr([(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files])
 
 
 def check_text_width(path: Path, model: str, unet: Config, widths: set[int]) -> None:

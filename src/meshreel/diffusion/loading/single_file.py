@@ -18,9 +18,10 @@ from torch import Tensor
 from transformers import CLIPTextConfig, CLIPTextModel, CLIPTextModelWithProjection, CLIPTokenizer
 
 from meshreel.diffusion.loading.file_names import words_of
+from meshreel.diffusion.loading.hub import RUNS
 from meshreel.diffusion.loading.noise_levels import TIMESTEP_MODELS
 from meshreel.diffusion.loading.parts import Checkpoint, Config, Part, reading, whole
-from meshreel.errors import MeshreelError
+from meshreel.errors import MeshreelError, require
 
 Weights = dict[str, Tensor]
 
@@ -69,9 +70,7 @@ def file_checkpoint(path: Path) -> Checkpoint:
     is_xl = _has(shapes, _XL_TEXT) and _has(shapes, _XL_TEXT_2)
     if not _has(shapes, f"{_UNET}input_blocks") or not (is_xl or _has(shapes, _SD1_TEXT)):
         kind = kind_of(shapes, _OTHERS)
-        raise MeshreelError(
-            f"{path} is {kind or 'not a whole checkpoint'}.\nmeshreel runs Stable Diffusion 1.5 and SDXL."
-        )
+        raise MeshreelError(f"{path} is {kind or 'not a whole checkpoint'}.\n{RUNS}")
     if re.search(_QUANTISED, " ".join(shapes)):
         raise MeshreelError(f"{path} is quantised. Give its version in float16.")
     metadata = read_metadata(path)
@@ -203,8 +202,24 @@ def clip_tokenizer(pad: str) -> Any:
 
 def read_shapes(path: Path) -> Weights:
     """Tensors without their numbers, from the file's header alone."""
+    if is_gguf(path):
+        raise MeshreelError(f"{path} is a GGUF file, which only the transformer of z-image or flux2-klein may be.")
     with reading(path), safe_open(path, "pt") as file:
         return {name: torch.empty(file.get_slice(name).get_shape(), device="meta") for name in file.keys()}  # noqa: SIM118
+
+
+def is_gguf(path: Path) -> bool:
+    return path.suffix.lower() == ".gguf"
+
+
+def weight_names(path: Path) -> list[str]:
+    if not is_gguf(path):
+        return list(read_shapes(path))
+    require("gguf", "A GGUF file", "gguf")
+    from gguf import GGUFReader
+
+    with reading(path):
+        return [tensor.name for tensor in GGUFReader(path).tensors]
 
 
 def read_metadata(path: Path) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""The user's own ComfyUI as a closed model."""

@@ -1,0 +1,1 @@
+"""Transformer models, through diffusers' own pipelines."""

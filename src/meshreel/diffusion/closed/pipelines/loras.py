@@ -1,0 +1,67 @@
+"""LoRAs for a transformer. diffusers reads and applies them, but only warns of one that does not fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from diffusers import loaders
+
+from meshreel.diffusion.closed.families import Family
+from meshreel.diffusion.loading.parts import reading
+from meshreel.diffusion.loading.single_file import Weights, read_shapes
+from meshreel.errors import MeshreelError
+
+_PREFIX = "transformer"
+
+
+@dataclass(frozen=True, eq=False)
+class Lora:
+    path: Path
+    weight: float
+    tensors: Weights  # under diffusers' names
+    metadata: Any
+
+
+def read_lora(path: Path, weight: float, family: Family, transformer: Any) -> Lora:
+    """`transformer` may be empty: only its shapes are read."""
+    remedy = f"Give a LoRA or LoKr that was made for {family.title}."
+    if any("dora_scale" in name for name in read_shapes(path)):
+        raise MeshreelError(f"{path} is a DoRA. {remedy}")
+    with reading(path, remedy):
+        loader = getattr(loaders, family.lora_loader)
+        tensors, metadata = loader.lora_state_dict(str(path), return_lora_metadata=True, use_safetensors=True)
+    layers = {f"{_PREFIX}.{name}": layer for name, layer in transformer.named_modules()}
+    misfit = next((name for name, tensor in tensors.items() if not _fits(name, tensor, layers)), None)
+    if misfit or not tensors:
+        raise MeshreelError(f"{path} does not fit: {misfit or 'it'} has no place in the model.\n{remedy}")
+    return Lora(path, weight, tensors, metadata)
+
+
+def apply_loras(transformer: Any, loras: Sequence[Lora]) -> None:
+    """They are merged in, unless the weights are quantised."""
+    if not loras:
+        return
+    names = [f"lora{index}" for index in range(len(loras))]
+    for name, lora in zip(names, loras, strict=True):
+        with reading(lora.path):
+            transformer.load_lora_adapter(dict(lora.tensors), _PREFIX, adapter_name=name, metadata=lora.metadata)
+    transformer.set_adapters(names, [lora.weight for lora in loras])
+    if not is_quantised(transformer):
+        transformer.fuse_lora(adapter_names=names)
+        transformer.unload_lora()
+    transformer.requires_grad_(False)
+
+
+def is_quantised(network: Any) -> bool:
+    return getattr(network, "hf_quantizer", None) is not None
+
+
+def _fits(name: str, tensor: torch.Tensor, layers: dict[str, Any]) -> bool:
+    stem, _, role = name.replace(".lokr_", ".lora_").rpartition(".lora_")
+    if not isinstance(layer := layers.get(stem), torch.nn.Linear):
+        return False
+    if role == "A.weight":
+        return tensor.shape[1] == layer.in_features
+    return role != "B.weight" or tensor.shape[0] == layer.out_features
