@@ -23,6 +23,8 @@ class Hub(BaseHTTPRequestHandler):
         if path.startswith("/api/"):
             siblings = [{"rfilename": file, "size": len(data)} for file, data in state.files.items()]
             return self.answer(200, json.dumps({"id": NAME, "sha": COMMIT, "siblings": siblings}).encode())
+        if name not in state.files:
+            return self.answer(404, b"{}", {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": COMMIT})
         if name in state.refused:
             return self.answer(403, b"{}")
         state.fetched.append((name, state.log.text))

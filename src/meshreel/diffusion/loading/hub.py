@@ -170,25 +170,27 @@ def locate(name: str, layout: Layout) -> Source:
     return Source(name, folder, small + weights, pending, layout.remedy)
 
 
-def fetch(name: str, patterns: list[str], *, quietly: bool = False) -> Path:
+def fetch(name: str, patterns: list[str]) -> Path:
     """A folder, or these files of a hub repository. One file that is in the cache needs no network."""
     if folder := local_folder(name):
         return folder
     cached = hub.try_to_load_from_cache(name, patterns[0]) if len(patterns) == 1 else None
     if isinstance(cached, str):
         return Path(cached).parents[patterns[0].count("/")]
-    if not quietly:
-        log.warning("Downloading %s from %s, once.", ", ".join(patterns), name)
+    log.warning("Downloading %s from %s, once.", ", ".join(patterns), name)
     return _download(name, patterns, None)
 
 
-def transformer_class(name: str) -> object:
-    """That of a folder's or a repository's transformer. None if it has a U-Net, or cannot be read."""
+def transformer_class(name: str) -> str | None:
+    """That of a folder's or a repository's transformer. None if it has none, or cannot be reached."""
     config = "transformer/config.json"
-    if not local_folder(name) and isinstance(hub.try_to_load_from_cache(name, "unet/config.json"), str):
-        return None
-    with suppress(MeshreelError, OSError, ValueError, AttributeError):
-        return json.loads((fetch(name, [config], quietly=True) / config).read_bytes()).get("_class_name")
+    with suppress(Exception):  # the loader of U-Nets meets the same fault next, and names it
+        if folder := local_folder(name):
+            return json.loads((folder / config).read_bytes())["_class_name"]
+        if not isinstance(hub.try_to_load_from_cache(name, "unet/config.json"), str):
+            path = hub.try_to_load_from_cache(name, config)
+            path = path if isinstance(path, str) else hub.hf_hub_download(name, config)
+            return json.loads(Path(path).read_bytes())["_class_name"]
     return None
 
 
