@@ -1,7 +1,8 @@
 """Objects whose triangles change from frame to frame: fluids, metaballs, remeshes, booleans and captures.
 
-One frame's mesh is the reference. It is the object that looks, layers and plans know, and it is posed like any other.
-What is drawn is each frame's own mesh, whose vertices have rest positions: the places on the reference that they show.
+The reference is one frame's mesh, with the new surface of other frames added. It is the object that looks, layers and
+plans know, and it is posed like any other. What is drawn is each frame's own mesh, whose vertices have rest positions:
+the places on the reference that they show.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from meshreel.scene.array_file import ArrayFile
 from meshreel.scene.arrays import Floats, Ints
 from meshreel.scene.camera import transform_points
 
@@ -41,19 +43,17 @@ class Remeshed:
 
 @dataclass(frozen=True, eq=False)
 class Remeshing:
-    """Its long arrays are mapped from a file. Between two times, it shows the nearer one's mesh."""
+    """Between two times, it shows the nearer one's mesh."""
 
     times: Floats  # [T], rising
-    reference_index: int  # among the times
+    reference_index: int  # among the times: the frame whose faces the reference starts with
+    origins: Ints  # [F, 2]: the frame that each of the reference's faces is from, and its number there
     reference: MeshFrame  # in rest space, which is the object's own, moved and scaled to about a unit cube
     reach: float  # how far from the reference a frame's triangles may sag in rest space, and still show it
-    vertex_starts: Ints  # [T + 1], into the next two
-    vertices: NDArray[np.float32]
-    rest: NDArray[np.float32]
-    face_starts: Ints  # [T + 1]
-    frame_faces: NDArray[np.int32]
-    followed: NDArray[np.float32]  # [T, reference's vertices, 3]: where each is
-    is_whole: NDArray[np.bool_]  # [T, reference's faces]: not torn by a split
+    face_counts: Ints  # [T]
+    # By name and frame: a `Remeshed`'s vertices, faces and rest; where each of the reference's vertices is, as
+    # "followed"; and which of its faces are "whole", being neither torn by a split nor gone.
+    arrays: ArrayFile
 
     @cached_property
     def faces(self) -> Ints:  # [F, 3]
@@ -65,21 +65,19 @@ class Remeshing:
         return self.reference.faces.size
 
     def positions(self, time: float) -> Floats:  # [vertex_count, 3]
-        """The reference as it lies on that time's surface. A torn face is a point."""
+        """The reference as it lies on that time's surface. A face that is not whole is a point."""
         index = self._index(time)
-        corners = self.followed[index][self.reference.faces]
-        corners = np.where(self.is_whole[index][:, None, None], corners, corners[:, :1])
+        corners = self.arrays["followed", index][self.reference.faces]
+        corners = np.where(self.arrays["whole", index][:, None, None], corners, corners[:, :1])
         return corners.reshape(-1, 3)[self._corners].astype(np.float64)
 
     def mesh(self, time: float) -> Remeshed:
         index = self._index(time)
-        vertices = slice(*self.vertex_starts[index : index + 2])
-        faces = slice(*self.face_starts[index : index + 2])
-        return Remeshed(self, self.vertices[vertices].astype(np.float64), self.frame_faces[faces], self.rest[vertices])
+        vertices, faces, rest = (self.arrays[name, index] for name in ("vertices", "faces", "rest"))
+        return Remeshed(self, vertices, faces, rest)
 
     def is_empty(self, time: float) -> bool:
-        index = self._index(time)
-        return bool(self.face_starts[index] == self.face_starts[index + 1])
+        return not self.face_counts[self._index(time)]
 
     @cached_property
     def _corners(self) -> Ints:  # [3 F]
