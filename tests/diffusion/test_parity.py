@@ -9,7 +9,7 @@ import meshreel
 from benchmarks.peer import load_pipeline, our_picture, parity_inputs, their_picture
 from benchmarks.random_models import FULL_SIZE, builders
 from meshreel.diffusion.sampling import PREDICTIONS, Estimate, from_clean, last_steps, sample
-from meshreel.diffusion.schedules import solver_steps, strided_timesteps
+from meshreel.diffusion.schedules import solver_steps
 from tests.conftest import SHARED, needs_shared
 
 
@@ -81,7 +81,7 @@ def test_the_second_order_solver_is_nearer_the_exact_answer_than_ddim(tiny):
     def estimate(latents, step):
         return from_clean(latents, latents * step.alpha**0.5 * 0.25 / (0.25 * step.alpha + 1 - step.alpha), step.alpha)
 
-    steps = solver_steps(tiny.scheduler, strided_timesteps(tiny.scheduler, 7, 0.925))
+    steps = solver_steps(tiny.scheduler, [925, 751, 587, 435, 295, 170, 67])
     exact = ((1 - 0.75 * steps[-1].next_alpha) / (1 - 0.75 * steps[0].alpha)) ** 0.5
     second, first = (
         abs(float(sample(lambda _: torch.ones(1), chosen, estimate)) - exact)

@@ -60,10 +60,11 @@ def difference(model, pipeline, steps=4, theirs=None, reference=None, **changes)
     )
 
 
+QUICK = {"duration": 0.04, "preset": "draft", "steps": 2}
+
+
 def frame(scene=STILL, **options):
-    return next(
-        iter(render(scene, **{"prompt": "a", "frames": 0, "duration": 0.04, "preset": "draft"} | options))
-    ).astype(int)
+    return next(iter(render(scene, **{"prompt": "a", "frames": 0} | QUICK | options))).astype(int)
 
 
 @pytest.mark.parametrize("negative", ["blur", None])
@@ -337,7 +338,7 @@ def test_a_reference_equals_diffusers_and_stays_in_the_look(tiny_folder, xl_fold
 
     Image.fromarray(pixels).save(tmp_path / "art.png")
     options = {"model": folder, "reference": tmp_path / "art.png", "ip_adapter": adapter}
-    look = make_look(STILL, "a", preset="draft", duration=0.04, **options).save(tmp_path / "a.look")
+    look = make_look(STILL, "a", **QUICK, **options).save(tmp_path / "a.look")
     direct = frame(**options)
     shutil.rmtree(adapter / "models/image_encoder")
     np.testing.assert_array_equal(load_look(look).full_prompt.reference.pixels, pixels)
