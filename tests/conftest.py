@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -10,8 +11,10 @@ from tests.mock_hub import SERVER
 os.environ.update(
     HF_HUB_OFFLINE="1", HF_ENDPOINT=f"http://127.0.0.1:{SERVER.server_port}", HF_HUB_DISABLE_IMPLICIT_TOKEN="1"
 )
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "10"  # the mock answers at once, whatever this machine allows its own hub
 os.environ["MESHREEL_CACHE"] = (_CACHE := tempfile.TemporaryDirectory()).name  # nor the user's cache
 os.environ["MESHREEL_KEYFRAME_CACHE"] = "0"  # or one render would stand in for the next
+gc.set_threshold(100_000)  # the libraries' objects are many, and tiny networks make garbage quickly
 
 import pytest
 from hypothesis import settings

@@ -141,5 +141,5 @@ def test_they_equal_diffusers_and_run_both_stages_unguided(tiny_folder, tmp_path
     assert difference(model, pipeline, guidance_scale=1, theirs=call) < 1e-4
     seen = set()
     model.unet.register_forward_pre_hook(lambda _, inputs: seen.add((len(inputs[0]), int(inputs[1]))))
-    frame(model=model, batch_size=1)
+    frame(model=model, batch_size=1, steps=None)
     assert seen == {(1, timestep) for timestep in pipeline.scheduler.timesteps.tolist()}
