@@ -20,6 +20,7 @@ import torch
 import warp as wp
 from PIL import Image
 
+from benchmarks.delivery import read_exr
 from meshreel import MeshreelError, load_scene, make_look, render
 from meshreel.io.journal import Journal
 from tests.gltf_builder import Gltf, turn
@@ -214,8 +215,12 @@ def test_a_cluster_of_the_users_makes_the_look_and_the_frames_and_passes_on_warn
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_AUTH_MODE": "disabled",
     }
-    command = [sys.executable, "-c", JOIN, sys.executable, *line, "-o", f"{tmp_path}/"]
+    command = [sys.executable, "-c", JOIN, sys.executable, *line, "--passes=all", "-o", f"{tmp_path}/##.exr"]
     run = subprocess.run(command, env=loopback, capture_output=True, text=True)
     assert (run.returncode, run.stderr.count("knows none of the prompt's words")) == (0, 1), run.stderr
-    expected = np.stack(list(render("example:cloth", "a", model=pocket, steps=2, duration=0.5)))
-    assert np.abs(pngs(tmp_path) - expected).max() <= 2
+    expected = render("example:cloth", "a", model=pocket, steps=2, duration=0.5, passes="all").frames()
+    for path, frame in zip(sorted(tmp_path.iterdir()), expected, strict=True):
+        channels = read_exr(path)
+        assert channels.keys() == frame.channels.keys()
+        for name, plane in frame.channels.items():
+            np.testing.assert_allclose(channels[name], plane, atol=0.02 if name in "RGB" else 1e-3, err_msg=name)

@@ -10,14 +10,16 @@ from numpy.typing import NDArray
 from meshreel.animation.backdrop import NOTHING, Surroundings
 from meshreel.animation.composite import Compositor
 from meshreel.animation.movement import Movement
-from meshreel.config.finish import PLAIN, Finish
-from meshreel.geometry.centres import find_centres
+from meshreel.config.finish import PLAIN, Finish, Lens
+from meshreel.geometry.centres import Centres, find_centres
 from meshreel.geometry.channels import SurfacePasses, named
 from meshreel.geometry.gbuffer import GBuffer, rasterise
 from meshreel.geometry.kernels import CPU, Size
+from meshreel.geometry.lens import shutter_reach, through_lens
 from meshreel.geometry.lighting import Lighting
 from meshreel.geometry.threads import map_frames
 from meshreel.scene.frame import Channel, Frame, Pixels
+from meshreel.scene.lens import fitted
 from meshreel.scene.shot import Shot
 
 # A frame with passes holds about this many times the memory of one without.
@@ -28,13 +30,15 @@ class Finisher:
     """For any frames of a shot, in any threads."""
 
     def __init__(self, shot: Shot, finish: Finish = PLAIN, device: str = CPU) -> None:
-        self.is_float = finish.is_float  # pictures must come so
-        self.needs_gbuffer = bool(finish.passes)
+        self.is_float = finish.is_float or bool(finish.lens)  # pictures must come so
+        self.needs_gbuffer = bool(finish.passes or finish.lens)
         self.needs_shadow = "shadow" in finish.passes
         self._shot = shot
         self._device = device
         self._passes = SurfacePasses(shot, finish.passes, device)
-        self._movement = Movement(shot) if "motion" in finish.passes else None
+        self._finish = finish
+        if "motion" in finish.passes or finish.lens:
+            self._movement = Movement(shot)
 
     def __call__(
         self, colour: NDArray[Any], gbuffer: GBuffer, lighting: Lighting | None, surroundings: Surroundings = NOTHING
@@ -43,11 +47,14 @@ class Finisher:
             return Frame(colour)
         centres = find_centres(gbuffer, surroundings.ground_level)
         passes = self._passes(centres)
-        if self._movement:
+        if "motion" in self._finish.passes:
             passes |= named(("motion.X", "motion.Y"), self._movement.to_next_frame(centres, surroundings))
         if self.needs_shadow:
             passes["shadow.Y"] = _shadow(gbuffer, lighting)
-        return Frame(colour, passes)
+        if not self._finish.lens:
+            return Frame(colour, passes)
+        blurred = Frame(self._blurred(colour, centres, surroundings, self._finish.lens), passes)
+        return blurred if self._finish.is_float else Frame(blurred.pixels(), passes)
 
     def composite(
         self, compositor: Compositor, gbuffer: GBuffer, residual: Any = None, plate: NDArray[np.uint8] | None = None
@@ -75,6 +82,13 @@ class Finisher:
     def load(self, size: Size) -> Size:
         """The size of a plain frame that takes as much memory, for `map_frames`."""
         return size[0] * (PASSES_WEIGHT if self.needs_gbuffer else 1), size[1]
+
+    def _blurred(self, colour: NDArray[Any], centres: Centres, surroundings: Surroundings, lens: Lens) -> NDArray[Any]:
+        assert centres.gbuffer.pose
+        camera = fitted(lens, centres.gbuffer.camera, centres.gbuffer.pose)
+        reach = shutter_reach(camera)
+        back, forth = (self._movement.over(centres, surroundings, way * reach) if reach else None for way in (-1, 1))
+        return through_lens(colour, centres, camera, back, forth)
 
 
 def _shadow(gbuffer: GBuffer, lighting: Lighting | None) -> Channel:

@@ -10,7 +10,7 @@ import warp as wp
 
 from meshreel.geometry.gbuffer import SUPERSAMPLING, GBuffer, pixel_size
 from meshreel.geometry.kernels import Array, Mask, empty, kernel, launch
-from meshreel.geometry.rasteriser import Raster, depth_of, face_of, interpolate
+from meshreel.geometry.rasteriser import Raster, barycentrics, depth_of, drawn_face, face_of, follower_of, interpolate
 from meshreel.scene.arrays import Floats
 from meshreel.scene.camera import Camera
 from meshreel.scene.frame import NO_DEPTH
@@ -78,55 +78,77 @@ def _weights_at_centre(raster: Raster, face: int, x: int, y: int) -> wp.vec3:
 
 
 @wp.func
-def pixel_sample(raster: Raster, x: int, y: int, index: int) -> wp.int64:
-    return raster.samples[SUPERSAMPLING * y + index // SUPERSAMPLING, SUPERSAMPLING * x + index % SUPERSAMPLING]
+def sample_place(x: int, y: int, index: int) -> wp.vec2i:
+    return wp.vec2i(SUPERSAMPLING * x + index % SUPERSAMPLING, SUPERSAMPLING * y + index // SUPERSAMPLING)
+
+
+@wp.func
+def _sample(raster: Raster, x: int, y: int, index: int) -> wp.int64:
+    place = sample_place(x, y, index)
+    return raster.samples[place[1], place[0]]
+
+
+@wp.func
+def drawn_at(raster: Raster, place: wp.vec2i) -> int:
+    """The face that gives a sample its position and its normal, or -1."""
+    face = face_of(raster.samples[place[1], place[0]])
+    if face < 0:
+        return -1
+    return drawn_face(raster, face, place[0], place[1])
 
 
 @wp.func
 def is_one_face(raster: Raster, x: int, y: int) -> bool:
-    face = face_of(pixel_sample(raster, x, y, 0))
+    """Or the background alone. A remeshed object's never count as one."""
+    face = face_of(_sample(raster, x, y, 0))
     others = int(0)
     for index in range(1, SAMPLES):
-        others = others | (face_of(pixel_sample(raster, x, y, index)) ^ face)
-    return others == 0
+        others = others | (face_of(_sample(raster, x, y, index)) ^ face)
+    if others != 0 or face < 0:
+        return others == 0
+    return follower_of(raster, face) < 0
 
 
 @wp.func
-def _face_at_centre(raster: Raster, x: int, y: int) -> int:
+def _sample_for_centre(raster: Raster, x: int, y: int) -> int:
     """The nearest surface has the centre if it has most of the samples, or if one of their faces holds it."""
     nearest = NO_DEPTH
     for index in range(SAMPLES):
-        nearest = wp.min(nearest, depth_of(pixel_sample(raster, x, y, index)))
+        nearest = wp.min(nearest, depth_of(_sample(raster, x, y, index)))
     behind = nearest + ONE_SURFACE * pixel_size(raster, nearest)
-    faces = wp.vec2i(-1)  # in front, and behind: those that come nearest to holding the centre
+    best = wp.vec2i(0)  # in front, and behind: the samples whose faces come nearest to holding the centre
     margins = wp.vec2(-1e30)
     in_front = int(0)
     for index in range(SAMPLES):
-        sample = pixel_sample(raster, x, y, index)
-        face = face_of(sample)
+        layer = wp.where(depth_of(_sample(raster, x, y, index)) > behind, 1, 0)
+        in_front += 1 - layer
+        margin = -1e29
+        face = drawn_at(raster, sample_place(x, y, index))
         if face >= 0:
-            layer = wp.where(depth_of(sample) > behind, 1, 0)
-            in_front += 1 - layer
             margin = wp.min(_weights_at_centre(raster, face, x, y))
-            if margin > margins[layer]:
-                margins[layer] = margin
-                faces[layer] = face
-    return wp.where(2 * in_front > SAMPLES or margins[0] >= 0.0, faces[0], faces[1])
+        if margin > margins[layer]:
+            margins[layer] = margin
+            best[layer] = index
+    return wp.where(2 * in_front > SAMPLES or margins[0] >= 0.0, best[0], best[1])
 
 
 @kernel
 def _find_centres(raster: Raster, above: wp.vec3, below: wp.vec3, points: wp.array2d[Centre], depth: Mask) -> None:
     """The ground's depth is the ratio of two functions that are linear on the screen."""
     y, x = wp.tid()
-    centre = Centre()
-    centre.face = face_of(pixel_sample(raster, x, y, 0))
+    place = sample_place(x, y, 0)
     if not is_one_face(raster, x, y):
-        centre.face = _face_at_centre(raster, x, y)
+        place = sample_place(x, y, _sample_for_centre(raster, x, y))
+    centre = Centre()
+    centre.face = face_of(raster.samples[place[1], place[0]])
     distance = NO_DEPTH
     if centre.face >= 0:
-        weights = wp.max(_weights_at_centre(raster, centre.face, x, y), wp.vec3(0.0))
+        drawn = drawn_face(raster, centre.face, place[0], place[1])
+        weights = wp.max(_weights_at_centre(raster, drawn, x, y), wp.vec3(0.0))
         centre.weights = weights / (weights[0] + weights[1] + weights[2])
-        distance = -interpolate(raster.positions, raster.faces[centre.face], centre.weights)[2]
+        distance = -interpolate(raster.positions, raster.faces[drawn], centre.weights)[2]
+        if drawn != centre.face:
+            centre.weights = barycentrics(raster, centre.face, place[0], place[1])
     else:
         pixel = wp.vec3(float(x), float(y), 1.0)
         if wp.dot(above, pixel) * wp.dot(below, pixel) > 0.0:

@@ -6,11 +6,12 @@ import numpy as np
 import warp as wp
 
 from meshreel.geometry.atlas import unwrap
-from meshreel.geometry.centres import SAMPLES, Centre, Centres, is_one_face, pixel_sample
-from meshreel.geometry.gbuffer import SUPERSAMPLING, GBuffer
+from meshreel.geometry.centres import SAMPLES, Centre, Centres, drawn_at, is_one_face, sample_place
+from meshreel.geometry.edge_samples import FINE_SAMPLES, EdgeSamples, fine_face
+from meshreel.geometry.gbuffer import GBuffer
 from meshreel.geometry.kernels import Array, Mask, empty, full, kernel, launch, upload
 from meshreel.geometry.normals import corner_normals, smooth_normal
-from meshreel.geometry.rasteriser import Raster, barycentrics, face_of
+from meshreel.geometry.rasteriser import Raster, barycentrics
 from meshreel.scene.cryptomatte import RANKS, channel_names, matte_groups, name_hash
 from meshreel.scene.frame import NO_DEPTH, Channel
 from meshreel.scene.shot import Shot
@@ -46,7 +47,7 @@ class SurfacePasses:
             launch(_read_uvs, gbuffer.shape, gbuffer.device, centres.points, self._uvs, uvs)
             channels |= named(("uv.U", "uv.V"), uvs)
         if "mask" in self._names:
-            channels["mask.Y"] = gbuffer.alpha.numpy()
+            channels["mask.Y"] = gbuffer.matte.numpy()
         for kind, ids in self._ids.items():
             channels |= named(channel_names(kind), _ranked_ids(gbuffer, ids))
         return channels
@@ -74,7 +75,7 @@ def _normals(centres: Centres) -> Array:  # [3, H, W]
 
 def _ranked_ids(gbuffer: GBuffer, ids: Array) -> Array:  # [F] -> [2 * RANKS, H, W]
     ranks = full((2 * RANKS, *gbuffer.shape), 0, wp.float32, gbuffer.device)
-    launch(_rank_ids, gbuffer.shape, gbuffer.device, gbuffer.raster, ids, ranks)
+    launch(_rank_ids, gbuffer.shape, gbuffer.device, gbuffer.raster, gbuffer.edge_samples, ids, ranks)
     return ranks
 
 
@@ -107,11 +108,10 @@ def _read_normals(
     normal = wp.vec3(0.0)
     if not is_one_face(raster, x, y):
         for index in range(SAMPLES):
-            face = face_of(pixel_sample(raster, x, y, index))
+            place = sample_place(x, y, index)
+            face = drawn_at(raster, place)
             if face >= 0:
-                column = SUPERSAMPLING * x + index % SUPERSAMPLING
-                row = SUPERSAMPLING * y + index // SUPERSAMPLING
-                normal += smooth_normal(corners, face, barycentrics(raster, face, column, row))
+                normal += smooth_normal(corners, face, barycentrics(raster, face, place[0], place[1]))
         normal = wp.normalize(normal)
     elif centre.face >= 0:
         normal = smooth_normal(corners, centre.face, centre.weights)
@@ -121,25 +121,31 @@ def _read_normals(
         normals[axis, y, x] = normal[axis]
 
 
-_SampleIds = wp.types.vector(SAMPLES, float)
+_SampleIds = wp.types.vector(FINE_SAMPLES, float)
 
 
 @kernel
-def _rank_ids(raster: Raster, ids: wp.array[float], ranks: wp.array3d[float]) -> None:
+def _rank_ids(raster: Raster, edges: EdgeSamples, ids: wp.array[float], ranks: wp.array3d[float]) -> None:
     """No name has the ID 0, which stands for nothing."""
     y, x = wp.tid()
+    if edges.slots[y, x] < 0:
+        only = fine_face(edges, raster, x, y, 0)
+        if only >= 0:
+            ranks[0, y, x] = ids[only]
+            ranks[1, y, x] = 1.0
+        return
     left = _SampleIds()
-    for index in range(SAMPLES):
-        face = face_of(pixel_sample(raster, x, y, index))
+    for index in range(FINE_SAMPLES):
+        face = fine_face(edges, raster, x, y, index)
         if face >= 0:
             left[index] = ids[face]
     for rank in range(RANKS):
         best = float(0.0)
         most = int(0)
-        for index in range(SAMPLES):
+        for index in range(FINE_SAMPLES):
             if left[index] != 0.0 and left[index] != best:
                 count = int(0)
-                for other in range(SAMPLES):
+                for other in range(FINE_SAMPLES):
                     count += wp.where(left[other] == left[index], 1, 0)
                 if count > most:
                     most = count
@@ -147,6 +153,6 @@ def _rank_ids(raster: Raster, ids: wp.array[float], ranks: wp.array3d[float]) ->
         if most == 0:
             return
         ranks[2 * rank, y, x] = best
-        ranks[2 * rank + 1, y, x] = float(most) / float(SAMPLES)
-        for index in range(SAMPLES):
+        ranks[2 * rank + 1, y, x] = float(most) / float(FINE_SAMPLES)
+        for index in range(FINE_SAMPLES):
             left[index] = wp.where(left[index] == best, 0.0, left[index])

@@ -10,7 +10,7 @@ import warp as wp
 from numpy.typing import NDArray
 
 from meshreel.config.options import Sun
-from meshreel.geometry.centres import find_centres
+from meshreel.geometry.centres import drawn_at, find_centres
 from meshreel.geometry.channels import Channels, SurfacePasses
 from meshreel.geometry.exposure import choose_shading
 from meshreel.geometry.gbuffer import SAMPLE_SHARE, SUPERSAMPLING, GBuffer, rasterise
@@ -18,7 +18,7 @@ from meshreel.geometry.kernels import CPU, Image, Size, kernel, launch, rgb, rgb
 from meshreel.geometry.lighting import Illuminator, Lighting
 from meshreel.geometry.normals import corner_normals, smooth_normal
 from meshreel.geometry.occluders import Tracer
-from meshreel.geometry.rasteriser import Raster, barycentrics, face_of
+from meshreel.geometry.rasteriser import Raster, barycentrics
 from meshreel.geometry.target import Target, new_target, read_target, store
 from meshreel.geometry.threads import map_frames
 from meshreel.scene.frame import NO_DEPTH, Pixels, quantised
@@ -134,7 +134,7 @@ def _shade_clay(raster: Raster, normals: wp.array2d[wp.vec3], pixels: Target) ->
     for index in range(SUPERSAMPLING * SUPERSAMPLING):
         column = SUPERSAMPLING * x + index % SUPERSAMPLING
         row = SUPERSAMPLING * y + index // SUPERSAMPLING
-        face = face_of(raster.samples[row, column])
+        face = drawn_at(raster, wp.vec2i(column, row))
         if face != shaded:
             shaded = face
             colour = BACKGROUND

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from meshreel.config.finish import PLAIN, Finish
+from meshreel.config.finish import Finish, Lens
 from meshreel.config.options import RENDER_PASSES, Settings
 from meshreel.errors import MeshreelError
 from meshreel.io.audio import Audio, read_audio
@@ -14,6 +14,7 @@ from meshreel.io.outputs import EXR, Output, Pictures, VideoFile, companion, out
 from meshreel.io.tracks import Track
 from meshreel.scene.cryptomatte import matte_attributes
 from meshreel.scene.frame import Channel, Frame, Pixels
+from meshreel.scene.lens import announce, lens_of
 from meshreel.scene.shot import Shot
 
 # What "all" means. An EXR has Cryptomattes for a mask, and other formats have no place for vectors or IDs.
@@ -28,19 +29,22 @@ class Delivery:
     passes: tuple[str, ...] = ()
     bits: int | None = None
     audio: Audio | None = None
+    lens: Lens | None = None
 
     @staticmethod
     def of(shot: Shot, settings: Settings, frames: Callable[[Finish], Iterator[Frame]]) -> "Delivery":
         audio = read_audio(settings.audio, selected(shot, settings), shot.fps) if settings.audio else None
-        return Delivery(frames, shot, settings.passes or (), settings.bit_depth, audio)
+        lens = lens_of(shot, settings)
+        announce(lens)
+        return Delivery(frames, shot, settings.passes or (), settings.bit_depth, audio, lens)
 
     def pictures(self) -> Iterator[Pixels]:
         assert self.frames
-        return (frame.colour for frame in self.frames(PLAIN))
+        return (frame.colour for frame in self.frames(Finish(lens=self.lens)))
 
     @property
     def exr_finish(self) -> Finish:
-        return Finish(is_float=True, passes=frozenset(self._named(EXR_PASSES)))
+        return Finish(is_float=True, passes=frozenset(self._named(EXR_PASSES)), lens=self.lens)
 
     def tracks(
         self, name: str | os.PathLike[str], frame_count: int, is_transparent: bool
@@ -57,7 +61,7 @@ class Delivery:
             raise MeshreelError(f"Cannot write {name}: it has no place for {lacking[0]}. End it in ####.exr.")
         tracks = [Track(os.fspath(name), output, self._picture, audio=self.audio)]
         if not labels:
-            return tracks, Finish(is_float=self.bits == 16)
+            return tracks, Finish(is_float=self.bits == 16, lens=self.lens)
         from meshreel.geometry.passes import pass_notes, pass_picture, passes_for
 
         assert self.shot
@@ -73,7 +77,7 @@ class Delivery:
                     notes,
                 )
             )
-        return tracks, Finish(is_float=self.bits == 16, passes=passes_for(labels))
+        return tracks, Finish(is_float=self.bits == 16, passes=passes_for(labels), lens=self.lens)
 
     def _named(self, everything: tuple[str, ...]) -> list[str]:
         names = (each for name in self.passes for each in (everything if name == "all" else [name]))

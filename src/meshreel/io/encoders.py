@@ -37,7 +37,9 @@ class Codec:
     audio: str  # its codec
     is_deep: bool = False  # it has more than 8 bits
 
-    def write(self, path: Path, frames: Iterable[Pixels], fps: Fraction, comment: str, audio: Audio | None) -> None:
+    def write(
+        self, path: Path, frames: Iterable[Pixels], fps: Fraction, comment: str, audio: Audio | None = None
+    ) -> None:
         flags = {} if self.container == "webm" else {"movflags": "+faststart"}
         with av.open(str(path), "w", format=self.container, options=flags) as container:
             container.metadata["comment"] = comment
@@ -74,7 +76,9 @@ class Gif:
     transparent = audio = None
     is_deep = False
 
-    def write(self, path: Path, frames: Iterable[Pixels], fps: Fraction, comment: str, audio: Audio | None) -> None:
+    def write(
+        self, path: Path, frames: Iterable[Pixels], fps: Fraction, comment: str, audio: Audio | None = None
+    ) -> None:
         """One palette for the whole clip, and no dithering: either would flicker. Frames wait on disk for it."""
         with tempfile.TemporaryFile(dir=path.parent) as spool, path.open("wb") as file:
             count = 0

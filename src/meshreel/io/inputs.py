@@ -28,6 +28,7 @@ from meshreel.io.plate import Plate, read_footage, read_plate
 from meshreel.io.reserved_looks import reserve, split_name
 from meshreel.io.scenes.load import load_scene, read_scene
 from meshreel.scene.framing import Stance
+from meshreel.scene.lens import lens_of
 from meshreel.scene.matching import assign_faces, match_objects
 from meshreel.scene.names import listing
 from meshreel.scene.parts import label_faces
@@ -112,7 +113,10 @@ class Inputs:
     def _read_background(self, settings: Settings) -> tuple[Image.Image | None, Backplate | None]:
         if is_footage(settings.background):
             return read_background(TRANSPARENT), read_footage(settings.background, self.shot, first_frame(settings))
-        return read_background(settings.background), None
+        still = read_background(settings.background)
+        if still and settings.background.strip().lower() != TRANSPARENT and lens_of(self.shot, settings):
+            return read_background(TRANSPARENT), still
+        return still, None
 
     def _read_plate(self, name: str, settings: Settings) -> Plate:
         has_keyframes = METHODS[settings.method].has_keyframes

@@ -3,19 +3,21 @@
 import hashlib
 import itertools
 import logging
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from zlib import compress, decompress
 
 import numpy as np
 
+from meshreel.animation.backdrop import Surroundings
+from meshreel.animation.finishing import Finisher
 from meshreel.animation.painted import pipeline
 from meshreel.animation.painted.analysis import Analysis, analyse
 from meshreel.animation.painted.choice import best_next
 from meshreel.animation.painted.paint_overs import painted_mask
 from meshreel.animation.painted.plan import KeyPlan
-from meshreel.config.finish import PLAIN, Finish
+from meshreel.config.finish import PLAIN, Finish, Lens
 from meshreel.config.options import Sun
 from meshreel.geometry.exposure import under_sun
 from meshreel.geometry.gbuffer import rasterise
@@ -33,6 +35,7 @@ from meshreel.progress import Progress, counted
 from meshreel.runtime.light import look_shading
 from meshreel.runtime.makers import FrameMaker
 from meshreel.scene.frame import Frame, Pixels
+from meshreel.scene.ground import Ground, find_site
 from meshreel.scene.shading import Shading
 
 log = logging.getLogger(__name__)
@@ -51,8 +54,9 @@ class KeyRender:
     def frames(self, start: int = 0, journal: Journal | None = None, finish: Finish = PLAIN) -> Iterator[Frame]:
         numbers, background = self.inputs.numbers, self.inputs.background
         if self.under:
-            generated = self.under.frames(start, journal, finish)
-            yield from pipeline.render(self.painted_over(generated), numbers[start:], generated, finish)
+            sharp = Finish(is_float=finish.is_float or bool(finish.lens), passes=finish.passes)
+            generated = self.under.frames(start, journal, sharp)
+            yield from pipeline.render(self.painted_over(generated, finish.lens), numbers[start:], generated, finish)
             return
         under = None if background is None else filling(background, self.size)[..., : 3 + self.inputs.is_transparent]
         frames = pipeline.render(self.painted(), numbers[start:], under, finish)
@@ -99,14 +103,14 @@ class KeyRender:
         relit = under_sun(shot, light, shading) if isinstance(light, Sun) else shading
         return self._painted_shot(plan, shading, relit, self.analysis.sky_turns)
 
-    def painted_over(self, generated: Iterator[Frame]) -> pipeline.PaintedShot:
+    def painted_over(self, generated: Iterator[Frame], lens: Lens | None = None) -> pipeline.PaintedShot:
         """It takes the keys' own frames from the start of `generated`, to see what was changed."""
         masks = {}
-        frames: Iterator[Frame] = itertools.islice(generated, len(self.numbers))
-        if backplate := self.inputs.backplate:
-            frames = over_backplate(backplate, self.numbers, frames, is_float=False)
-        for number, frame in zip(self.numbers, frames, strict=True):
-            mask = painted_mask(self._read(number, self.size), frame.pixels())
+        ground = self._generated_ground() if lens else None
+        for number, frame in zip(self.numbers, itertools.islice(generated, len(self.numbers)), strict=True):
+            key = self._read(number, self.size)
+            masks_by_view = (painted_mask(key, seen.pixels()) for seen in self._as_seen(number, frame, lens, ground))
+            mask = min(masks_by_view, key=np.count_nonzero)
             masks[number] = compress(np.packbits(mask).tobytes(), 1)
             if not mask.any():
                 log.warning(
@@ -115,7 +119,25 @@ class KeyRender:
         self._masks = masks
         shading = look_shading(self.inputs, self.inputs.ranked_looks)
         plan = KeyPlan(self.inputs.shot, self.numbers, self.size, are_paint_overs=True)
-        return self._painted_shot(plan, shading, shading, sky_turns=True)
+        return replace(self._painted_shot(plan, shading, shading, sky_turns=True), ground=ground)
+
+    def _as_seen(self, number: int, frame: Frame, lens: Lens | None, ground: Ground | None) -> Iterable[Frame]:
+        """A key was painted over its guide, which is sharp, or over a frame that has been through the lens."""
+        shot, backplate = self.inputs.shot, self.inputs.backplate
+        views = [frame]
+        if lens:
+            surroundings = Surroundings(self.inputs.background is None, ground)
+            gbuffer = rasterise(shot.viewpoint(number), self.size)
+            views.append(Finisher(shot, Finish(lens=lens))(frame.linear(), gbuffer, None, surroundings))
+        return over_backplate(backplate, [number] * len(views), views, is_float=False) if backplate else views
+
+    def _generated_ground(self) -> Ground | None:
+        inputs = self.inputs
+        has_tile = inputs.needs_look or any(
+            look.environment and look.environment.tile is not None for look in inputs.looks
+        )
+        is_shown = has_tile and inputs.settings.ground == "auto" and inputs.background is None
+        return find_site(inputs.shot).ground if is_shown else None
 
     def _painted_shot(
         self, plan: KeyPlan, divided: Shading | None, multiplied: Shading | None, sky_turns: bool

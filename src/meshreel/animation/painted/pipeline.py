@@ -76,6 +76,8 @@ def render(
 
     def frame(number: int, shares: dict[Key, Share], below: Frame) -> Frame:
         lit, lighting = keys.lit(number, painted.frame_light, with_shadow=finisher.needs_shadow)
+        if lighting and not with_sky:
+            lit.maps.shadow = lighting.shadow
         weighted = keys.weighted(lit.gbuffer.camera, [(key.maps, key.camera, share) for key, share in shares.items()])
         bands = _bands(lit, list(shares))
         are_opaque = all(key.is_opaque for key in shares)

@@ -7,7 +7,9 @@ import logging
 import os
 import signal
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import suppress
 
 from meshreel.apps.cli.arguments import parse
 from meshreel.errors import MeshreelError
@@ -17,9 +19,16 @@ _QUIET_LIBRARIES = {"DIFFUSERS_VERBOSITY": "error", "TRANSFORMERS_VERBOSITY": "e
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = parse(sys.argv[1:] if argv is None else argv)
-    if argv is None:
-        _spare_full_collections()
+    if argv is not None:
+        return _run(parse(argv))
+    arguments = parse(sys.argv[1:])
+    statuses: list[int] = []
+    _spare_full_collections(statuses)
+    statuses.append(_run(arguments))
+    return statuses[0]
+
+
+def _run(arguments: Namespace) -> int:
     for name, value in _QUIET_LIBRARIES.items():
         os.environ.setdefault(name, value)
     if not sys.stderr.isatty():  # a bar would fill a log file with carriage returns
@@ -54,8 +63,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def _spare_full_collections() -> None:
+def _spare_full_collections(statuses: Sequence[int]) -> None:
     """The model's libraries are half a million lasting objects. Searching them for cycles, again and again as they are
-    imported and once more on leaving, takes seconds."""
+    imported and once more on leaving, takes seconds. So once the libraries have tidied up, a command that has given
+    its status leaves at once."""
+
+    def leave() -> None:
+        if statuses:
+            with suppress(OSError):
+                sys.stdout.flush()
+                sys.stderr.flush()
+            os._exit(statuses[0])
+
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
-    atexit.register(gc.freeze)
+    atexit.register(leave)
