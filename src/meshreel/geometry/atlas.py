@@ -56,12 +56,19 @@ def first_at_full_size(areas: Floats) -> Ints:  # [poses, ...] -> [...]
     return (areas >= 0.8 * areas.max(0)).argmax(0)
 
 
+def layout_areas(pose: Pose) -> Floats:  # [objects]
+    """For `first_at_full_size`. A remeshed object is whole only in its reference's frame."""
+    areas = pose.object_areas
+    areas[[index for index, mesh in pose.remeshed.items() if not mesh.is_reference]] /= 2
+    return areas
+
+
 def unwrap(
     poses: Sequence[Pose], texels_per_unit: float, most_texels: float = 9e6, progress: Progress = silent
 ) -> Atlas:
     """Lay out each object as it is in the first of `poses` that shows it at nearly its full size."""
     poses = [with_small_floor(pose, MOST_SCENERY) for pose in poses]
-    areas, objects = np.stack([pose.object_areas for pose in poses]), poses[0].objects
+    areas, objects = np.stack([layout_areas(pose) for pose in poses]), poses[0].objects
     best = first_at_full_size(areas)
     parts = {index: poses[index].object_vertices for index in set(best.tolist())}
     areas, scenery = areas[best, np.arange(len(best))], find_scenery(poses[0])

@@ -103,9 +103,8 @@ def follow_surface(times: Floats, mesh_at: Callable[[int], MeshFrame]) -> Remesh
     clip.arrays["rest", clip.start] = first.mesh.positions.astype(np.float32)
     for indices in range(clip.start + 1, len(times)), range(clip.start - 1, -1, -1):
         reference = _hand_on(clip, first, indices, reference)
-    edges = [
-        np.median(clip.frame(i).mesh.longest_edges) for i in np.flatnonzero(clip.has_area)[:: len(times) // 16 + 1]
-    ]
+    spread = np.flatnonzero(clip.has_area)[:: len(times) // 16 + 1]
+    edges = [np.median(clip.frame(index).mesh.longest_edges) for index in spread]
     reach = 0.5 * float(np.median([*edges, np.median(first.mesh.longest_edges)]))
     for index in range(len(times)):
         followed, is_whole = _lay_on(clip, index, reference, reach)
@@ -192,8 +191,7 @@ def _lay_on(clip: _Clip, index: int, reference: _Reference, reach: float) -> tup
     at_rest = Mesh(clip.arrays["rest", index].astype(np.float64), mesh.faces)
     nearest = at_rest.nearest(reference.mesh.positions)
     followed = Mesh(mesh.interpolate(mesh.positions, nearest), faces)
-    is_there = (
-        np.linalg.norm(at_rest.interpolate(at_rest.positions, nearest) - reference.mesh.positions, axis=1) < reach
-    )
+    gaps = at_rest.interpolate(at_rest.positions, nearest) - reference.mesh.positions
+    is_there = np.linalg.norm(gaps, axis=1) < reach
     is_torn = followed.longest_edges > TORN * (reference.mesh.longest_edges + reach)
     return followed.positions, is_there[faces].any(1) & ~is_torn

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.interpolate import make_smoothing_spline
@@ -14,6 +15,7 @@ from scipy.interpolate import make_smoothing_spline
 from meshreel.errors import MeshreelError
 from meshreel.scene.arrays import Floats
 from meshreel.scene.camera import Camera, look_at, perspective
+from meshreel.scene.holdouts import hiding_holdouts
 from meshreel.scene.scene import CameraPath, Pose, Scene
 from meshreel.scene.scenery import room_around, scenery_vertices
 
@@ -25,6 +27,8 @@ DOLLY_ZOOM = 2.5
 WIDEST_ZOOM = 0.2
 # A subject's outline is kept as its extreme points along these directions.
 _DIRECTIONS = np.array([d for d in itertools.product(range(-2, 3), repeat=3) if math.gcd(*d) == 1], dtype=np.float64)
+
+_subjects: WeakKeyDictionary[Scene, dict[float, Subject]] = WeakKeyDictionary()
 
 
 class Stance(NamedTuple):
@@ -84,7 +88,16 @@ def find_subject(pose_at: Callable[[float], Pose], times: Sequence[float] | Floa
     return Subject(np.array(list(outlines)), np.stack(list(outlines.values())), room_around(pose_at(min(outlines))))
 
 
+def subject_of(scene: Scene, seconds: float) -> Subject:
+    """It is kept with the scene, since a user who drags the camera frames one scene many times a second."""
+    known = _subjects.setdefault(scene, {})
+    if seconds not in known:
+        known[seconds] = find_subject(scene.pose, sample_times(seconds, len(scene.faces)))
+    return known[seconds]
+
+
 def _outline(pose: Pose) -> Floats | None:  # [P, 3]
+    pose = hiding_holdouts(pose)
     scenery = np.split(scenery_vertices(pose), np.cumsum([o.vertex_count for o in pose.objects])[:-1])
     shown = itertools.compress(zip(pose.object_vertices, scenery, strict=True), pose.shown)
     parts = [points[~own] for points, own in shown if not own.all() and np.ptp(points, axis=0).any()]

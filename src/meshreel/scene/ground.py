@@ -1,13 +1,14 @@
 """Whether a shot's subject needs a ground, at what height, and how it slides under a cycle that walks on the spot."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from meshreel.scene.arrays import Floats, Ints
 from meshreel.scene.footing import Footing, sample_footings
+from meshreel.scene.holdouts import without_holdouts
 from meshreel.scene.layers import Layer, find_layers
 from meshreel.scene.scene import Pose, Scene
 from meshreel.scene.scenery import scenery_vertices
@@ -44,7 +45,10 @@ class Site(NamedTuple):
 
 
 def find_site(shot: Shot) -> Site:
-    scene = shot.scene
+    scene = without_holdouts(shot.scene)
+    if not scene.objects:
+        return Site(None, has_set=False)
+    shot = replace(shot, scene=scene)
     layers = find_layers(shot)
     pose = scene.pose(0)
     if scenery_vertices(pose).any():

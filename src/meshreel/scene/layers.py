@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 
 from meshreel.scene.arrays import Bools, Floats, Ints
 from meshreel.scene.camera import Camera
+from meshreel.scene.holdouts import held_out, without_holdouts
 from meshreel.scene.rig import Rig
 from meshreel.scene.scene import Scene, SceneObject, Viewpoint
 from meshreel.scene.scenery import find_scenery
@@ -45,8 +46,11 @@ def only(viewpoint: Viewpoint, layer: Layer) -> Viewpoint:
 
 
 def find_layers(shot: Shot) -> tuple[Layer, ...]:
-    """The actors in the order of their objects, and then the set, if there is one. Each object is in exactly one."""
-    scene = shot.scene
+    """The actors in the order of their objects, and then the set, if there is one. Only holdouts are in none."""
+    kept = np.flatnonzero(~held_out(shot.scene.objects))
+    if not len(kept):
+        return ()
+    scene = without_holdouts(shot.scene)
     motion = _Motion(scene)
     groups = _Groups(scene.rig, motion)
     in_set = _find_set(groups, motion, [shot.camera(time) for time in np.linspace(0, scene.duration, 5)])
@@ -57,7 +61,7 @@ def find_layers(shot: Shot) -> tuple[Layer, ...]:
     ]
     if in_set.any():
         layers.append(Layer("set", tuple(np.flatnonzero(in_set).tolist()), is_set=True))
-    return tuple(layers)
+    return tuple(replace(layer, objects=tuple(kept[list(layer.objects)].tolist())) for layer in layers)
 
 
 class _Motion:
@@ -289,4 +293,5 @@ def _originals(objects: Sequence[SceneObject], motion: _Motion, actors: Sequence
 def _make(o: SceneObject) -> tuple[object, ...]:
     slots = None if o.face_materials is None else o.face_materials.tobytes()
     uvs = None if o.uvs is None else o.uvs.tobytes()
-    return o.topology, o.vertex_count, slots, uvs, tuple((material.name, material.colour) for material in o.materials)
+    materials = tuple((m.name, m.colour, m.cutout and (id(m.cutout.alpha), m.cutout.mapping)) for m in o.materials)
+    return o.topology, o.vertex_count, slots, uvs, materials

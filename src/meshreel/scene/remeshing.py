@@ -36,6 +36,7 @@ class Remeshed:
     vertices: Floats  # [V, 3]
     faces: NDArray[np.int32]  # [F, 3]
     rest: NDArray[np.float32]  # [V, 3]
+    is_reference: bool
 
     def placed(self, to_world: Floats) -> Remeshed:
         return replace(self, vertices=transform_points(to_world, self.vertices))
@@ -74,7 +75,7 @@ class Remeshing:
     def mesh(self, time: float) -> Remeshed:
         index = self._index(time)
         vertices, faces, rest = (self.arrays[name, index] for name in ("vertices", "faces", "rest"))
-        return Remeshed(self, vertices, faces, rest)
+        return Remeshed(self, vertices, faces, rest, index == self.reference_index)
 
     def is_empty(self, time: float) -> bool:
         return not self.face_counts[self._index(time)]

@@ -13,7 +13,7 @@ import numpy as np
 from meshreel.config import limits
 from meshreel.config.options import DEFAULT_FPS
 from meshreel.errors import MeshreelError
-from meshreel.scene.framing import MOVES, Framing, Stance, find_subject, sample_times
+from meshreel.scene.framing import MOVES, Framing, Stance, subject_of
 from meshreel.scene.names import find_name, listing
 from meshreel.scene.scene import CameraPath, Scene, Viewpoint
 
@@ -40,6 +40,11 @@ class Shot:
         """Up to `count` viewpoints, evenly from the first frame to the last."""
         frames = np.unique(np.linspace(0, self.frame_count - 1, count).round())
         return [self.viewpoint(int(frame)) for frame in frames]
+
+    def references(self) -> list[Viewpoint]:
+        """Those in which remeshed objects are whole, and can be laid out and painted. They may lie past the end."""
+        times = sorted(set(self.scene.reference_times))
+        return [Viewpoint(self.scene.pose(time), self.camera(time), time) for time in times]
 
     def size_for(self, native: int, multiple: int) -> tuple[int, int]:
         """The size asked for, or else the area of a `native` square in the camera's aspect."""
@@ -92,7 +97,7 @@ def make_shot(
         if camera is not None and camera in scene.cameras:
             path = partial(scene.camera, camera)
         else:
-            subject = find_subject(scene.pose, sample_times(min(duration, scene.duration), len(scene.faces)))
+            subject = subject_of(scene, min(duration, scene.duration))
             move = MOVES[camera or ("follow" if subject.travels else "fixed")]
             path = move(Framing(scene, subject, size[0] / size[1] if size else 1.0, duration, stance))
     except MeshreelError as error:
