@@ -14,7 +14,6 @@ os.environ.update(
 os.environ["HF_HUB_ETAG_TIMEOUT"] = "10"  # the mock answers at once, whatever this machine allows its own hub
 os.environ["MESHREEL_CACHE"] = (_CACHE := tempfile.TemporaryDirectory()).name  # nor the user's cache
 os.environ["MESHREEL_KEYFRAME_CACHE"] = "0"  # or one render would stand in for the next
-gc.set_threshold(100_000)  # the libraries' objects are many, and tiny networks make garbage quickly
 
 import pytest
 from hypothesis import settings
@@ -22,6 +21,7 @@ from hypothesis import settings
 import meshreel
 from benchmarks.random_models import Architecture, save_random_model
 
+gc.set_threshold(100_000)  # the libraries' objects are many, and tiny networks make garbage quickly
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
