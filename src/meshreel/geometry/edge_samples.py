@@ -33,6 +33,8 @@ wp.set_module_options({"fuse_fp": False})  # so that every processor rounds alik
 FINE_SAMPLES = 16
 # Sample i is in column i and in row i times this, of a grid that is FINE_SAMPLES wide: a rank-1 lattice.
 ROW_STEP = 7
+# Past a pixel's first sample, the end of the ring around its own.
+RING = SUPERSAMPLING + 1
 
 
 @wp.struct
@@ -97,12 +99,14 @@ def _find_edges(raster: Raster, labels: wp.array[int], is_edge: wp.array2d[int])
     y, x = wp.tid()
     samples = raster.samples
     own = face_of(samples[SUPERSAMPLING * y, SUPERSAMPLING * x])
+    label = _label_of(labels, own)
     differs = int(0)
-    for row in range(wp.max(SUPERSAMPLING * y - 1, 0), wp.min(SUPERSAMPLING * (y + 1) + 1, samples.shape[0])):
-        for column in range(wp.max(SUPERSAMPLING * x - 1, 0), wp.min(SUPERSAMPLING * (x + 1) + 1, samples.shape[1])):
-            face = face_of(samples[row, column])
+    for down in range(-1, RING):
+        row = wp.clamp(SUPERSAMPLING * y + down, 0, samples.shape[0] - 1)
+        for across in range(-1, RING):
+            face = face_of(samples[row, wp.clamp(SUPERSAMPLING * x + across, 0, samples.shape[1] - 1)])
             if face != own:
-                differs = differs | (_label_of(labels, face) ^ _label_of(labels, own))
+                differs = differs | (_label_of(labels, face) ^ label)
     is_edge[y, x] = wp.where(differs == 0, 0, 1)
 
 
@@ -197,8 +201,11 @@ def _anchor(raster: Raster, edges: EdgeSamples) -> None:
 @kernel
 def _measure_matte(raster: Raster, edges: EdgeSamples, matte: Mask) -> None:
     y, x = wp.tid()
-    count = wp.where(edges.slots[y, x] < 0, 1, FINE_SAMPLES)
+    slot = edges.slots[y, x]
     covered = int(0)
-    for index in range(count):
-        covered += wp.where(fine_face(edges, raster, x, y, index) >= 0, 1, 0)
-    matte[y, x] = float(covered) / float(count)
+    if slot >= 0:
+        for index in range(FINE_SAMPLES):
+            covered += wp.where(face_of(edges.samples[slot, index]) >= 0, 1, 0)
+    elif face_of(raster.samples[SUPERSAMPLING * y, SUPERSAMPLING * x]) >= 0:
+        covered = FINE_SAMPLES
+    matte[y, x] = float(covered) / float(FINE_SAMPLES)

@@ -5,7 +5,7 @@ import warp as wp
 from meshreel.geometry.anchors import locate
 from meshreel.geometry.gbuffer import pixel_size, side_seen, signed_facing
 from meshreel.geometry.kernels import rgb
-from meshreel.geometry.rasteriser import Raster, depth_of, drawn_face, face_of, interpolate
+from meshreel.geometry.rasteriser import Raster, depth_of, drawn_face, face_of, follower_of, interpolate
 
 # Surface steeper than this, in depth per unit across the picture, counts as this steep.
 STEEPEST = 10.0
@@ -29,9 +29,14 @@ def project_point(raster: Raster, own_face: int, own_weights: wp.vec3) -> Projec
     """The depth tolerance is measured in pixels and grows with the slope, so it suits a scene of any size."""
     height = raster.samples.shape[0]
     width = raster.samples.shape[1]
-    spot = locate(raster, own_face, own_weights)
-    face = spot.face
-    weights = spot.weights
+    face = own_face
+    weights = own_weights
+    is_there = bool(True)
+    if follower_of(raster, face) >= 0:
+        spot = locate(raster, face, weights)
+        face = spot.face
+        weights = spot.weights
+        is_there = spot.is_there
     corners = raster.faces[face]
     screen = interpolate(raster.screen, corners, weights)
     depth = screen[2]
@@ -45,7 +50,7 @@ def project_point(raster: Raster, own_face: int, own_weights: wp.vec3) -> Projec
     point.depth_per_pixel = point.pixel_size / wp.max(point.facing, 1.0 / STEEPEST)
     point.face = face
     point.visible = False
-    is_in_range = spot.is_there and depth >= raster.near and depth <= raster.far
+    is_in_range = is_there and depth >= raster.near and depth <= raster.far
     if u >= 0.0 and u < 1.0 and v >= 0.0 and v < 1.0 and is_in_range:
         x = wp.min(int(u * float(width)), width - 1)
         y = wp.min(int(v * float(height)), height - 1)

@@ -116,8 +116,12 @@ def barycentrics(raster: Raster, face: int, x: int, y: int) -> wp.vec3:
     """Of a sample on its face, or on its `drawn_face`."""
     if is_drawn(raster, face):
         return weights_at(raster, face, float(x), float(y))
-    weights = raster.anchors[y, x].weights
-    return wp.vec3(1.0 - weights[0] - weights[1], weights[0], weights[1])
+    return anchor_weights(raster.anchors[y, x])
+
+
+@wp.func
+def anchor_weights(anchor: Anchor) -> wp.vec3:
+    return wp.vec3(1.0 - anchor.weights[0] - anchor.weights[1], anchor.weights[0], anchor.weights[1])
 
 
 @wp.func

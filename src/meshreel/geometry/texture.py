@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from meshreel.geometry.filters import pixel_centre
 from meshreel.geometry.gbuffer import SAMPLE_SHARE, SUPERSAMPLING, GBuffer, pixel_size, signed_facing
 from meshreel.geometry.kernels import Array, Image, Size, empty, kernel, launch, rgba, struct, upload
-from meshreel.geometry.rasteriser import Raster, barycentrics, depth_of, drawn_face, face_of, interpolate
+from meshreel.geometry.rasteriser import Raster, anchor_weights, depth_of, drawn_face, face_of, interpolate, weights_at
 from meshreel.scene.arrays import Ints
 
 # Along each axis, in the finest view of a texture.
@@ -124,14 +124,15 @@ def _shade_sample(raster: Raster, textures: Textures, face: int, x: int, y: int,
     texture = textures.face_textures[face]
     if texture < 0:
         return wp.vec3(UNTEXTURED)
-    weights = barycentrics(raster, face, x, y)
-    position = interpolate(raster.positions, raster.faces[face], weights)
-    uvs = textures.uvs
-    uv = weights[0] * uvs[face, 0] + weights[1] * uvs[face, 1] + weights[2] * uvs[face, 2]
     drawn = drawn_face(raster, face, x, y)
+    weights = weights_at(raster, drawn, float(x), float(y))
+    position = interpolate(raster.positions, raster.faces[drawn], weights)
     face_area = raster.normals[face][3]
     if drawn != face:
+        weights = anchor_weights(raster.anchors[y, x])
         face_area = raster.anchors[y, x].area
+    uvs = textures.uvs
+    uv = weights[0] * uvs[face, 0] + weights[1] * uvs[face, 1] + weights[2] * uvs[face, 2]
     stretch = 1.0 / wp.max(wp.abs(signed_facing(raster, drawn, position)), 1e-6)
     area = _uv_footprint(uvs, face, face_area, pixel_size(raster, position[2])) * pixel_share
     area *= wp.max(stretch, LEAST_LENGTH_COVERED * LEAST_LENGTH_COVERED * stretch * stretch)
