@@ -20,12 +20,14 @@ from meshreel.io.outputs import companion
 from meshreel.scene.frame import Frame
 from tests.animation.test_finishing import matte
 from tests.conftest import needs_blender
-from tests.io.test_plate import COUNT, SCENE, SIZE, numbered, save
+from tests.io.test_plate import COUNT, SIZE, numbered, save
+from tests.io.test_plate import SCENE as SQUARE
 from tests.runtime.test_scale import stop_after
 
 CHANNELS = {*"RGBAZ", "N.X", "N.Y", "N.Z", "uv.U", "uv.V", "motion.X", "motion.Y", "shadow.Y"} | {
     f"Crypto{kind}0{layer}.{letter}" for kind in ("Object", "Material") for layer in "01" for letter in "RGBA"
 }
+SCENE = replace(SQUARE, cameras={"A": lambda time: SQUARE.camera("A", time).with_aspect(4 / 3)})
 LATE = replace(SCENE, first_frame=1001)
 
 
@@ -196,7 +198,7 @@ def test_sound_is_cut_to_the_range_and_silent_past_its_end(tmp_path, caplog, nam
     track = rising_tone(tmp_path / "voice.wav", channels=channels)
     path = preview(LATE, size="16x16", first_frame="scene", frames="1007-1012", audio=track).save(tmp_path / name)
     with av.open(str(path)) as container:
-        assert container.streams.audio[0].channels == channels
+        assert container.streams.audio[0].cctx.channels == channels
         assert str(tmp_path) not in str(container.metadata)
         planar = av.AudioResampler("fltp")
         sound = np.concatenate([planar.resample(frame)[0].to_ndarray()[0] for frame in container.decode(audio=0)])

@@ -48,7 +48,7 @@ class AudioWriter:
         self._container = container
         self._layout = LAYOUTS[audio.channels - 1]
         self._stream = container.add_stream(codec, rate=RATE, layout=self._layout)
-        self._stream.bit_rate = 96_000 * audio.channels
+        self._stream.cctx.bit_rate = 96_000 * audio.channels
         self._blocks = audio.blocks()
         self._silence = np.zeros((audio.channels, RATE // 10), np.float32)
         self._held = self._silence[:, :0]
@@ -99,7 +99,7 @@ def _decoded(path: Path) -> Iterator[Samples]:
                 if not container.streams.audio:
                     return
                 stream = container.streams.audio[0]
-                if not 0 < (count := stream.channels) <= limits.AUDIO_CHANNELS:
+                if not 0 < (count := stream.cctx.channels) <= limits.AUDIO_CHANNELS:
                     raise MeshreelError(
                         f"It has {count} channels, and the limit is {limits.AUDIO_CHANNELS}. Mix it down."
                     )
