@@ -58,7 +58,7 @@ def _corner_uvs(shot: Shot) -> Channel:  # [F, 3, 2]
     objects = shot.scene.objects
     uvs = np.zeros((len(shot.scene.faces), 3, 2), np.float32)
     if any(o.uvs is None for o in objects):
-        uvs = unwrap([viewpoint.pose for viewpoint in shot.spread(9)], 1e30, 1024**2).uvs.copy()
+        uvs = unwrap([viewpoint.pose for viewpoint in shot.spread(9) + shot.references()], 1e30, 1024**2).uvs.copy()
     for rows, o in zip(np.split(uvs, np.cumsum([len(o.faces) for o in objects])), objects, strict=False):
         rows[:] = rows if o.uvs is None else o.uvs
     return uvs

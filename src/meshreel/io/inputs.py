@@ -28,6 +28,7 @@ from meshreel.io.plate import Plate, read_footage, read_plate
 from meshreel.io.reserved_looks import reserve, split_name
 from meshreel.io.scenes.load import load_scene, read_scene
 from meshreel.scene.framing import Stance
+from meshreel.scene.holdouts import hiding_holdouts
 from meshreel.scene.lens import lens_of
 from meshreel.scene.matching import assign_faces, match_objects
 from meshreel.scene.names import listing
@@ -203,7 +204,7 @@ class Inputs:
         objects = self.shot.scene.objects
         matches = [match_objects(objects, look.objects) for look in self.looks]
         bare = [index for index in range(len(objects)) if all(match[index] is None for match in matches)]
-        areas = sum(frame.pose.object_areas for frame in self.shot.spread(33)) if bare else np.zeros(0)
+        areas = sum(hiding_holdouts(frame.pose).object_areas for frame in self.shot.spread(33)) if bare else np.zeros(0)
         return [index for index in bare if np.asarray(areas)[index] > 0]
 
 

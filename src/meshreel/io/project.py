@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from meshreel.config.options import Settings
+from meshreel.diffusion.closed.names import is_workflow
 from meshreel.errors import MeshreelError, errors_of
 from meshreel.io.reserved_looks import split_name
 from meshreel.io.scenes.files import check_file
@@ -16,7 +17,7 @@ VERSION = 1
 _OWN_KEYS = ("version", "scene", "prompt", "clip", "hide", "show", "up", "look", "output")
 _PATHS = ("scene", "look", "output", "sources", "keys", "plate", "audio", "reference", "models_dir")
 # These are paths only if there is such a file, and otherwise names.
-_PERHAPS_PATHS = ("clip", "model", "controlnet", "vae", "lora", "ip_adapter", "texture", "background")
+_PERHAPS_PATHS = ("clip", "model", "controlnet", "vae", "text_encoder", "lora", "ip_adapter", "texture", "background")
 _REPEATED = ("clip", "hide", "show", "look", "lora")
 
 
@@ -38,6 +39,11 @@ def read_project(name: str) -> dict[str, Any]:
             if "scene" not in options:
                 raise MeshreelError('It names no scene. Add a line such as: scene = "fox.glb"')
             options = {key: _resolved(key, value, path.parent) for key, value in options.items()}
+            if "comfy" in options or is_workflow(options.get("model", "")):
+                raise MeshreelError(
+                    "A project file cannot choose a ComfyUI workflow or server, since a workflow runs code there.\n"
+                    "Give --model and --comfy on the command line."
+                )
             Settings(**{key: value for key, value in options.items() if key not in _OWN_KEYS})
     except UnicodeDecodeError as error:
         raise MeshreelError(f"{name}: It is not UTF-8, as TOML must be. Save it as UTF-8.") from error
