@@ -48,7 +48,9 @@ def keys(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def ways(tiny, keys):
+def ways(tiny, keys, tmp_path_factory):
+    fixes = tmp_path_factory.mktemp("fixes")
+    Image.fromarray(np.pad(np.full((8, 8, 4), 255, np.uint8), ((30, 10), (8, 48), (0, 0)))).save(fixes / "00003.png")
     generated = {"look": make_look(SCENE, "a", model=tiny, steps=1, preset="draft"), "model": tiny, "steps": 1}
     painted = {"look": make_look(SCENE, keys=keys)}
     return {
@@ -56,7 +58,7 @@ def ways(tiny, keys):
         "drawn whole": {"prompt": "a", "model": tiny, "steps": 1, "method": "per-frame"},
         "keys": {"keys": keys},
         "a painted look": painted,
-        "paint-overs": painted | {"keys": keys},
+        "paint-overs": painted | {"keys": fixes},
     }
 
 
@@ -111,7 +113,7 @@ def test_16_bits_are_finer_and_passes_lie_beside_them_as_preview_draws_them(ways
     ]
     deep = png_pixels((tmp_path / "a_004.png").read_bytes())
     assert np.abs(deep / 257 - next(iter(video))).max() < 0.51
-    assert (deep % 257 != 0).mean() > 0.5
+    assert len(np.unique(deep)) > 256
     for kind in ("depth", "mask"):
         (expected,) = preview(SCENE, kind=kind, size=SIZE, frames=4)
         np.testing.assert_array_equal(png_pixels((tmp_path / f"a-{kind}_004.png").read_bytes()), expected)
@@ -236,10 +238,8 @@ def test_each_frame_gets_its_own_frame_of_a_longer_background(ways, tmp_path, wa
     frames = list(video)
     assert not video.transparent
     assert str(tmp_path) not in str(video.describe())
-    if way != "paint-overs":  # whose key covers the background
-        np.testing.assert_allclose(
-            [frame[0, 0] for frame in frames], np.array(footage)[8 - 2 * is_video :][:2, 0, 0], atol=1
-        )
+    expected = footage[6:8] if is_video else footage[8:10]
+    np.testing.assert_allclose([frame[0, 0] for frame in frames], [frame[0, 0] for frame in expected], atol=1)
     assert all(frame.shape == (48, 64, 3) and frame[40, 32, 1] > 60 for frame in frames)
 
 

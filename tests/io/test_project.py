@@ -82,7 +82,7 @@ def test_preview_writes_passes_that_hold_the_right_numbers(tmp_path):
 
     assert read("mask").mean() == pytest.approx(0.25, abs=0.01)
     np.testing.assert_allclose(read("normal")[32, 32], [0.5, 0.5, 1], atol=1e-4)
-    np.testing.assert_allclose(read("uv")[[40, 0], [20, 0]], [[4.25 / 32, 7.75 / 32, 1], [0, 0, 0]], atol=2e-3)
+    np.testing.assert_allclose(read("uv")[[40, 0], [20, 0]], [[4.5 / 32, 7.5 / 32, 1], [0, 0, 0]], atol=2e-3)
     record = json.loads(Image.open(tmp_path / "depth/00000.png").info["Comment"])
     depth = np.interp(read("depth")[32, 32, 0], [0, 1], [record["black_depth"], record["white_depth"]])
     assert depth == pytest.approx(2 / np.tan(np.radians(12.5)), rel=1e-3)

@@ -109,8 +109,10 @@ class KeyRender:
         ground = self._generated_ground() if lens else None
         for number, frame in zip(self.numbers, itertools.islice(generated, len(self.numbers)), strict=True):
             key = self._read(number, self.size)
-            masks_by_view = (painted_mask(key, seen.pixels()) for seen in self._as_seen(number, frame, lens, ground))
-            mask = min(masks_by_view, key=np.count_nonzero)
+            views = [seen.pixels() for seen in self._as_seen(number, frame, lens, ground)]
+            if lens or self.inputs.backplate:  # these were made from 8 bits, and the render's own frames from floats
+                views = [_snapped(view, key) for view in views]
+            mask = min((painted_mask(key, view) for view in views), key=np.count_nonzero)
             masks[number] = compress(np.packbits(mask).tobytes(), 1)
             if not mask.any():
                 log.warning(
@@ -189,3 +191,9 @@ class KeyRender:
             text += f" Paint frame {self._shown(advice.frame)} next, to reach {advice.reached:.0%}."
             text += f" `meshreel keys --frames {self._shown(advice.frame)}` adds its guides."
         log.info("%s", text)
+
+
+def _snapped(frame: Pixels, key: Pixels) -> Pixels:
+    """With the key's values where only rounding parts them."""
+    theirs = key[..., : frame.shape[2]]
+    return np.where(np.abs(frame.astype(np.int16) - theirs) <= 1, theirs, frame)
