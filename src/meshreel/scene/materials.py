@@ -1,14 +1,15 @@
 """What a file says of a surface: its colours, and where it is cut out."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 # What lies outside 0..1: the picture again, its edge, its mirror image, or zeros.
 Wrap = Literal["repeat", "clamp", "mirror", "clip"]
+Channel = Literal["red", "green", "blue", "alpha", "grey", "alpha or grey"]  # the last: grey if it is all opaque
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,48 @@ class Cutout:
 
 
 @dataclass(frozen=True)
+class ImageFile:
+    """Calling it gives the file's bytes. Two that are equal give the same."""
+
+    read: Callable[[Any], bytes]
+    key: Hashable
+
+    def __call__(self) -> bytes:
+        return self.read(self.key)
+
+
+@dataclass(frozen=True)
+class Texture:
+    file: ImageFile
+    mapping: TextureMapping = TextureMapping()
+    is_nearest: bool = False  # its texels have hard edges
+
+    def __call__(self) -> bytes:
+        return self.file()
+
+
+@dataclass(frozen=True)
+class Opacity:
+    """As the file states it. Loading a scene makes a `Cutout` of it, if it cuts anything."""
+
+    texture: Texture
+    channel: Channel
+    curve: bytes = field(default=bytes(range(256)), repr=False)  # the opacity at each level of that channel
+    cutoff: float | None = None  # None where the file blends
+
+
+@dataclass(frozen=True)
 class Material:
     name: str
     colour: tuple[float, ...] = (1.0, 1.0, 1.0, 1.0)  # linear RGBA. Its alpha hides nothing, so glass stays a surface
-    texture: Callable[[], bytes] | None = None  # reads its base colour's image file
+    texture: Texture | None = None  # multiplies the colour
+    uses_vertex_colours: bool = False  # so do its object's, if it has any
+    emission: tuple[float, ...] = (0.0, 0.0, 0.0)  # linear RGB
+    emission_texture: Texture | None = None  # multiplies the emission
+    opacity: Opacity | None = None
     cutout: Cutout | None = None
+
+    @property
+    def textures(self) -> list[Texture]:
+        """Those that colour it."""
+        return list(filter(None, [self.texture, self.emission_texture if any(self.emission) else None]))

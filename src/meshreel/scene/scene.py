@@ -36,6 +36,7 @@ class SceneObject:
     face_materials: Ints | None = None  # [F] into `materials`
     groups: tuple[str, ...] = ()  # names of parents, collections and armatures that the rig does not hold
     uv_sets: Mapping[str, NDArray[np.float32]] = field(default_factory=dict)  # others that its materials name
+    vertex_colours: NDArray[np.float32] | None = None  # [F, 3, 3]: linear RGB at each corner
     is_holdout: bool = False  # it hides what is behind it and casts shadows, but shows as a hole
     is_shadow_catcher: bool = False  # a holdout on which the shadows of others show
 

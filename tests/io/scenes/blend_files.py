@@ -96,7 +96,10 @@ def libraries():
     bpy.context.view_layer.layer_collection.children["Cast"].exclude = True
     save("excluded collection")
     new()
-    link("collections", "Cast").override_hierarchy_create(bpy.context.scene, bpy.context.view_layer)
+    bpy.context.scene.collection.children.link(cast := link("collections", "Cast"))
+    bpy.context.view_layer.update()
+    assert cast.override_hierarchy_create(bpy.context.scene, bpy.context.view_layer)
+    bpy.context.scene.collection.children.unlink(cast)
     save("override")
     new()
     bpy.ops.object.empty_add()

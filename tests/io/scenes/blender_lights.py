@@ -94,6 +94,9 @@ def save(name, frames=FRAMES[:1], exports=()):
         bpy.ops.wm.usd_export(filepath=str(folder / f"{name} cm.usdz"), export_animation=True, **centimetres)
     if "fbx" in exports:
         bpy.ops.export_scene.fbx(filepath=str(folder / f"{name}.fbx"))
+    for lamp in bpy.data.lights:
+        if lamp.node_tree:  # the glTF exporter would look for keys only on its Emission node
+            lamp.node_tree.nodes.clear()
     for mode in ("SPEC", "COMPAT", "RAW") if "gltf" in exports else ():
         bpy.ops.export_scene.gltf(
             filepath=str(folder / f"{name} {mode}.glb"),

@@ -106,9 +106,9 @@ def test_a_bake_on_disk_plays(folder):
     assert highest(read(folder, "baked"))[1, 1] < 0.95
 
 
-@pytest.mark.parametrize(("name", "shown"), [("holdout collection", {"Cube"}), ("layers", {"Cube", "Hero"})])
-def test_view_layers_show_what_the_compositor_gets(folder, name, shown):
-    assert {o.name for o in read(folder, name).objects} == shown
+@pytest.mark.parametrize(("name", "is_held_out"), [("holdout collection", True), ("layers", False)])
+def test_view_layers_show_what_the_compositor_gets(folder, name, is_held_out):
+    assert {o.name: o.is_holdout for o in read(folder, name).objects} == {"Cube": False, "Hero": is_held_out}
 
 
 @pytest.mark.parametrize("name", ["shot", "vertical fit"])

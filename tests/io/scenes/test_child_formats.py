@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from meshreel import MeshreelError, errors, load_scene
-from meshreel.io.scenes import recorded, subprocesses
+from meshreel.io.scenes import recorded_surfaces, subprocesses
 from meshreel.scene.rig import Node, Rig, RiggedMesh, Skin
 from meshreel.scene.shot import make_shot
 from tests.conftest import BPY, needs_blender
@@ -135,7 +135,7 @@ def Camera "Eye" {
 
 
 def test_a_usd_stage_with_a_skeleton_moving_points_instances_and_a_zoom(write, monkeypatch):
-    monkeypatch.setattr(recorded, "LARGEST_LOADED", 100)
+    monkeypatch.setattr(recorded_surfaces, "LARGEST_LOADED", 100)
     path = write("my stage.usda", USD.replace("LATER", ""))
     scene = load_scene(path)
     assert path.read_text() == USD.replace("LATER", "")
@@ -151,7 +151,6 @@ def test_a_usd_stage_with_a_skeleton_moving_points_instances_and_a_zoom(write, m
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
-        ("a.usda", USD.replace("LATER", ", (1,1,1)"), "polygons of 'Sheet' change at frame 4.66667"),
         ("a.usda", USD[:400], "damaged"),
         ("a.usda", '#usda 1.0\ndef "A" ( references = @http://127.0.0.1:1/a.usda@ ) {}', "part of it is missing"),
         ("a.usda", USD.replace("LATER", "").replace("= 70;", "= 1e12;"), "limit of 1,000,000 frames"),
@@ -238,12 +237,6 @@ scene.render.resolution_x, camera.data.shift_x, camera.data.shift_y = 600, 0.1, 
 for camera.data.type in ("ORTHO", "PERSP"):
     bpy.ops.export_scene.fbx(filepath=f"{camera.data.type}.fbx")
     bpy.ops.wm.save_as_mainfile(filepath=os.path.abspath(f"{camera.data.type}.blend"))
-grow = cube.modifiers.new("Grow", "BUILD")
-grow.frame_start, grow.frame_duration = 6, 1
-cube.modifiers["Row"].keyframe_insert("count", frame=7)
-cube.modifiers["Row"].count = 3
-cube.modifiers["Row"].keyframe_insert("count", frame=8)
-bpy.ops.wm.save_as_mainfile(filepath=os.path.abspath("growing.blend"))
 os._exit(0)
 """
 
@@ -260,7 +253,7 @@ def from_blender(tmp_path_factory):
     "name", ["my scene.blend", "hidden.blend", "editing.blend", "background.blend", "cube.abc", "cube.fbx"]
 )
 def test_blenders_scene_and_its_exports_agree_and_no_script_runs(from_blender, name):
-    scene = load_scene(from_blender / name)
+    scene = load_scene(from_blender / name, hide="Cone*" if name.endswith(".blend") else None)
     assert ([o.name for o in scene.objects], len(scene.faces)) == (["Cube"], 24)
     close([scene.vertices(0).max(0), scene.vertices(scene.duration).max(0)], [[3, 1, 1], [3, 5, 1]])
     close([scene.camera("Camera", time).camera_to_clip[0, 0] for time in (0, scene.duration)], [2, 4])
@@ -270,9 +263,9 @@ def test_blenders_scene_and_its_exports_agree_and_no_script_runs(from_blender, n
 
 
 @needs_blender
-def test_a_blend_file_whose_polygons_change_names_the_frame(from_blender):
-    with pytest.raises(MeshreelError, match="'Cube' change at frame 8"):
-        load_scene(from_blender / "growing.blend")
+def test_holdouts_and_shadow_catchers_are_marked(from_blender):
+    roles = {o.name: (o.is_holdout, o.is_shadow_catcher) for o in load_scene(from_blender / "my scene.blend").objects}
+    assert roles == {"Cube": (False, False), "Cone": (True, False), "Cone.001": (False, True)}
 
 
 @needs_blender

@@ -156,7 +156,6 @@ def test_a_sequence_plays_in_the_order_of_its_numbers_one_file_to_a_frame(tmp_pa
 @pytest.mark.parametrize(
     ("name", "data", "cause"),
     [
-        ("a_3.obj", obj(polygons=POLYGONS[::-1]), r"change at frame 2 \(a_3.obj\)"),
         ("a_3.obj", b"", "In a_3.obj: The file is empty"),
         ("a_4.obj", obj(), "skip from a_2.obj to a_4.obj"),
         ("a_02.obj", obj(), "the number 2"),

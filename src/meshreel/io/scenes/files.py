@@ -17,6 +17,11 @@ CONFINED = ContextVar("confined", default=False)
 TEXT_PADDING = b"\0\x1a \t\r\n"
 _NOTED: ContextVar[list[Path]] = ContextVar("noted")
 _URL = re.compile(r"[A-Za-z][\w+.-]+:|//")
+_PICTURES = (".png", ".jpg", ".jpeg", ".tga", ".tif", ".tiff", ".bmp", ".webp", ".dds")
+
+
+class MissingFileError(MeshreelError):
+    """A file that a scene names cannot be had, though nothing is damaged."""
 
 
 @contextmanager
@@ -45,7 +50,22 @@ def _places(scene: Path, name: str, confined: bool) -> list[Path]:
     if _URL.match(plain) or "\0" in plain:
         return []
     spellings = [] if confined else [plain, name]
-    return [scene.parent / spelling for spelling in (*spellings, PurePosixPath(plain).name)]
+    places = [scene.parent / spelling for spelling in (*spellings, PurePosixPath(plain).name)]
+    if confined or not plain.lower().endswith(_PICTURES) or any(map(os.path.isfile, places)):
+        return places
+    return places + _pictures_nearby(scene, PurePosixPath(plain).name)
+
+
+def _pictures_nearby(scene: Path, name: str) -> list[Path]:
+    """Downloads keep them in `textures`, beside the scene or its folder, and may change case, spaces and `.jpg`."""
+
+    def plain(name: str) -> str:
+        return name.casefold().replace(" ", "_").replace(".jpeg", ".jpg")
+
+    home = scene.absolute().parent
+    named = (folder for parent in (home, home.parent) for folder in parent.glob("textures", case_sensitive=False))
+    folders = [home, scene.with_suffix(".fbm"), *named]
+    return [file for folder in folders for file in sorted(folder.glob("*")) if plain(file.name) == plain(name)]
 
 
 def _unescaped(name: str) -> str:
@@ -55,12 +75,12 @@ def _unescaped(name: str) -> str:
 def read_beside(scene: Path, name: str, kind: str, most: int = limits.FILE_BYTES, confined: bool = False) -> bytes:
     plain = _unescaped(name)
     if _URL.match(plain):
-        raise MeshreelError(f"Its {kind} is at {name!r}, and meshreel opens no URL. Keep that file beside it.")
+        raise MissingFileError(f"Its {kind} is at {name!r}, and meshreel opens no URL. Keep that file beside it.")
     for path in filter(os.path.isfile, _places(scene, name, confined or CONFINED.get())):
         note_file(path)
         with path.open("rb") as file:
             return file.read(min(most, path.stat().st_size))
-    raise MeshreelError(
+    raise MissingFileError(
         f"Its {kind} {plain!r} is missing. Keep that file beside it, or export one file with all in it."
     )
 

@@ -37,7 +37,9 @@ def without_lead_in(asset: Asset, wanted: Sequence[str]) -> Asset:
         return replace(asset, clips=clips)
     # One cycle among others on a timeline is meant to loop, so its last frame would show twice.
     is_cycle = all(map(_closes, tracks)) and any(clip.moves for clip in asset.clips if clip not in playing)
-    return replace(asset, clips=clips, fps=asset.fps or rate or float(DEFAULT_FPS), ends_on_frame=not is_cycle)
+    fps = asset.fps or rate or float(DEFAULT_FPS)
+    first_frames = {clip.name: round(start * fps) for clip in playing}
+    return replace(asset, clips=clips, fps=fps, ends_on_frame=not is_cycle, first_frames=first_frames)
 
 
 def _timing(clips: Collection[Clip]) -> list[Track]:

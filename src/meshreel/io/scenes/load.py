@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ import numpy as np
 from meshreel.config.options import UP, checked
 from meshreel.errors import MeshreelError, errors_of
 from meshreel.io.scenes import sequence, subprocesses
+from meshreel.io.scenes.cutouts import with_cutouts
 from meshreel.io.scenes.files import CONFINED, check_file, noting_files
 from meshreel.io.scenes.gltf.reader import read_gltf
 from meshreel.io.scenes.hiding import kept_lamps, kept_objects
@@ -49,6 +51,7 @@ _SIGNATURES = {
     b"#usda": (".usda", ".usd"),
     b"ply": (".ply",),
 }
+_CLIP_FILE = re.compile(rf"(.*?(?:{'|'.join(map(re.escape, READERS))}))(?::(.+))?", re.IGNORECASE | re.DOTALL)
 
 
 def load_scene(
@@ -62,8 +65,9 @@ def load_scene(
 ) -> Scene:
     """Read a scene file, or make a shipped example such as `example:walk`.
 
-    `clip` names one clip or several, or a file that holds one. `up="z"` stands up a scene that lies on its back,
-    and `up="y"` leaves a PLY or STL file as it is, where it would be taken for Z up.
+    `clip` names one clip or several, or a file that holds one, as `run.fbx` or `moves.glb:Run`.
+    `up="z"` stands up a scene that lies on its back, and `up="y"` leaves a PLY or STL file as it is,
+    where it would be taken for Z up.
     `hide` leaves out objects or lights by their own names or their parents', where `*` stands for any text.
     `show` keeps those that `hide` would leave out, or that are named as lower levels of detail or collision shapes.
     A scene from someone else can be `confined`: it may then name only files in its own folder.
@@ -94,12 +98,12 @@ def read_scene(
     with noting_files() as files:
         asset = _read(source, clips)
         own = {clip.name for clip in asset.clips}
-        borrowed = [clip for clip in clips if Path(clip).suffix.lower() in READERS and clip not in own]
+        borrowed = {clip: named for clip in clips if clip not in own and (named := _clip_file(clip))}
         with _blaming(source):
             asset = without_lead_in(asset, [clip for clip in clips if clip not in borrowed])
-        for file in borrowed:
-            asset = _with_clip_of(asset, source, file)
-            clips[clips.index(file)] = asset.clips[-1].name
+        for text, named in borrowed.items():
+            asset = _with_clip_of(asset, source, *named)
+            clips = [asset.clips[-1].name if clip == text else clip for clip in clips]
     if Path(source).suffix.lower() in (".blend", ".reel"):
         asset = replace(asset, active_camera_first=True)
     if root is not None:
@@ -110,18 +114,28 @@ def read_scene(
     with _blaming(source):
         kept = kept_objects(asset, hide, show)
         scene = replace(asset, lamps=strongest(asset, kept_lamps(asset, hide, show))).play(name, clips, kept)
-    return replace(scene, files=tuple(dict.fromkeys(files)))
+        objects = with_cutouts(scene.objects)
+    return replace(scene, objects=objects, files=tuple(dict.fromkeys(files)))
 
 
 def _listed(names: str | os.PathLike[str] | Sequence[str] | None) -> list[str]:
     return [os.fspath(names)] if isinstance(names, str | os.PathLike) else list(names or ())
 
 
-def _with_clip_of(asset: Asset, source: str | os.PathLike[str], file: str) -> Asset:
+def _clip_file(text: str) -> tuple[str, str | None] | None:
+    """The file and the clip of `moves.glb:Run`, or of `run.fbx`."""
+    match = _CLIP_FILE.fullmatch(text)
+    return (match[1], match[2]) if match else None
+
+
+def _with_clip_of(asset: Asset, source: str | os.PathLike[str], file: str, name: str | None) -> Asset:
     donor = _read(file, armatures=True)
     armatures = _read(source, armatures=True) if Path(source).suffix.lower() == ".blend" else None
-    label = distinct([*(clip.name for clip in asset.clips), Path(file).stem])[-1]
+    label = distinct([*(clip.name for clip in asset.clips), Path(file).stem + (f": {name}" if name else "")])[-1]
     with _blaming(file):
+        if name:
+            name = find_name(name, [clip.name for clip in donor.clips], "clip")
+            donor = replace(donor, clips=[clip for clip in donor.clips if clip.name == name])
         donor = without_lead_in(donor, ())
         if armatures:
             asset = with_armatures(asset, armatures, donor.rig)
@@ -143,7 +157,7 @@ def _read(source: str | os.PathLike[str], clips: Sequence[str] = (), *, armature
             return EXAMPLES[find_name(str(source).removeprefix(EXAMPLE), list(EXAMPLES), "example")]()
         path, ending = Path(source).expanduser(), Path(source).suffix.lower()
         if path.is_dir() or (not path.exists() and sequence.PLACEHOLDER.search(path.name)):
-            return sequence.read_sequence(sequence.find_sequence(path))
+            return sequence.read_sequence(*sequence.find_sequence(path))
         start = check_file(path)
         if ending not in READERS:
             raise MeshreelError(f"meshreel reads {', '.join(list(READERS)[:-1])}. Export it as one of these.")
@@ -155,9 +169,7 @@ def _read(source: str | os.PathLike[str], clips: Sequence[str] = (), *, armature
         if ending == ".blend" and armatures:
             return subprocesses.read_with_blender(path, "blender_bones")
         if ending == ".blend":
-            files = [
-                clip for clip in clips if Path(clip).suffix.lower() in READERS and Path(clip).expanduser().is_file()
-            ]
+            files = [clip for clip in clips if (named := _clip_file(clip)) and Path(named[0]).expanduser().is_file()]
             return subprocesses.read_blend(path, [clip for clip in clips if clip not in files])
         return READERS[ending](path)
 

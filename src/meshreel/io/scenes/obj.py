@@ -3,7 +3,6 @@
 import itertools
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +11,19 @@ from numpy.typing import NDArray
 
 from meshreel.config import limits
 from meshreel.errors import MeshreelError
-from meshreel.io.scenes.files import TEXT_PADDING, note_beside, read_beside
-from meshreel.io.scenes.recorders.recording import Json, Surface
+from meshreel.io.scenes.files import TEXT_PADDING
+from meshreel.io.scenes.mtl import read_materials
+from meshreel.io.scenes.recorders.colours import decode_srgb, under_vertex_colours
+from meshreel.io.scenes.recorders.recording import Surface
 
 # Lines are turned into arrays this many at a time, which bounds the memory that their text takes.
 BLOCK = 100_000
 _PADDING = TEXT_PADDING.decode()
-_MAP = re.compile(r"^[ \t]*(?:map_\w+|bump|disp|decal|refl|norm)[ \t]+(.*\S)", re.MULTILINE | re.IGNORECASE)
-_MAP_OPTIONS = re.compile(r"^(-(imfchan|type) +\w+ +|-\w+( +(on|off|[-\d.]+))+ +)+")
 
 
 def read_obj(path: Path) -> dict[str, Surface]:
     """One surface for each `o`, or for each `g` in a file without any."""
-    vertices, uvs, counts, corners, states = (list[NDArray[Any]]() for _ in range(5))
+    vertices, colours, uvs, counts, corners, states = (list[NDArray[Any]]() for _ in range(6))
     names: dict[str, dict[str, int]] = {"o": {"": 0}, "g": {"": 0}, "usemtl": {"": 0}}
     current, libraries, seen, triangles = dict.fromkeys(names, 0), [], {"v": 0, "vt": 0}, 0
     lines = _lines(path)
@@ -46,6 +45,7 @@ def read_obj(path: Path) -> dict[str, Surface]:
         limits.check_triangles(triangles := triangles + int(counts[-1].sum()) - 2 * len(faces))
         states.append(np.array(state, np.int64).reshape(-1, 5))
         vertices.append(_numbers(rows["v"], 3, "v"))
+        colours.append(_colours(rows["v"]))
         uvs.append(_numbers([f"{row.partition('#')[0].strip()} 0" for row in rows["vt"]], 2, "vt"))
         corners.append(_corners(list(itertools.chain.from_iterable(faces)), states[-1][:, 3:].repeat(counts[-1], 0)))
     if not triangles:
@@ -55,8 +55,10 @@ def read_obj(path: Path) -> dict[str, Surface]:
         wrong = corner[(corner[:, 0] < 0) | (corner[:, 0] >= len(positions)), 0][0]
         raise ValueError(f"a face uses vertex {wrong + 1}, but there are {len(positions)}")
     places = np.vstack([places, [0, 0]])
-    column, described = (0, "o") if len(names["o"]) > 1 else (1, "g"), _materials(path, libraries)
+    column, described = (0, "o") if len(names["o"]) > 1 else (1, "g"), read_materials(path, libraries)
     materials = [{"name": name} | described.get(name, {}) for name in names["usemtl"]]
+    linear = _linear(np.concatenate(colours))
+    materials = materials if linear is None else list(map(under_vertex_colours, materials))
     owners, labels, starts, surfaces = state_of[:, column[0]], list(names[column[1]]), np.cumsum(count) - count, {}
     order = np.argsort(owners, kind="stable")
     for polygons in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
@@ -66,7 +68,13 @@ def read_obj(path: Path) -> dict[str, Surface]:
         slots, polygon_slots = np.unique(state_of[polygons, 2], return_inverse=True)
         own_uvs = places[own[:, 1].clip(-1, len(places) - 1)] if (own[:, 1] >= 0).any() else None
         surfaces[labels[owners[polygons[0]]]] = Surface(
-            positions[used], sizes, renumbered, own_uvs, [materials[slot] for slot in slots], polygon_slots
+            positions[used],
+            sizes,
+            renumbered,
+            own_uvs,
+            [materials[slot] for slot in slots],
+            polygon_slots,
+            colours=None if linear is None else linear[own[:, 0]],
         )
     return surfaces
 
@@ -93,31 +101,26 @@ def _numbers(rows: list[str], width: int, keyword: str) -> NDArray[np.float64]:
     return values
 
 
+def _colours(rows: list[str]) -> NDArray[np.float32]:  # -> [V, 3]
+    """The red, green and blue that scanners write after a position. NaN where there are none."""
+    colours = np.full((len(rows), 3), np.nan, np.float32)
+    # Objects may differ in this, but a few vertices never do.
+    if any(len(row.split()) >= 6 for row in rows[:: 4 if len(rows) < 1000 else 64]):
+        words = (row.partition("#")[0].split()[3:6] for row in rows)
+        colours[:] = [own if len(own) == 3 else ["nan"] * 3 for own in words]
+    return colours
+
+
+def _linear(colours: NDArray[np.float32]) -> NDArray[Any] | None:
+    """From sRGB up to 1, or up to 255. A vertex without a colour is white."""
+    if np.isnan(colours).all():
+        return None
+    return decode_srgb(np.nan_to_num(colours / (255 if np.nanmax(colours) > 2 else 1), nan=1))
+
+
 def _corners(words: list[str], seen: NDArray[Any]) -> NDArray[np.int64]:  # -> [C, 2]
     """Each corner's vertex and UV, from 0. Negative numbers count back from the `seen` [C, 2] so far."""
     parts = [word.partition("/") for word in words]
     columns = ([int(part[0]) for part in parts], [int(part[2].partition("/")[0] or 0) for part in parts])
     numbers = np.array(columns, np.int64).T
     return np.where(numbers < 0, seen + numbers, numbers - 1)
-
-
-def _materials(path: Path, libraries: list[str]) -> dict[str, Json]:
-    """A missing library costs only colours, so it is no error."""
-    materials: dict[str, Json] = {}
-    # A line holds either one name with spaces in it, or several names.
-    several = [name for line in libraries for name in line.split() if name.lower().endswith(".mtl")]
-    for library in dict.fromkeys([*several, *libraries]):
-        with suppress(MeshreelError, OSError, ValueError):
-            material: Json = {}
-            data = read_beside(path, library, "material library").rstrip(TEXT_PADDING)
-            text = "\n".join(data.decode("utf-8-sig", "replace").splitlines())
-            for rest in _MAP.findall(text):
-                note_beside(path, _MAP_OPTIONS.sub("", rest))
-            for keyword, rest in re.findall(r"^[ \t]*(newmtl|Kd|map_Kd)[ \t]+(.*\S)", text, re.MULTILINE):
-                if keyword == "newmtl":
-                    material = materials.setdefault(rest, {})
-                elif keyword == "map_Kd":
-                    material |= {"colour": [1] * 4, "texture": _MAP_OPTIONS.sub("", rest)}
-                elif "texture" not in material:
-                    material["colour"] = [*(list(map(float, rest.split()[:3])) * 3)[:3], 1]
-    return materials

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from meshreel.config import limits
 from meshreel.io.scenes.files import TEXT_PADDING, note_beside
+from meshreel.io.scenes.recorders.colours import decode_srgb
 from meshreel.io.scenes.recorders.recording import Surface
 
 _ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
@@ -25,7 +26,8 @@ def read_ply(path: Path) -> dict[str, Surface]:
     if not data.startswith(b"ply") or not end:
         raise ValueError("it has no whole PLY header")
     header = data[: end.start()].decode(errors="replace")
-    for name in re.findall(r"comment TextureFile +([^\r\n]*\S)", header):
+    pictures = re.findall(r"comment TextureFile +([^\r\n]*\S)", header)
+    for name in pictures:
         note_beside(path, name)
     order, elements = _header(header)
     limits.check_triangles(elements.get("face", (0, []))[0])
@@ -41,11 +43,42 @@ def read_ply(path: Path) -> dict[str, Surface]:
     if key is None:
         return {}
     corners = face[key].astype(np.int64)
-    pairs = [pair for pair in (("s", "t"), ("u", "v"), ("texture_u", "texture_v")) if set(pair) <= vertex.keys()]
-    uvs = np.stack([vertex[name] for name in pairs[0]], axis=1).take(corners, 0, mode="clip") if pairs else None
-    return {
-        "": Surface(np.stack([vertex[axis] for axis in "xyz"], 1), face[f"{key} count"].astype(np.int64), corners, uvs)
-    }
+    counts = face[f"{key} count"].astype(np.int64)
+    uvs = _stacked(vertex, "s t", "u v", "texture_u texture_v")
+    uvs = None if uvs is None else uvs.take(corners, 0, mode="clip")
+    if len(face.get("texcoord", ())) == 2 * len(corners):
+        uvs = face["texcoord"].reshape(-1, 2)
+    colours = _colours(vertex, elements["vertex"][1])
+    if colours is not None:
+        colours = colours.take(corners, 0, mode="clip")
+    elif (colours := _colours(face, elements["face"][1])) is not None:
+        colours = colours.repeat(counts, 0)
+    surface = Surface(
+        positions=np.stack([vertex[axis] for axis in "xyz"], 1),
+        counts=counts,
+        corners=corners,
+        uvs=uvs,
+        materials=[] if uvs is None else [{"name": "", "texture": {"file": name}} for name in pictures],
+        polygon_materials=face.get("texnumber"),
+        colours=colours,
+        velocities=_stacked(vertex, "vx vy vz"),
+    )
+    return {"": surface}
+
+
+def _stacked(columns: dict[str, NDArray[Any]], *spellings: str) -> NDArray[Any] | None:
+    """The columns of the first spelling that the file has."""
+    names = next((names for names in map(str.split, spellings) if set(names) <= columns.keys()), None)
+    return np.stack([columns[name] for name in names], 1) if names else None
+
+
+def _colours(columns: dict[str, NDArray[Any]], properties: list[Property]) -> NDArray[Any] | None:  # [N, 3], linear
+    values = _stacked(columns, "red green blue", "diffuse_red diffuse_green diffuse_blue", "r g b")
+    if values is None:
+        return None
+    kind = next(kind for name, kind, _ in properties if name in ("red", "diffuse_red", "r"))
+    white = 65535 if kind == "u2" else 1 if kind[0] == "f" and np.nanmax(values) <= 2 else 255
+    return decode_srgb(values / white)
 
 
 def _header(text: str) -> tuple[str, dict[str, tuple[int, list[Property]]]]:

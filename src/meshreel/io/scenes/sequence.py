@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from meshreel.io.scenes.files import check_file
 from meshreel.io.scenes.obj import read_obj
 from meshreel.io.scenes.ply import read_ply
 from meshreel.io.scenes.recorded import recorded, recording_limits
-from meshreel.io.scenes.recorders.recording import Z_UP, Recording
+from meshreel.io.scenes.recorders.recording import Z_UP, Recording, Surface
 from meshreel.io.scenes.stl import read_stl
 from meshreel.scene.assets import Asset
 from meshreel.scene.names import listing
@@ -29,8 +30,8 @@ STANDING = 0.01
 _NUMBERED = re.compile(r"(.*?)(\d+)(\D*)")
 
 
-def find_sequence(path: Path) -> list[Path]:
-    """The numbered files of a folder, or those that a name such as `walk_####.obj` stands for, in order."""
+def find_sequence(path: Path) -> tuple[list[Path], int]:
+    """The numbered files of a folder, or of a name such as `walk_####.obj`, in order, and the first one's number."""
     if path.is_dir():
         folder, pattern = path, _NUMBERED
     else:
@@ -64,7 +65,7 @@ def find_sequence(path: Path) -> list[Path]:
         )
     if gaps.max(initial=1) > 1:
         log.info("The numbers in %s go up by %d. Its files play one to a frame, at the rate of --fps.", path, gaps[0])
-    return list(files)
+    return list(files), numbers[0]
 
 
 def read_still(path: Path) -> Asset:
@@ -75,31 +76,33 @@ def read_still(path: Path) -> Asset:
     return read_sequence([path])
 
 
-def read_sequence(files: Sequence[Path]) -> Asset:
+def read_sequence(files: Sequence[Path], first_frame: int = 0) -> Asset:
     def record(folder: Path) -> None:
-        recording, nodes = Recording(folder, recording_limits()), dict[str, int]()
+        recording = Recording(folder, recording_limits())
+        nodes: dict[str, int] = {}
         for frame, file in enumerate(files):
-            try:
-                check_file(file)
-                surfaces = READERS[file.suffix.lower()](file)
-            except (MeshreelError, ValueError) as error:
-                raise error if len(files) == 1 else MeshreelError(f"In {file.name}: {error}") from None
-            # Exporters may name a lone object after each frame's file.
-            surfaces = (
-                dict(zip(nodes, surfaces.values(), strict=True)) if len(nodes) == len(surfaces) == 1 else surfaces
-            )
-            nodes = nodes or {name: recording.node(name or file.stem) for name in surfaces}
-            if surfaces.keys() != nodes.keys():
-                raise MeshreelError(f"Its objects change at frame {frame} ({file.name}). They must stay the same.")
+            time = frame / DEFAULT_FPS
+            surfaces = _read_frame(file, is_alone=len(files) == 1)
+            if len(nodes) == len(surfaces) == 1:  # exporters may name a lone object after each frame's file
+                surfaces = dict(zip(nodes, surfaces.values(), strict=True))
             for name, surface in surfaces.items():
-                recording.deform(
-                    name or files[0].stem, nodes[name], surface, frame / DEFAULT_FPS, f"{frame} ({file.name})"
-                )
-        recording.end_clip("Sequence", (len(files) - 1) / DEFAULT_FPS)
+                if name not in nodes:
+                    nodes[name] = recording.node(name or file.stem)
+                recording.deform(name or files[0].stem, nodes[name], surface, time, partial(replace, surface))
+            recording.show(time, {nodes[name] for name in surfaces})
+        recording.end_clip("Sequence", (len(files) - 1) / DEFAULT_FPS, first_frame)
         recording.save(None, timeline=True)
 
     asset = recorded(record, files[0])
     return replace(asset, rig=replace(asset.rig, root=Z_UP)) if _is_z_up(files[0], asset.rig) else asset
+
+
+def _read_frame(file: Path, *, is_alone: bool) -> dict[str, Surface]:
+    try:
+        check_file(file)
+        return {name: surface for name, surface in READERS[file.suffix.lower()](file).items() if surface.triangles}
+    except (MeshreelError, ValueError) as error:
+        raise error if is_alone else MeshreelError(f"In {file.name}: {error}") from None
 
 
 def _is_z_up(file: Path, rig: Rig) -> bool:

@@ -134,7 +134,7 @@ class Document:
             return memoryview(base64.b64decode(uri.partition(",")[2]))
         return memoryview(read_beside(self._path, uri, kind, most, self._confined))
 
-    def image(self, index: int) -> bytes:
+    def image(self, index: int | None) -> bytes:
         image = self.item("images", index)
         return bytes(self._fetch(image["uri"], "texture") if "uri" in image else self._view(image["bufferView"]))
 

@@ -1,25 +1,26 @@
 """A glTF mesh's primitives, joined into one object."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from meshreel.io.scenes.gltf.document import Document, Json
+from meshreel.io.scenes.gltf.materials import read_material
 from meshreel.scene.arrays import Floats, Ints
 from meshreel.scene.rig import Skin
 from meshreel.scene.scene import Material
 
 TRIANGLES, STRIP, FAN = 4, 5, 6
+OWN_UVS, COLOURS = "TEXCOORD_0", "COLOR_0"
 
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
     faces: Ints  # [F, 3]
     positions: Floats  # [V, 3]
-    uvs: NDArray[np.float32] | None  # [F, 3, 2]
+    corner_values: dict[str, NDArray[np.float32]]  # [F, 3, 2 or 3] by attribute, with its own UVs under ""
     morphs: Floats | None  # [M, V, 3]
     joints: Ints  # [V, K], where K is 0 without a skin
     weights: Floats  # [V, K]
@@ -50,7 +51,6 @@ def read_mesh(document: Document, index: int) -> Mesh:
     materials = {m: i for i, m in enumerate(dict.fromkeys(part.materials[0] for part in parts))}
     document.reserve(int(starts[-1]) * (3 * targets + 2 * influences))
     morphs = np.zeros((targets, starts[-1], 3))
-    uvs = [np.zeros((len(p.faces), 3, 2), np.float32) if p.uvs is None else p.uvs for p in parts]
     joints, weights = np.zeros((starts[-1], influences), np.int64), np.zeros((starts[-1], influences))
     for part, rows in zip(parts, map(slice, starts, starts[1:]), strict=True):
         joints[rows, : part.joints.shape[1]], weights[rows, : part.joints.shape[1]] = part.joints, part.weights
@@ -59,13 +59,23 @@ def read_mesh(document: Document, index: int) -> Mesh:
     return Mesh(
         faces=np.concatenate([part.faces + start for part, start in zip(parts, starts, strict=False)]),
         positions=np.concatenate([part.positions for part in parts]),
-        uvs=np.concatenate(uvs) if any(part.uvs is not None for part in parts) else None,
+        corner_values=_joined_values(parts),
         morphs=morphs if targets else None,
         joints=joints,
         weights=weights,
         materials=tuple(materials),
         face_materials=np.concatenate([np.full(len(part.faces), materials[part.materials[0]]) for part in parts]),
     )
+
+
+def _joined_values(parts: list[Mesh]) -> dict[str, NDArray[np.float32]]:
+    """A primitive that lacks one has white, or UVs of zero."""
+    joined = {}
+    for name in dict.fromkeys(name for part in parts for name in part.corner_values):
+        blank = np.ones(3, np.float32) if name == COLOURS else np.zeros(2, np.float32)
+        own = (np.broadcast_to(p.corner_values.get(name, blank), (len(p.faces), 3, len(blank))) for p in parts)
+        joined[name] = np.concatenate(list(own))
+    return joined
 
 
 def read_skin(document: Document, index: int, mesh: Mesh, numbers: dict[int, int]) -> Skin:
@@ -108,19 +118,16 @@ def _primitive(document: Document, primitive: Json) -> Mesh:
     while f"JOINTS_{len(joints) - 1}" in attributes:
         weights.append(document.floats(attributes[f"WEIGHTS_{len(joints) - 1}"], 4, rows))
         joints.append(document.integers(attributes[f"JOINTS_{len(joints) - 1}"], 4, rows))
-    material = {} if primitive.get("material") is None else document.item("materials", primitive["material"])
-    base = material.get("pbrMetallicRoughness", {})
-    uvs = _uvs(document, attributes, base.get("baseColorTexture", {}), rows)
-    name = str(material.get("name", f"Material {primitive['material']}" if "material" in primitive else ""))
-    texture = partial(_image, document, base["baseColorTexture"]["index"]) if "baseColorTexture" in base else None
+    material = read_material(document, primitive.get("material"))
+    values = _corner_values(document, attributes, material, rows)
     return Mesh(
         faces=renumbered.reshape(-1, 3),
         positions=document.floats(attributes["POSITION"], 3, rows),
-        uvs=None if uvs is None else uvs.astype(np.float32)[renumbered.reshape(-1, 3)],
+        corner_values={name: own[renumbered.reshape(-1, 3)] for name, own in values.items()},
         morphs=np.stack([offsets(target) for target in primitive["targets"]]) if primitive.get("targets") else None,
         joints=np.concatenate(joints, axis=1),
         weights=np.concatenate(weights, axis=1),
-        materials=(Material(name, tuple(map(float, base.get("baseColorFactor", Material.colour))), texture),),
+        materials=(material,),
         face_materials=np.zeros(len(faces), np.int64),
     )
 
@@ -136,19 +143,22 @@ def _triangles(indices: Ints, mode: int) -> Ints:  # [F, 3]
     raise ValueError(f"{mode!r} is not a primitive mode")
 
 
-def _uvs(document: Document, attributes: Json, texture: Json, rows: Ints) -> Floats | None:  # [V, 2]
-    """Those that the base colour's texture uses, with its transform, in which quantised files keep their scale."""
-    transform = texture.get("extensions", {}).get("KHR_texture_transform", {})
-    name = f"TEXCOORD_{transform.get('texCoord', texture.get('texCoord', 0))}"
-    if name not in attributes:
-        return None
-    # UVs play no part in the shape, and exporters do write NaN into them.
-    uvs = document.floats(attributes[name], 2, rows, lenient=True) * transform.get("scale", 1)
-    angle = float(transform.get("rotation", 0))
-    sin, cos = np.sin(angle), np.cos(angle)
-    return uvs @ np.array([[cos, -sin], [sin, cos]]) + transform.get("offset", 0)
+def _corner_values(
+    document: Document, attributes: Json, material: Material, rows: Ints
+) -> dict[str, NDArray[np.float32]]:  # [V, 2 or 3]
+    """Its own UVs, the sets that its material names, and its colours."""
 
+    def read(name: str, width: int | None) -> NDArray[np.float32]:
+        # They play no part in the shape, and exporters do write NaN into them.
+        return document.floats(attributes[name], width, rows, lenient=True).astype(np.float32)
 
-def _image(document: Document, index: int) -> bytes:
-    texture = document.item("textures", index)
-    return document.image(texture.get("extensions", {}).get("EXT_texture_webp", texture).get("source"))
+    named = {texture.mapping.uv_set for texture in material.textures}
+    values = {name: read(name, 2) for name in sorted({OWN_UVS, *named}) if name in attributes}
+    if COLOURS in attributes and (colours := read(COLOURS, None)).shape[1] >= 3:
+        values[COLOURS] = colours[:, :3]
+    if OWN_UVS in values and "KHR_mesh_quantization" in document.json.get("extensionsRequired", ()):
+        # Their scale is kept in the texture's transform.
+        values[""] = material.texture.mapping.apply(values[OWN_UVS]) if material.texture else values[OWN_UVS]
+    elif OWN_UVS in values:
+        values[""] = values.pop(OWN_UVS)
+    return values

@@ -12,7 +12,7 @@ from meshreel.config import limits
 from meshreel.io.scenes.gltf.animations import LightTracks, read_clips
 from meshreel.io.scenes.gltf.document import Document, Json
 from meshreel.io.scenes.gltf.lights import read_lamps
-from meshreel.io.scenes.gltf.meshes import read_mesh, read_skin, triangle_count
+from meshreel.io.scenes.gltf.meshes import COLOURS, read_mesh, read_skin, triangle_count
 from meshreel.scene.assets import Asset
 from meshreel.scene.names import distinct
 from meshreel.scene.rig import Lens, Node, Rig, RiggedMesh, Target, check_node_count, check_tree
@@ -102,9 +102,10 @@ def _objects(
         mesh = read(node["mesh"])
         if not len(mesh.faces):
             continue
-        objects.append(
-            SceneObject(name, mesh.faces, len(mesh.positions), mesh.uvs, mesh.materials, mesh.face_materials)
-        )
+        uv_sets = dict(mesh.corner_values)
+        uvs, colours = uv_sets.pop("", None), uv_sets.pop(COLOURS, None)
+        shape = SceneObject(name, mesh.faces, len(mesh.positions), uvs, mesh.materials, mesh.face_materials)
+        objects.append(replace(shape, uv_sets=uv_sets, vertex_colours=colours))
         skin = read_skin(document, node["skin"], mesh, numbers) if "skin" in node and mesh.joints.size else None
         rigged = RiggedMesh(place, mesh.positions, mesh.morphs, skin=skin)
         if mesh.morphs is not None:

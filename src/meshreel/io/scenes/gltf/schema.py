@@ -23,7 +23,17 @@ _NODE = {
     "extensions": {"KHR_node_visibility": {}, "EXT_mesh_gpu_instancing": {"attributes": _INDICES}},
 }
 _TARGET = {"path": str, "extensions": {"KHR_animation_pointer": {"pointer": str}}}
-_BASE = {"baseColorFactor": [_NUMBER], "baseColorTexture": {"extensions": {"KHR_texture_transform": _TRANSFORM}}}
+_TEXTURE = {"extensions": {"KHR_texture_transform": _TRANSFORM}}
+_MATERIAL = {
+    "pbrMetallicRoughness": {"baseColorFactor": [_NUMBER], "baseColorTexture": _TEXTURE},
+    "emissiveFactor": [_NUMBER],
+    "emissiveTexture": _TEXTURE,
+    "alphaCutoff": _NUMBER,
+    "extensions": {
+        "KHR_materials_emissive_strength": {"emissiveStrength": _NUMBER},
+        "KHR_materials_pbrSpecularGlossiness": {"diffuseFactor": [_NUMBER], "diffuseTexture": _TEXTURE},
+    },
+}
 # Apart from the rest, since a damaged light is only left out.
 LIGHT = {
     "type": str,
@@ -40,12 +50,13 @@ _GLTF = {
     "cameras": [{"type": str, "perspective": _LENS, "orthographic": _LENS}],
     "extensionsRequired": [str],
     "images": [{"uri": str}],
-    "materials": [{"pbrMetallicRoughness": _BASE}],
+    "materials": [_MATERIAL],
     "meshes": [{"primitives": [_PRIMITIVE], "weights": [_NUMBER]}],
     "nodes": [_NODE],
+    "samplers": [{"wrapS": _NUMBER, "wrapT": _NUMBER}],
     "scenes": [{"nodes": [int]}],
     "skins": [{"joints": [int]}],
-    "textures": [{"extensions": {"EXT_texture_webp": {}}}],
+    "textures": [{"extensions": {"*": {"source": int}}, "source": int}],
 }
 
 

@@ -4,21 +4,31 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import bpy
 import numpy as np
-from numpy.typing import NDArray
 
 from .blender_actions import TIMELINE, Actions
 from .blender_alembic import import_alembic
-from .blender_checks import check_scene, lost_link, named_files
+from .blender_cameras import read_lens
+from .blender_checks import check_scene, named_files
 from .blender_groups import Holders
 from .blender_lights import ambient_of, lamps_of
+from .blender_materials import file_of
+from .blender_meshes import surface_of
 from .blender_simulations import Playback, frozen, lead_in, live_caches, play, simulate, switch_on_simulations
 from .blender_switches import render_switches, rendered_objects_shown
-from .blender_visibility import is_seen, lighting_objects, merge_composited_layers, rendered_objects
-from .recording import Z_UP, Json, Recording, RefusalError, Surface, lens_of
+from .blender_visibility import (
+    held_out_objects,
+    is_seen,
+    lighting_objects,
+    merge_composited_layers,
+    rendered_objects,
+    role_of,
+)
+from .recording import Z_UP, Json, Recording, RefusalError, Surface
 
 MARKERS = "Camera markers"
 # Maya puts these into every export. They are never the shot's camera.
@@ -54,7 +64,7 @@ def _record_clips(scene: Any, recording: Recording) -> None:
         deque(_record_keys(recording), 0)
     listed = lengths if actions.offers_a_choice() or not is_known else [TIMELINE]
     for name in dict.fromkeys([*wanted, *listed] if is_known else listed):
-        recording.end_clip(name, lengths[name] / fps)
+        recording.end_clip(name, lengths[name] / fps, scene.frame_start)
     recording.save(fps, timeline=TIMELINE in wanted)
 
 
@@ -79,7 +89,7 @@ def record_scene(
     """Call it with the rendered objects shown. Meshes are as fine as in the viewport, unless `resolution` sets that."""
     scene = bpy.context.scene
     yield from _record_keys(recording, resolution, own_aspect)
-    recording.end_clip(TIMELINE, (scene.frame_end - scene.frame_start) / _rate(scene))
+    recording.end_clip(TIMELINE, (scene.frame_end - scene.frame_start) / _rate(scene), scene.frame_start)
     recording.save(_rate(scene), timeline=True)
 
 
@@ -109,42 +119,44 @@ def _record_frames(scene: Any, recording: Recording, own_aspect: bool) -> Playba
     names = [MARKERS] * any(marker.camera for marker in scene.timeline_markers) + [item.name for item in cameras]
     camera_nodes, latest_cameras = [recording.node(name) for name in names], dict[int, tuple[Any, Json]]()
     rendered = rendered_objects(scene, bpy.context.view_layer)
+    held_out = held_out_objects(scene, bpy.context.view_layer)
     lit = lighting_objects(scene, bpy.context.view_layer)
     holders = Holders(scene)
     panoramas: dict[Any, Json] = {None: {}}
     nodes: dict[object, int] = {}
-    shown: dict[int, float] = {}
     for progress in play("Reading the scene", range(scene.frame_start, scene.frame_end + 1)):
         frame = scene.frame_current
         if scene.render.engine == "CYCLES" and getattr(getattr(scene.camera, "data", None), "type", "") == "PANO":
             raise RefusalError(f"The camera {scene.camera.name!r} is panoramic. Make it perspective or orthographic.")
-        graph, time, surfaces = bpy.context.evaluated_depsgraph_get(), (frame - scene.frame_start) / fps, {}
+        graph = bpy.context.evaluated_depsgraph_get()
+        time = (frame - scene.frame_start) / fps
+        surfaces: dict[object, Surface] = {}
         if not time:
-            _check_size(_instances(scene, graph, rendered), recording)
-        for key, instance in _instances(scene, graph, rendered):
-            item, is_new = instance.object, key not in nodes
-            if is_new:
+            _check_size(_instances(graph, rendered), recording)
+        shown = set()
+        for key, instance in _instances(graph, rendered):
+            item = instance.object
+            traits = {}
+            if is_new := key not in nodes:
                 nodes[key] = recording.node(item.name)
-                if time:
-                    recording.key(nodes[key], "visible", 0, False)
-            if (mesh := (item.data.as_pointer(), is_new)) not in surfaces:
-                surfaces[mesh] = surface_of(item, recording if is_new else None)
-            groups = holders.of((instance.parent or item).original) if is_new else []
-            recording.deform(item.name, nodes[key], surfaces[mesh], time, frame, groups=groups)
+                owner = (instance.parent or item).original
+                traits = {"groups": holders.of(owner), **role_of(item, owner, scene, held_out)}
+            surface = _shared_surface(surfaces, item, recording if is_new else None)
+            whole = partial(_shared_surface, surfaces, item, recording)
+            recording.deform(item.name, nodes[key], surface, time, whole, **traits)
             recording.key(nodes[key], "matrix", time, world @ np.array(instance.matrix_world))
-            shown[nodes[key]] = time
-        for node, latest in shown.items():
-            recording.key(node, "visible", time, latest == time)
+            shown.add(nodes[key])
+        recording.show(time, shown)
 
         emitters = dict(lamps_of(graph, lit, holders, world))
         for image, emitter in ambient_of(graph):
             if image not in panoramas:
-                panoramas[image] = {"texture": _texture(image, recording)}
+                panoramas[image] = {"texture": file_of(image, recording)}
             emitters[image] = replace(emitter, traits=panoramas[image])
         recording.shine(time, emitters)
 
         for name, node, item in zip(names, camera_nodes, [scene.camera, *cameras][-len(names) :], strict=False):
-            lens = _lens(item.evaluated_get(graph), graph, metres, own_aspect)
+            lens = read_lens(item.evaluated_get(graph), graph, metres, own_aspect)
             values = lens | {"matrix": world @ np.array(item.evaluated_get(graph).matrix_world)}
             if not time:
                 recording.camera(name, node, lens)
@@ -157,7 +169,15 @@ def _record_frames(scene: Any, recording: Recording, own_aspect: bool) -> Playba
         yield progress
 
 
-def _instances(scene: Any, graph: Any, rendered: set[Any]) -> Iterator[tuple[object, Any]]:
+def _shared_surface(known: dict[object, Surface], item: Any, recording: Recording | None) -> Surface:
+    """Instances of a mesh share one, unless their objects bring materials of their own."""
+    key = (item.data.as_pointer(), recording and tuple(slot.material for slot in item.material_slots))
+    if key not in known:
+        known[key] = surface_of(item, recording)
+    return known[key]
+
+
+def _instances(graph: Any, rendered: set[Any]) -> Iterator[tuple[object, Any]]:
     """The meshes that the camera sees, each with a key that is the same in every frame."""
     seen: dict[object, bool] = {}  # asked once for all like instances
     for instance in graph.object_instances:
@@ -166,7 +186,7 @@ def _instances(scene: Any, graph: Any, rendered: set[Any]) -> Iterator[tuple[obj
         if item.type != "MESH" or not instance.show_self or not len(item.data.polygons):
             continue
         if (kind := (owner.name_full, item.name_full, item.data.as_pointer())) not in seen:
-            seen[kind] = owner.original in rendered and is_seen(item, scene) and is_seen(owner, scene)
+            seen[kind] = owner.original in rendered and is_seen(item) and is_seen(owner)
         if seen[kind]:
             yield (*kind[:2], tuple(instance.persistent_id) if instance.is_instance else ()), instance
 
@@ -178,55 +198,3 @@ def _check_size(instances: Iterator[tuple[object, Any]], recording: Recording) -
         triangles += len(instance.object.data.loops) - 2 * len(instance.object.data.polygons)
         recording.check_nodes(count)
         recording.check_triangles(triangles)
-
-
-def _lens(item: Any, graph: Any, metres: float, own_aspect: bool) -> dict[str, float]:
-    render, camera = graph.scene.render, item.data
-    width, height = render.resolution_x * render.pixel_aspect_x, render.resolution_y * render.pixel_aspect_y
-    if own_aspect:
-        width, height = camera.sensor_width, camera.sensor_height
-    projection = np.array(item.calc_matrix_camera(graph, x=1, y=1, scale_x=width, scale_y=height))
-    if projection[3, 3]:
-        projection[:, :2] /= metres
-    return lens_of(projection, camera.clip_start * metres, camera.clip_end * metres) | (
-        {"film": 1} if own_aspect else {}
-    )
-
-
-def _read(items: Any, name: str, dtype: type, width: int = 1) -> NDArray[Any]:
-    values: NDArray[Any] = np.empty(len(items) * width, dtype)
-    items.foreach_get(name, values)
-    return values.reshape(-1, width) if width > 1 else values
-
-
-def surface_of(item: Any, recording: Recording | None) -> Surface:
-    """With UVs and materials if there is a `recording` for their images."""
-    mesh = item.data
-    positions = _read(mesh.attributes["position"].data, "vector", np.float32, 3)
-    counts, corners = _read(mesh.polygons, "loop_total", np.int32), _read(mesh.loops, "vertex_index", np.int32)
-    if recording is None:
-        return Surface(positions, counts, corners)
-    uvs = _read(mesh.uv_layers.active.uv, "vector", np.float32, 2) if mesh.uv_layers.active else None
-    materials = [_material(slot.material, recording) for slot in item.material_slots]
-    return Surface(positions, counts, corners, uvs, materials, _read(mesh.polygons, "material_index", np.int32))
-
-
-def _material(material: Any, recording: Recording) -> Json:
-    if material is None:
-        return {"name": ""}
-    if material.original.is_missing:
-        return {"name": material.name, "refusal": lost_link(material.original)}
-    result = {"name": material.name, "colour": list(material.diffuse_color)}
-    shaders = (
-        [node for node in material.node_tree.nodes if node.type == "BSDF_PRINCIPLED"] if material.node_tree else []
-    )
-    for socket in (shader.inputs["Base Color"] for shader in shaders[:1]):
-        result["colour"] = list(socket.default_value)
-        if image := socket.links and getattr(socket.links[0].from_node, "image", None):
-            result |= {"colour": [1] * 4, "texture": _texture(image, recording)}
-    return result
-
-
-def _texture(image: Any, recording: Recording) -> Json | str:
-    packed = image.packed_file and recording.array(np.frombuffer(image.packed_file.data, np.uint8))
-    return packed or bpy.path.abspath(image.filepath, library=image.library)

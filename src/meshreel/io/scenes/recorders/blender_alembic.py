@@ -58,5 +58,7 @@ def _complete(item: Any, shape: Object, rate: float) -> None:
             item.hide_render = not is_shown
             item.keyframe_insert("hide_render", frame=round(seconds * rate, 3))
     if shape.is_subdivision:
-        smooth = item.modifiers.new("Subdivision", "SUBSURF")  # the file states no level
+        # The file states no level. Blender adds the modifier itself from 5.3 on.
+        added = [modifier for modifier in item.modifiers if modifier.type == "SUBSURF"]
+        smooth = added[0] if added else item.modifiers.new("Subdivision", "SUBSURF")
         smooth.levels = sum(len(item.data.polygons) * 4**level < MOST_FACES for level in range(smooth.render_levels))

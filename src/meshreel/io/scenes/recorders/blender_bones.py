@@ -6,7 +6,8 @@ import bpy
 import numpy as np
 from numpy.typing import NDArray
 
-from .blender import open_blend, surface_of
+from .blender import open_blend
+from .blender_meshes import surface_of
 from .blender_switches import render_switches, rendered_objects_shown
 from .recording import Z_UP, Json, Recording
 

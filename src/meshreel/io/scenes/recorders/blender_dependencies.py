@@ -44,7 +44,7 @@ class Dependencies:
         has_shape = item.type in _SHAPED or item.instance_collection or item.is_missing
         was_linked = item.override_library and item.override_library.reference.is_missing
         is_keyed = any(curve.data_path == "hide_render" for curve in all_curves(item))
-        return bool(has_shape or was_linked) and (is_keyed or is_seen(item, self._scene))
+        return bool(has_shape or was_linked) and (is_keyed or is_seen(item))
 
     def _needs(self, block: Any) -> set[Any]:
         if block.id_type == "SCENE":  # a driver may read its properties

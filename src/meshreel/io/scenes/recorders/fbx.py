@@ -75,7 +75,7 @@ def record(source: str, recording: Recording) -> None:
             for time, value in keys:
                 recording.key(number, path, time, value)
         lights.record(take)
-        recording.end_clip(take.name, take.duration)
+        recording.end_clip(take.name, take.duration, take.start * fps)
     recording.save(fps, timeline=False)
 
 

@@ -35,7 +35,7 @@ def record_cameras(scene: Any, recording: Recording) -> list[ShotCamera]:
         number = node.typed_id
         if "LookAtProperty" in links:
             number = recording.node(node.name, matrix=aimed(node, links, None, 0))
-        recording.camera(node.name, number, _lens(kept(node.camera), node, scene))
+        recording.camera(node.name, number, _lens(kept(node.camera), node, scene) | _focus(kept(node.camera), scene))
         cameras.append(ShotCamera(node, number, links))
     return cameras
 
@@ -55,6 +55,11 @@ def camera_tracks(camera: ShotCamera, take: Take, scene: Any) -> Tracks:
     for time, lens in zip(take.times, _zoom(camera.node, take, scene), strict=False):
         for name, value in lens.items():
             tracks.setdefault((camera.number, name), []).append((time, value))
+    carried = kept(camera.node.camera)
+    if "FocusDistance" in take.changing(carried) and _focus(carried, scene):
+        metres = kept(scene.settings).unit_meters
+        distances = [(time, metres * take.number(carried, "FocusDistance", time, 0)) for time in take.times]
+        tracks[camera.number, "focus_distance"] = list(distances)
     if keys := aim_keys(camera.node, camera.links, take):
         tracks[camera.number, "matrix"] = keys
     return tracks
@@ -79,7 +84,11 @@ def _zoom(node: Any, take: Take, scene: Any) -> list[dict[str, float]]:
     if keyed == {"FocalLength"} and camera.aperture_mode == ufbx.ApertureMode.FOCAL_LENGTH and camera.focal_length_mm:
         rest = _lens(camera, node, scene)
         zooms = [take.number(camera, "FocalLength", time, 0) / camera.focal_length_mm for time in times]
-        return [{name: rest[name] * zoom for name in ("xscale", "yscale")} for zoom in zooms if not rest["flat"]]
+        return [
+            {name: rest[name] * zoom for name in ("xscale", "yscale", "focal_length")}
+            for zoom in zooms
+            if not rest["flat"]
+        ]
     posed = (kept(ufbx.evaluate_scene(scene, take.anim, take.start + time)) for time in times)
     return [_lens(items(copy.cameras)[camera.typed_id], node, scene) for copy in posed]
 
@@ -115,4 +124,13 @@ def _lens(camera: Any, node: Any, scene: Any) -> dict[str, float]:
     shifts = 2 * np.divide(offsets, gate, out=np.zeros(2), where=gate > 0)
     projection = np.diag([*1 / plane, 1, flat])
     projection[:2, 3 if flat else 2] = -shifts if flat else shifts
-    return lens_of(projection, max(camera.near_plane * min(1, kept(scene.settings).unit_meters), 1e-6), np.inf)
+    near = max(camera.near_plane * min(1, kept(scene.settings).unit_meters), 1e-6)
+    return lens_of(projection, near, np.inf) | {"focal_length": camera.focal_length_mm / 1000}
+
+
+def _focus(camera: Any, scene: Any) -> dict[str, float]:
+    """FBX has a switch for depth of field and a distance, but no f-stop."""
+    props = kept(camera.props)
+    if not ufbx.find_real(props, "UseDepthOfField", 0.0):
+        return {}
+    return {"focus_distance": ufbx.find_real(props, "FocusDistance", 0.0) * kept(scene.settings).unit_meters}

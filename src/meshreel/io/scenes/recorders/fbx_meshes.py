@@ -7,8 +7,10 @@ import ufbx
 from numpy.typing import NDArray
 from scipy import sparse
 
+from .colours import decode_srgb, under_vertex_colours
 from .fbx_handles import items, kept, matrix, vectors
-from .recording import Json, Recording, RefusalError, Surface
+from .fbx_materials import read_material
+from .recording import Json, Recording, RefusalError, Surface, named_uv_sets
 from .subdivision import following_corners, subdivided
 
 Channels = dict[Any, list[Any]]  # of blend shapes, each with its in-betweens
@@ -39,27 +41,28 @@ def _smoothed(mesh: Any, cage: Surface) -> tuple[Surface, sparse.csr_array]:
     return subdivided(cage, mesh.subdivision_preview_levels if is_smooth else 0, sharpness, keep_corners)
 
 
-def _surface(mesh: Any, materials: list[Any], recording: Recording) -> Surface:
-    corners, uv = np.fromiter(kept(mesh.vertex_indices), np.uint32), kept(mesh.vertex_uv)
-    slots = np.fromiter(kept(mesh.face_material), np.uint32)
+def _surface(mesh: Any, slots: list[Any], recording: Recording) -> Surface:
+    polygon_materials = np.fromiter(kept(mesh.face_material), np.uint32)
+    materials = [read_material(material, recording) for material in slots]
+    named = named_uv_sets(materials)
+    others = {each.name: _at_corners(each.vertex_uv, 2) for each in items(mesh.uv_sets)[1:] if each.name in named}
+    colours = _at_corners(mesh.vertex_color, 4)
     return Surface(
         positions=vectors(mesh.vertices, 3),
         counts=np.array([face.num_indices for face in items(mesh.faces)], np.uint32),
-        corners=corners,
-        uvs=vectors(uv.values, 2)[np.fromiter(kept(uv.indices), np.uint32)] if uv.exists else None,
-        materials=[_material(material, recording) for material in materials],
-        polygon_materials=slots if len(slots) else None,
+        corners=np.fromiter(kept(mesh.vertex_indices), np.uint32),
+        uvs=_at_corners(mesh.vertex_uv, 2),
+        materials=materials if colours is None else list(map(under_vertex_colours, materials)),
+        polygon_materials=polygon_materials if len(polygon_materials) else None,
+        uv_sets={name: uvs for name, uvs in others.items() if uvs is not None},
+        colours=None if colours is None else decode_srgb(colours[:, :3]),
     )
 
 
-def _material(material: Any, recording: Recording) -> Json:
-    base = kept(kept(material.pbr).base_color)
-    result = {"name": material.name, "colour": [*base.value_vec4[:3], 1]}
-    if texture := kept(base.texture):
-        content = np.frombuffer(texture.content, np.uint8)
-        image = recording.array(content) if len(content) else texture.relative_filename or texture.absolute_filename
-        result |= {"colour": [1, 1, 1, 1], "texture": image}
-    return result
+def _at_corners(attribute: Any, width: int) -> NDArray[np.float64] | None:  # [C, width]
+    if not kept(attribute).exists:
+        return None
+    return vectors(attribute.values, width)[np.fromiter(kept(attribute.indices), np.uint32)]
 
 
 def _skin(mesh: Any, joints: list[int], refine: sparse.csr_array, recording: Recording) -> Json:

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +20,9 @@ CANNOT_WRITE = 74
 LIGHT = "light."
 # Well over as many as can shine, so that the strongest are among them. It bounds the time for a field of instances.
 MOST_LIGHTS = 5000
+# Triangles of meshes whose polygons change: one mesh in one frame, and all of them over the timeline.
+MOST_IN_A_REMESH = 2_000_000
+MOST_IN_ALL_REMESHES = 1_000_000_000
 
 Json = dict[str, Any]
 
@@ -34,7 +37,11 @@ class WriteError(OSError):
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """A mesh as 3D programs hold it. A material is a name, a linear RGBA `colour`, and perhaps a `texture`."""
+    """A mesh as 3D programs hold it.
+
+    A material is a `name`, and perhaps the other fields of a `Material`, in which a curve is hexadecimal. A texture is
+    a `file`, as a path or an array, and perhaps a `uv_set`, a `transform` [2, 3], a `wrap` and `is_nearest`.
+    """
 
     positions: NDArray[Any]  # [V, 3]
     counts: NDArray[Any]  # [N] corners of each polygon
@@ -42,6 +49,13 @@ class Surface:
     uvs: NDArray[Any] | None = None  # [C, 2], from the bottom left
     materials: Sequence[Json] = ()
     polygon_materials: NDArray[Any] | None = None  # [N]
+    uv_sets: Mapping[str, NDArray[Any]] = field(default_factory=dict)  # other UVs that the materials name
+    colours: NDArray[Any] | None = None  # [C, 3], linear
+    velocities: NDArray[Any] | None = None  # [V, 3], per second
+
+    @property
+    def triangles(self) -> int:
+        return int(np.maximum(self.counts.astype(np.int64) - 2, 0).sum())
 
     def joined_like(self, other: "Surface") -> bool:
         same_size = len(self.positions) == len(other.positions)
@@ -86,7 +100,17 @@ class Recording:
         self._meshes: dict[int, tuple[Surface, Json]] = {}
         self._written: dict[Surface, Json] = {}  # instances share their arrays
         self._lights: dict[object, int] = {}
-        self.json: Json = {"nodes": [], "meshes": [], "cameras": [], "lights": [], "clips": [], "files": []}
+        self._made: dict[object, Json] = {}
+        self._remeshed: dict[Surface, Json] = {}  # at the latest time
+        self._remeshed_triangles = 0
+        self._streamed_bytes = 0
+        self.json: Json = {key: [] for key in ("nodes", "meshes", "cameras", "lights", "clips", "files", "times")}
+
+    def once(self, key: object, make: Callable[[], Json]) -> Json:
+        """For what many meshes share, such as a material or a picture."""
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
 
     def array(self, values: ArrayLike) -> Json:
         array = np.ascontiguousarray(values)
@@ -117,26 +141,65 @@ class Recording:
             raise RefusalError(f"It has more than the limit of {self._limits.triangles:,} triangles. Decimate it.")
 
     def mesh(self, name: str, node: int, surface: Surface, **more: Any) -> None:
-        """`more` may hold a `skin`, `morphs` with `weights`, the `groups` that hold it, and a `refusal` to draw it."""
-        triangles = int(np.maximum(surface.counts.astype(np.int64) - 2, 0).sum())
-        self.check_triangles(triangles)
-        self._triangles += triangles
+        """`more` may hold a `skin`, `morphs` with `weights`, the `groups` that hold it, a `refusal` to draw it,
+        `is_holdout` and `is_shadow_catcher`."""
+        self.check_triangles(surface.triangles)
+        self._triangles += surface.triangles
         if surface not in self._written:
-            arrays = {key: self.array(value) for key, value in vars(surface).items() if isinstance(value, np.ndarray)}
-            self._written[surface] = {"materials": surface.materials, **arrays}
+            self._written[surface] = _described(surface, self.array)
         entry = {"name": name, "node": node, **self._written[surface], **more}
         self._meshes[node] = surface, entry
         self.json["meshes"].append(entry)
 
-    def deform(self, name: str, node: int, surface: Surface, time: float, frame: object, **more: Any) -> None:
-        """A mesh as it is at one time. The first call adds it. One whose polygons change is marked, and left."""
+    def deform(
+        self, name: str, node: int, surface: Surface, time: float, whole: Callable[[], Surface], **more: Any
+    ) -> None:
+        """A mesh as it is at one time of a timeline. The first call adds it.
+
+        `surface` needs only its polygons. `whole` gives it with all else, which is asked for only if they are new.
+        """
+        if self.json["times"][-1:] != [time]:
+            self.json["times"].append(time)
+            self._remeshed = {}
         if node not in self._meshes:
-            self.mesh(name, node, surface, **more)
+            self.mesh(name, node, whole(), **more)
         first, entry = self._meshes[node]
-        if surface is not first and not surface.joined_like(first):
-            entry.setdefault("changes_at", frame)
-        if "changes_at" not in entry:
+        if "remeshes" not in entry and (surface is first or surface.joined_like(first)):
             self.key(node, "positions", time, surface.positions)
+        elif "refusal" not in entry:
+            self._remesh(entry, surface, time, whole)
+
+    def _remesh(self, entry: Json, surface: Surface, time: float, whole: Callable[[], Surface]) -> None:
+        if surface not in self._remeshed:
+            self._remeshed_triangles += surface.triangles
+            if surface.triangles > MOST_IN_A_REMESH or self._remeshed_triangles > MOST_IN_ALL_REMESHES:
+                entry["refusal"] = (
+                    f"The polygons of {entry['name']!r} change, and are over the limit of {MOST_IN_A_REMESH:,} "
+                    f"triangles in a frame, or {MOST_IN_ALL_REMESHES:,} in all frames.\n"
+                    f"Lower its resolution, or leave it out (--hide {entry['name']!r})."
+                )
+                return
+            self._remeshed[surface] = {"time": time, **_described(whole(), self._streamed)}
+        entry.setdefault("remeshes", []).append(self._remeshed[surface])
+        # A clip in which nothing but polygons change still moves.
+        if len(entry["remeshes"]) == 1:
+            self.key(entry["node"], "is_remeshed", 0, False)
+        self.key(entry["node"], "is_remeshed", time, True)
+
+    def _streamed(self, values: ArrayLike) -> Json:
+        """Like `array`, but one file holds them all."""
+        array = np.ascontiguousarray(values)
+        _append(self._folder / "0.bin", array.tobytes())
+        offset = self._streamed_bytes
+        self._streamed_bytes += array.nbytes
+        return {"file": 0, "offset": offset, "dtype": array.dtype.str, "shape": list(array.shape)}
+
+    def show(self, time: float, nodes: Collection[int]) -> None:
+        """The meshes that show at one time of a timeline. All others are hidden."""
+        for node in self._meshes:
+            if time and (node, "visible") not in self._series:
+                self.key(node, "visible", 0, False)
+            self.key(node, "visible", time, node in nodes)
 
     def camera(self, name: str, node: int, lens: dict[str, float]) -> None:
         self.json["cameras"].append({"name": name, "node": node, "lens": lens})
@@ -186,8 +249,8 @@ class Recording:
             series.last = array
         series.held_until = time
 
-    def end_clip(self, name: str, duration: float) -> None:
-        """The keys so far become a clip."""
+    def end_clip(self, name: str, duration: float, first_frame: float = 0) -> None:
+        """The keys so far become a clip. `first_frame` is the number that the file gives to its start."""
         tracks = [
             {"node": node, "path": path, "times": series.times}
             | (
@@ -198,13 +261,33 @@ class Recording:
             for (node, path), series in self._series.items()
             if series.reference or path != "positions"
         ]
-        self.json["clips"].append({"name": name, "duration": duration, "tracks": tracks})
+        clip = {"name": name, "duration": duration, "first_frame": round(first_frame), "tracks": tracks}
+        self.json["clips"].append(clip)
         self._series = {}
 
     def save(self, fps: float | None, *, timeline: bool) -> Path:
         """A `timeline` is one clip that always plays, and its last frame counts."""
         _append(self._folder / INDEX, json.dumps(self.json | {"fps": fps, "timeline": timeline}).encode())
         return self._folder / INDEX
+
+
+def _described(surface: Surface, write: Callable[[ArrayLike], Json]) -> Json:
+    arrays = {key: write(value) for key, value in vars(surface).items() if isinstance(value, np.ndarray)}
+    uv_sets = {name: write(uvs) for name, uvs in surface.uv_sets.items()}
+    return {"materials": surface.materials, "uv_sets": uv_sets, **arrays}
+
+
+def named_uv_sets(materials: Iterable[Json]) -> list[str]:
+    textures = (
+        texture
+        for material in materials
+        for texture in (
+            material.get("texture"),
+            material.get("emission_texture"),
+            material.get("opacity", {}).get("texture"),
+        )
+    )
+    return sorted({texture.get("uv_set", "") for texture in textures if texture} - {""})
 
 
 def _append(path: Path, content: bytes) -> None:

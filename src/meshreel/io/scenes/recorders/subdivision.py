@@ -60,16 +60,19 @@ def _one_level(
     vertex_points = _vertex_points(_mean(face_vertices.T) @ face_points, edge_vertices, creases, keep_corners)
     step = sparse.vstack([vertex_points, edge_points, face_points], format="csr")
 
-    uvs = surface.uvs
-    if uvs is not None:
-        centres = _mean(_incidence(faces, np.arange(len(corners)), len(corners))) @ uvs
-        uvs = np.stack([uvs, (uvs + uvs[following]) / 2, centres[faces], (uvs + uvs[before]) / 2], 1).reshape(-1, 2)
+    def divided(values: NDArray[Any]) -> NDArray[Any]:  # [C, N] -> [4 C, N]
+        centres = _mean(_incidence(faces, np.arange(len(corners)), len(corners))) @ values
+        quads = [values, (values + values[following]) / 2, centres[faces], (values + values[before]) / 2]
+        return np.stack(quads, 1).reshape(-1, values.shape[1])
+
     finer = replace(
         surface,
         positions=step @ surface.positions,
         counts=np.full(len(corners), 4),
         corners=np.c_[corners, vertices + edges, vertices + len(ends) + faces, vertices + edges[before]].ravel(),
-        uvs=uvs,
+        uvs=None if surface.uvs is None else divided(surface.uvs),
+        uv_sets={name: divided(uvs) for name, uvs in surface.uv_sets.items()},
+        colours=None if surface.colours is None else divided(surface.colours),
         polygon_materials=None if surface.polygon_materials is None else surface.polygon_materials[faces],
     )
     smooth = np.zeros(len(corners))

@@ -1,22 +1,22 @@
 """USD and USDZ, through OpenUSD: every frame of the stage as it would be rendered."""
 
-import math
 from collections.abc import Iterator
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pxr import Usd, UsdGeom, UsdShade, UsdSkel
+from pxr import Usd, UsdGeom, UsdSkel
 
-from .recording import Z_UP, Recording, Surface, lens_of
+from .recording import Z_UP, Json, Recording, Surface, lens_of
 from .usd_lights import UsdLights
-from .usd_materials import material_of
+from .usd_materials import role_of
+from .usd_meshes import surface_at
 from .usd_stage import frame_rate, lineage, named_files, open_stage, time_range, walk
 from .usd_subdivision import Subdivisions
 
-_ARC = np.linspace(0, np.pi / 2, 9)
-_SIDES = 32
-_CUBE = np.array([[0, 1, 3, 2], [4, 6, 7, 5], [0, 4, 5, 1], [2, 3, 7, 6], [0, 2, 6, 4], [1, 5, 7, 3]])
+# In metres. No camera's is wider.
+_WIDEST_FILM = 0.3
 _SHAPES = ("Mesh", "Cube", "Sphere", "Cylinder", "Cone", "Capsule")
 
 
@@ -34,10 +34,13 @@ def record(source: str, recording: Recording) -> None:
     subdivisions = Subdivisions()
     lights = UsdLights(stage, world, recording)
     nodes: dict[object, int] = {}
-    shown: dict[int, float] = {}
+    is_still: dict[int, bool] = {}  # for each node whose mesh has been read: whether once is enough
     for frame in frames:
-        code, time = round(frame * codes, 6), (frame - first) / fps
-        transforms, surfaces = UsdGeom.XformCache(code), {}
+        code = round(frame * codes, 6)
+        time = (frame - first) / fps
+        transforms = UsdGeom.XformCache(code)
+        surface_of = cache(partial(_subdivided, subdivisions, code))  # instances share theirs
+        shown = set()
         for key, prim, matrix, visible in _placed(prims, transforms):
             is_new = key not in nodes
             if is_new:
@@ -45,30 +48,22 @@ def record(source: str, recording: Recording) -> None:
             node = nodes[key]
             recording.key(node, "matrix", time, world @ matrix)
             if prim.IsA(UsdGeom.Camera):
-                lens = _lens(UsdGeom.Camera(prim).GetCamera(code), metres)
+                lens = _lens(UsdGeom.Camera(prim), code, metres, codes)
                 if is_new:
                     recording.camera(prim.GetName(), node, lens)
                 for name, value in lens.items():
                     recording.key(node, name, time, value)
-                continue
-            if visible and (
-                node not in shown or any(a.ValueMightBeTimeVarying() for a in prim.GetAuthoredAttributes())
-            ):
-                if prim not in surfaces:
-                    surfaces[prim] = _surface(prim, code, None if node in shown else recording)
-                    surfaces[prim] = subdivisions.apply(prim, surfaces[prim], code)
-                visible = len(surfaces[prim].counts) > 0
-                if visible:
-                    groups = [] if node in shown else _groups(key)
-                    recording.deform(prim.GetName(), node, surfaces[prim], time, f"{frame:g}", groups=groups)
-            if visible:
-                if time and node not in shown:
-                    recording.key(node, "visible", 0, False)
-                shown[node] = time
-        for node, latest in shown.items():
-            recording.key(node, "visible", time, latest == time)
+            elif visible and is_still.get(node):
+                shown.add(node)
+            elif visible and (surface := surface_of(prim, None if node in is_still else recording)).triangles:
+                traits = {} if node in is_still else {"groups": _groups(key), **_role(key)}
+                recording.deform(prim.GetName(), node, surface, time, partial(surface_of, prim, recording), **traits)
+                if node not in is_still:
+                    is_still[node] = not any(each.ValueMightBeTimeVarying() for each in prim.GetAuthoredAttributes())
+                shown.add(node)
+        recording.show(time, shown)
         recording.shine(time, dict(lights.shining(transforms)))
-    recording.end_clip("Timeline", (last - first) / fps)
+    recording.end_clip("Timeline", (last - first) / fps, first)
     recording.save(fps, timeline=True)
 
 
@@ -121,6 +116,11 @@ def _groups(key: Any) -> list[str]:
     return [prim.GetName() for prim in lineage(key.GetParent())]
 
 
+def _role(key: Any) -> Json:
+    """An instance has its prototype's, or else its instancer's."""
+    return _role(key[2]) or role_of(key[0]) if isinstance(key, tuple) else role_of(key)
+
+
 def _placed(prims: list[Any], transforms: Any) -> Iterator[tuple[object, Any, NDArray[np.float64], bool]]:
     """For each shape, camera and instance: a key that lasts, its prim, its place, and whether it is shown."""
     code = transforms.GetTime()
@@ -145,48 +145,21 @@ def _placed(prims: list[Any], transforms: Any) -> Iterator[tuple[object, Any, ND
                 yield (prim, index, key), part, placement, visible and (not mask or mask[index])
 
 
-def _lens(camera: Any, metres: float) -> dict[str, float]:
+def _lens(schema: Any, code: float, metres: float, codes_per_frame: float) -> dict[str, float]:
+    camera = schema.GetCamera(code)
     projection = np.array(camera.frustum.ComputeProjectionMatrix()).T
     if projection[3, 3]:
         projection[:, :2] /= metres
-    return lens_of(projection, camera.clippingRange.min * metres, camera.clippingRange.max * metres)
+    # Lenses are in tenths of the stage's unit, but many programs write millimetres whatever that is.
+    lens_unit = metres / 10 if camera.horizontalAperture * metres / 10 < _WIDEST_FILM else 0.001
+    return lens_of(projection, camera.clippingRange.min * metres, camera.clippingRange.max * metres) | {
+        "focal_length": camera.focalLength * lens_unit,
+        "f_stop": camera.fStop,
+        "focus_distance": camera.focusDistance * metres if camera.fStop else 0,
+        "shutter_open": schema.GetShutterOpenAttr().Get(code) / codes_per_frame,
+        "shutter_close": schema.GetShutterCloseAttr().Get(code) / codes_per_frame,
+    }
 
 
-def _surface(prim: Any, code: float, recording: Recording | None) -> Surface:
-    """With UVs and materials if there is a `recording` for their images."""
-
-    def value(name: str) -> Any:
-        return prim.GetAttribute(name).Get(code)
-
-    if prim.GetTypeName() == "Cube":
-        return Surface((np.indices((2, 2, 2)).reshape(3, -1).T - 0.5) * value("size"), np.full(6, 4), _CUBE.ravel())
-    if prim.GetTypeName() != "Mesh":
-        return _turned(prim.GetTypeName(), value("radius"), value("height") or 0, value("axis") or "Z")
-    counts, corners = (np.array(value(name) or [], np.int32) for name in ("faceVertexCounts", "faceVertexIndices"))
-    positions = np.array(value("points") or [], np.float32).reshape(-1, 3)
-    if recording is None:
-        return Surface(positions, counts, corners)
-    sets = [p for p in UsdGeom.PrimvarsAPI(prim).GetPrimvarsWithValues() if p.GetTypeName().cppTypeName.endswith("2f>")]
-    uvs = None
-    for primvar in sorted(sets, key=lambda primvar: primvar.GetPrimvarName() != "st")[:1]:
-        values = np.array(primvar.ComputeFlattened(code))
-        uvs = values if primvar.GetInterpolation() == "faceVarying" else values[np.minimum(corners, len(values) - 1)]
-    subsets, slots = UsdShade.MaterialBindingAPI(prim).GetMaterialBindSubsets(), np.zeros(len(counts), np.int32)
-    for slot, subset in enumerate(subsets, 1):
-        slots[np.array(subset.GetIndicesAttr().Get(code) or [], np.int64)] = slot
-    materials = [material_of(part.GetPrim(), recording) for part in (prim, *subsets)]
-    return Surface(positions, counts, corners, uvs, materials, slots)
-
-
-def _turned(kind: str, radius: float, height: float, axis: str) -> Surface:
-    rims = [(-height / 2, radius), (height / 2, 0 if kind == "Cone" else radius)]
-    if kind in ("Cylinder", "Cone"):
-        profile = [(-height / 2, 0), *rims, (height / 2, 0)]
-    else:
-        cap = [(height / 2 + radius * math.sin(angle), radius * math.cos(angle)) for angle in _ARC]
-        profile = [(-along, out) for along, out in cap[::-1]] + cap
-    (along, out), turn = np.array(profile).T[..., None], np.linspace(0, 2 * np.pi, _SIDES, endpoint=False)
-    points = np.stack([out * np.cos(turn), out * np.sin(turn), along + 0 * turn], axis=-1)
-    index = np.arange(points[..., 0].size).reshape(-1, _SIDES)
-    quads = np.stack([index[:-1], np.roll(index, -1, 1)[:-1], np.roll(index, -1, 1)[1:], index[1:]], axis=-1)
-    return Surface(np.roll(points.reshape(-1, 3), "ZXY".index(axis), 1), np.full(quads.size // 4, 4), quads.ravel())
+def _subdivided(subdivisions: Subdivisions, code: float, prim: Any, recording: Recording | None) -> Surface:
+    return subdivisions.apply(prim, surface_at(prim, code, recording), code)

@@ -26,11 +26,13 @@ class Subdivisions:
         scheme = prim.GetAttribute("subdivisionScheme")
         if not (scheme and scheme.HasAuthoredValue() and scheme.Get() in ("catmullClark", "loop") and len(cage.counts)):
             return cage
-        if prim not in self._known or not cage.joined_like(self._known[prim][0]):
+        if cage.materials or prim not in self._known or not cage.joined_like(self._known[prim][0]):
             keep_corners = prim.GetAttribute("interpolateBoundary").Get(code) == "edgeAndCorner"
             self._known[prim] = cage, *limit_surface(cage, _sharpness(prim, cage, code), keep_corners)
         _, finer, matrix = self._known[prim]
-        return replace(finer, positions=(matrix @ cage.positions).astype(np.float32))
+        has_velocities = cage.velocities is not None and cage.velocities.shape == cage.positions.shape
+        velocities = matrix @ cage.velocities if has_velocities else None
+        return replace(finer, positions=(matrix @ cage.positions).astype(np.float32), velocities=velocities)
 
 
 def limit_surface(cage: Surface, sharpness: NDArray[Any], keep_corners: bool) -> tuple[Surface, Any]:
