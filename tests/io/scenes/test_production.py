@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose
 from scipy.ndimage import map_coordinates
 
 from meshreel import load_scene
-
 from meshreel.geometry import following
 from tests.conftest import needs_blender
 from tests.io.scenes.blender_scripts import run_script
