@@ -31,8 +31,9 @@ from meshreel.scene.scene import SceneObject
 wp.set_module_options({"fuse_fp": False})  # so that every processor rounds alike
 
 FINE_SAMPLES = 16
-# Sample i is in column i and in row i times this, of a grid that is FINE_SAMPLES wide: a rank-1 lattice.
-ROW_STEP = 7
+# The row of each column's sample, in a grid that is FINE_SAMPLES wide. They were chosen by simulated annealing, for the
+# least error in the coverage of straight edges.
+_ROWS = wp.constant(wp.types.vector(FINE_SAMPLES, float)(11, 2, 7, 15, 10, 5, 0, 12, 4, 8, 14, 1, 9, 6, 13, 3))
 # Past a pixel's first sample, the end of the ring around its own.
 RING = SUPERSAMPLING + 1
 
@@ -124,7 +125,7 @@ def _number_edges(is_edge: wp.array2d[int], slots: wp.array2d[int], columns: wp.
 @wp.func
 def _in_pixel(index: int) -> wp.vec2d:
     """From the pixel's centre, in the raster's samples."""
-    cell = wp.vec2(float(index), float((index * ROW_STEP + ROW_STEP // 2) % FINE_SAMPLES))
+    cell = wp.vec2(float(index), _ROWS[index])
     return wp.vec2d(float(SUPERSAMPLING) * ((cell + wp.vec2(0.5)) / float(FINE_SAMPLES) - wp.vec2(0.5)))
 
 

@@ -159,7 +159,8 @@ def _unmoved(frame: _Frame, first: Mesh) -> Bools:  # [V]
     kept = np.isin(*(np.ascontiguousarray(own.positions).view("V24").ravel() for own in (mesh, first)))
     if frame.velocities is None and kept.sum() >= 3:
         is_on_it = np.linalg.norm(first.project(mesh.centres) - mesh.centres, axis=1) < UNMOVED
-        is_still[mesh.faces[is_on_it]] = True
+        has_kept = np.bincount(mesh.islands, kept) >= 3
+        is_still[mesh.faces[is_on_it & has_kept[mesh.face_islands]]] = True
     return is_still
 
 
