@@ -1,29 +1,24 @@
-"""One render through the command line, the studio and the Blender extension, from the user's press to the result.
+"""The front ends: how quickly the studio answers, and what it and the Blender extension add to a render.
 
-It needs `chromium` on the PATH, and in MESHREEL_BLENDER a Python that has `bpy`.
+It needs `chromium` on the PATH. Blender's row needs a Python that has `bpy` in MESHREEL_BLENDER.
 """
 
 import os
-import re
-import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
+import numpy as np
 
-import meshreel
+from benchmarks import studio
 from benchmarks.report import print_table
 from benchmarks.shots import PROMPT
-from meshreel.diffusion.model import Model
 
 MESHREEL = (sys.executable, "-m", "meshreel")
 ROUNDS = 5
-# Seconds for which the user looks at the page before each render.
-LOOKING = 3
-IS_DONE = "done => document.querySelector('#status :is(textarea, input)').value.startsWith('Done') === done"
 IN_BLENDER = """
 import bpy, os, sys, time
 archive = os.path.abspath("meshreel-blender.zip")
@@ -49,35 +44,6 @@ def _command(folder: str, *line: str) -> float:
     return time.perf_counter() - started
 
 
-def _studio(folder: str, model: str) -> tuple[float, float]:
-    """Its first render, with no time for typing, loads the model as the command line does. Its second does not."""
-    line, times = [*MESHREEL, "studio", "--model", model], []
-    with subprocess.Popen(line, cwd=folder, stdout=subprocess.PIPE, text=True) as server, sync_playwright() as driver:
-        try:
-            flags = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-            tab = driver.chromium.launch(executable_path=shutil.which("chromium"), args=flags).new_page()
-            tab.goto(re.findall(r"http://[\d.:]+", next(iter(server.stdout or ())))[0])
-            tab.locator("#solid canvas").wait_for(timeout=60_000)
-            time.sleep(LOOKING)
-            tab.get_by_label("Prompt").fill(PROMPT)
-            for _ in range(2):
-                started = time.perf_counter()
-                tab.get_by_role("button", name="Render").click()
-                for done in (False, True):
-                    tab.wait_for_function(IS_DONE, arg=done, polling=100, timeout=0)
-                times.append(time.perf_counter() - started)
-                time.sleep(LOOKING)
-        finally:
-            server.terminate()
-    return times[0], times[1]
-
-
-def _library(folder: str, model: Model) -> float:
-    started = time.perf_counter()
-    meshreel.render("example:walk", PROMPT, model=model).save(Path(folder, "library.mp4"))
-    return time.perf_counter() - started
-
-
 def _addon(folder: str, model: str) -> float:
     _command(folder, "addon")
     line = [os.environ["MESHREEL_BLENDER"], "-c", IN_BLENDER, PROMPT, model]
@@ -86,25 +52,25 @@ def _addon(folder: str, model: str) -> float:
     return float(printed.split()[-1])
 
 
-def _round(name: str, model: Model) -> dict[str, float]:
+def _addon_ratio(model: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        (first, second), library = _studio(folder, name), _library(folder, model)
-        walk, addon = _command(folder, "render", "example:walk", PROMPT, "--model", name), _addon(folder, name)
-        options = "--model", name, "--size=256x256", "--duration=1", "--save-look=a.look", "-o", "a/"
-        return {
-            "Studio's first render, against the command line": first / walk,
-            "Studio's next render, against the command line": second / walk,
-            "Studio's next render, against Python with the model loaded": second / library,
-            "Blender extension, against the command line": addon
-            / _command(folder, "render", "shot.glb", PROMPT, *options),
-        }
+        addon = _addon(folder, model)
+        options = "--model", model, "--size=256x256", "--duration=1", "--save-look=a.look", "-o", "a/"
+        return addon / _command(folder, "render", "shot.glb", PROMPT, *options)
+
+
+def _print(title: str, rows: Mapping[str, Sequence[float]]) -> None:
+    print(f"\n{title}")
+    places = {"median": 50, "least": 0, "95%": 95, "most": 100}
+    print_table({name: {row: float(np.percentile(rows[row], at)) for row in rows} for name, at in places.items()})
 
 
 def run(name: str) -> None:
     name = str(Path(name).absolute()) if Path(name).exists() else name
-    model = meshreel.load_model(name)
-    meshreel.make_look("example:walk", PROMPT, model=model, steps=2)  # a first call is slower
-    rounds = [_round(name, model) for _ in range(ROUNDS)]
-    ranked = {row: sorted(ratios[row] for ratios in rounds) for row in rounds[0]}
-    places = {"median": ROUNDS // 2, "least": 0, "most": -1}
-    print_table({column: {row: ranked[row][place] for row in ranked} for column, place in places.items()})
+    os.environ["MESHREEL_KEYFRAME_CACHE"] = "0"  # or one render would stand in for the next
+    with studio.opened(name) as session:
+        _print("From a press on the timeline to its clay frame, in ms", studio.scrubbing(session))
+        _print("A render in the studio against Python, both with the model loaded", studio.rendering(session, ROUNDS))
+        _print(f"The library with {studio.TAKES} takes, in ms", studio.library(session, ROUNDS))
+    if "MESHREEL_BLENDER" in os.environ:
+        _print("Against the command line", {"Blender extension": [_addon_ratio(name) for _ in range(ROUNDS)]})

@@ -1,1 +1,1 @@
-"""`meshreel studio`: a page in the browser, over the public API."""
+"""`meshreel studio`: a project that the server keeps on disk, and a page in the browser that shows it."""

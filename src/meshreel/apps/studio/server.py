@@ -1,96 +1,90 @@
-"""Serves the studio: to this machine alone unless there is a password, and with nothing from other hosts."""
+"""Serves the studio: to this machine alone, unless there is a password."""
 
-import hmac
+import errno
 import ipaddress
-import logging
 import os
+import shutil
+import socket
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from meshreel.config import limits
-from meshreel.config.options import DEFAULT_MODEL, Settings
+from filelock import FileLock, Timeout
+
+from meshreel.config.options import Settings
 from meshreel.errors import MeshreelError, require
+from meshreel.io.files import writing
 
 PASSWORD = "MESHREEL_PASSWORD"
-_STYLE = """
-#looks .grid-wrap { max-height: 520px; min-height: 0; padding-top: 30px }
-#looks .thumbnail-item { aspect-ratio: 4 }
-#frame .image-frame, #frame img { width: 100%; height: 100%; object-fit: contain }
-"""
+PORTS = range(7860, 7960)
 _LOOPBACK_NAMES = ["127.0.0.1", "localhost", "[::1]"]
-# The browser itself then refuses anything from elsewhere, whatever a library or a scene asks for.
-_POLICY = b"default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'none'"
-
-
-class _OwnFilesOnly:
-    def __init__(self, app: Any) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        async def guarded(message: Any) -> None:
-            if message["type"] == "http.response.start":
-                message["headers"] = [*message.get("headers", ()), (b"content-security-policy", _POLICY)]
-            await send(message)
-
-        await self._app(scope, receive, guarded)
 
 
 @contextmanager
 def serving(folder: Path, host: str, port: int | None, model_options: Mapping[str, Any]) -> Iterator[str]:
     """Gives the page's address."""
-    password, name = os.environ.get(PASSWORD), Settings(**model_options).model or DEFAULT_MODEL
+    Settings(**model_options)
+    password, host = os.environ.get(PASSWORD), host.strip("[]")
     if not _is_loopback(host) and not password:
         raise MeshreelError(f"On {host}, other machines can reach the studio. Set a password in {PASSWORD} first.")
-    require("gradio", "The studio", "studio")
-    # Gradio serves all that is in its cache, which by default it shares with every other Gradio program.
-    os.environ.update(GRADIO_ANALYTICS_ENABLED="False", GRADIO_TEMP_DIR=str(folder.absolute() / "cache/gradio"))
-    os.environ.pop("GRADIO_ALLOWED_PATHS", None)
-    import gradio as gr
-    from starlette.middleware import Middleware
-    from starlette.middleware.trustedhost import TrustedHostMiddleware
+    for module in ("fastapi", "uvicorn"):
+        require(module, "The studio", "studio")
+    import uvicorn
 
-    from meshreel.apps.studio.actions import Actions
-    from meshreel.apps.studio.page import Page
-    from meshreel.apps.studio.runner import Runner
-    from meshreel.apps.studio.workspace import Workspace
+    from meshreel.apps.studio.app import make_app
+    from meshreel.apps.studio.studio import Studio
 
-    runner = Runner(model_options)
-    blocks = Page(Actions(Workspace(folder), runner), list(dict.fromkeys([name, "pocket"]))).blocks
-    # Gradio polls its queue every millisecond, except on Windows, and each time takes the interpreter from the job.
-    blocks._queue.sleep_when_free = blocks._queue.progress_update_sleep_when_free = 0.05
-    # A web site can point a name of its own at 127.0.0.1, and must not get in under it.
-    hosts = Middleware(TrustedHostMiddleware, allowed_hosts=["*"] if password else [*_LOOPBACK_NAMES, host])
-    try:
-        _, address, _ = blocks.launch(
-            server_name=host,
-            server_port=port,
-            auth=(lambda _, typed: hmac.compare_digest(typed.encode(), password.encode())) if password else None,
-            auth_message="Any name will do.",
-            allowed_paths=[str(folder / inner) for inner in ("looks", "takes", "cache")],
-            max_file_size=limits.UPLOAD_BYTES,
-            app_kwargs={"middleware": [hosts, Middleware(_OwnFilesOnly)]},
-            theme=gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]),
-            css=_STYLE,
-            **dict.fromkeys(("share", "ssr_mode", "mcp_server", "enable_monitoring", "run_history", "pwa"), False),
-            footer_links=[],
-            quiet=True,
-            prevent_thread_lock=True,
+    name = f"[{host}]" if ":" in host else host
+    with _claimed(folder), _listening(host, port) as listener:
+        studio = Studio(folder, model_options)
+        shutil.rmtree(studio.project.cache / "drops", ignore_errors=True)
+        # A web site can point a name of its own at 127.0.0.1, and must not get in under it.
+        app = make_app(studio, ["*"] if password else [*_LOOPBACK_NAMES, name], password)
+        config = uvicorn.Config(
+            app, lifespan="off", ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=2
         )
-    except OSError as error:
-        raise MeshreelError(f"Cannot listen on {host}, port {port or 7860}. Give another --port or --host.") from error
-    logging.getLogger("meshreel").addHandler(runner)
-    try:
-        yield address
-    finally:
-        logging.getLogger("meshreel").removeHandler(runner)
-        runner.cancel()
-        blocks.close(verbose=False)
+        server = uvicorn.Server(config)
+        thread = threading.Thread(target=server.run, args=([listener],), name="meshreel-server", daemon=True)
+        address = f"http://{name}:{listener.getsockname()[1]}"
+        thread.start()
+        try:
+            yield address
+        finally:
+            studio.is_closing = server.should_exit = True
+            thread.join()
+            studio.jobs.close()
+
+
+@contextmanager
+def _claimed(folder: Path) -> Iterator[None]:
+    with writing(folder):
+        (folder / "cache").mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(folder / "cache/lock", blocking=False).acquire()
+        except Timeout as error:
+            raise MeshreelError(f"Another studio has {folder} open. Use its page, or give another --folder.") from error
+    with lock:
+        yield
+
+
+def _listening(host: str, port: int | None) -> socket.socket:
+    for number in PORTS if port is None else [port]:
+        try:
+            listener = socket.create_server((host, number), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                break
+        else:
+            # Connections inherit this. Without it, a small answer waits 40 ms for its headers to be acknowledged.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return listener
+    raise MeshreelError(f"Cannot listen on {host}, port {port or PORTS[0]}. Give another --port or --host.")
 
 
 def _is_loopback(host: str) -> bool:
     try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
+        return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"

@@ -1,0 +1,78 @@
+"""Painted keys. They belong to the view that they were painted for, and wait there while the shot shows another."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+import meshreel
+from meshreel.apps.studio.fields import CLAY
+from meshreel.apps.studio.records import KeySet, Setup, View
+from meshreel.apps.studio.scenes import is_plain_name
+from meshreel.errors import MeshreelError
+from meshreel.io.files import replacing, staging
+from meshreel.io.images import read_image
+from meshreel.io.keys import has_aspect
+
+# The options that say what a frame shows.
+FRAMING = tuple(name for name in CLAY if name != "light")
+
+
+def current_keys(setup: Setup) -> KeySet:
+    view = setup.only(FRAMING)
+    return next((keys for keys in setup.keys if _framing(keys.view) == _framing(view)), KeySet(view=view))
+
+
+def with_keys(setup: Setup, keys: KeySet) -> Setup:
+    others = [each for each in setup.keys if _framing(each.view) != _framing(keys.view)]
+    return setup.but(keys=tuple(each for each in (*others, keys) if each.paintings or each.suggested))
+
+
+def _framing(view: View) -> View:
+    """Another size in the same aspect shows the same."""
+    options = {name: text.strip() for name, text in view.options.items()}
+    try:
+        if size := meshreel.Settings(size=options.get("size")).size:  # type: ignore[arg-type]
+            options["size"] = f"{size[0] / size[1]:.2f}"
+    except MeshreelError:
+        pass
+    return view.but(options=options)
+
+
+class Paintings:
+    """Each is kept as it came, under a hash of its file, and never changes."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def add(self, file: Path, aspect: float) -> str:
+        width, height = read_image(str(file)).size
+        if not has_aspect((width, height), aspect):
+            raise MeshreelError(
+                f"{file.name} is {width}x{height}, and the shot has another aspect, as in "
+                f"{round(height * aspect)}x{height}. Paint on the whole of its guide."
+            )
+        data = file.read_bytes()
+        name = hashlib.sha256(data).hexdigest()[:12] + file.suffix.lower()
+        with replacing(self._folder / name) as partial:
+            partial.write_bytes(data)
+        return name
+
+    def file(self, name: str) -> Path:
+        if not (is_plain_name(name) and (self._folder / name).is_file()):
+            raise MeshreelError("A key's painting is no longer in the project. Drop it again, or remove the key.")
+        return self._folder / name
+
+    def folder_of(self, paintings: Mapping[int, str]) -> Path:
+        """For `--keys`. Each set has a folder of its own, so that a take's command stays true."""
+        folder = self._folder / hashlib.sha256(json.dumps(sorted(paintings.items())).encode()).hexdigest()[:12]
+        links = {f"{frame:05}{Path(name).suffix}": self.file(name) for frame, name in paintings.items()}
+        if missing := [link for link in links if not (folder / link).exists()]:
+            with staging(folder, folder) as aside:
+                for link in missing:
+                    try:
+                        (aside / link).hardlink_to(links[link])
+                    except OSError:  # exFAT and many shares have no links
+                        shutil.copyfile(links[link], aside / link)
+        return folder
