@@ -37,6 +37,7 @@ class Asset:
     lamps: Mapping[str, Lamp] = field(default_factory=dict)
     first_frames: Mapping[str, int] = field(default_factory=dict)  # the file's numbers for its clips' starts
     remeshers: Mapping[str, Remesher] = field(default_factory=dict)  # by the names of objects
+    bake: Callable[[], Sequence[SceneObject]] | None = None  # see `Scene.bake`
 
     def play(self, name: str, wanted: Sequence[str] = (), kept: Bools | None = None) -> Scene:
         """Objects that are not `kept` still have their say in the timing, so that layers of one shot line up."""
@@ -69,6 +70,7 @@ class Asset:
             lights=RiggedLights(replace(self.rig, tracks=tracks | lighting), lamps) if lamps else None,
             light_kinds={name: lamp.label for name, lamp in self.lamps.items()},
             first_frame=min((self.first_frames.get(clip.name, 0) for clip in playing or self.clips[:1]), default=0),
+            bake=self.bake,
             remeshed=rig.remeshed if remeshings else None,
             reference_times=tuple(float(each.times[each.reference_index]) for each in remeshings),
         )

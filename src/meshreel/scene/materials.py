@@ -73,6 +73,7 @@ class Material:
     uses_vertex_colours: bool = False  # so do its object's, if it has any
     emission: tuple[float, ...] = (0.0, 0.0, 0.0)  # linear RGB
     emission_texture: Texture | None = None  # multiplies the emission
+    needs_baking: bool = False  # these colours only stand in for those of a node graph
     opacity: Opacity | None = None
     cutout: Cutout | None = None
 

@@ -145,6 +145,8 @@ class Scene:
     first_frame: int = 0  # the number that the file gives to the frame at time 0
     remeshed: Callable[[float], Mapping[int, Remeshed]] | None = field(default=None, repr=False)  # for 0..duration
     reference_times: tuple[float, ...] = ()  # for each object whose triangles change, when they are its own `faces`
+    # Reads the file's objects again, with the materials baked that need it.
+    bake: Callable[[], Sequence[SceneObject]] | None = field(default=None, repr=False)
 
     @cached_property
     def faces(self) -> Ints:  # [F, 3]

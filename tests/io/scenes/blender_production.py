@@ -168,8 +168,43 @@ def cutouts():
     card.feed(
         card.output, {"Surface": card.node("Group", {0: card.image(encoded_mask)[0]}, node_tree=group).outputs[0]}
     )
+    # Only Cycles knows these.
+    card = Card("Twice")
+    both = card.node("Math", {0: card.image(leaf)[1], 1: card.image(bark)[0]}, operation="GREATER_THAN")
+    card.feed(card.shader, {"Alpha": both.outputs[0]})
+    card = Card("Fence")
+    card.feed(card.shader, {"Alpha": card.node("TexChecker", {"Scale": 3}).outputs[1]})
     shoot("cutouts")
     save("cutouts", "glb", "obj", "fbx", "usdz")
+
+
+def colours():
+    """Each card is matte or glows, so under a white sky Cycles shows its colours."""
+    new()
+    _, _, bark = leaves()
+    cards = {name: Card(name) for name in ("Painted", "Tiled", "Glowing", "Shifted", "Pattern", "Layered")}
+    mesh = cards["Painted"].item.data
+    paint = mesh.color_attributes.active_color = mesh.color_attributes.new("Paint", "FLOAT_COLOR", "POINT")
+    paint.data.foreach_set("color", [0.8, 0.1, 0, 1, 0.1, 0.6, 0, 1, 0.8, 0.1, 0.3, 1, 0.1, 0.6, 0.3, 1])
+    shifted = cards["Shifted"].image(bark, {"Scale": (2, 1, 1)})[0]
+    sources = {
+        "Painted": cards["Painted"].node("VertexColor", layer_name="Paint").outputs[0],
+        "Tiled": cards["Tiled"].image(bark, {"Scale": (2, 1.5, 1), "Location": (0.3, 0.1, 0)})[0],
+        "Glowing": (0, 0, 0, 1),
+        "Shifted": cards["Shifted"].node("HueSaturation", {"Hue": 0.2, "Color": shifted}).outputs[0],
+        "Pattern": cards["Pattern"].node("TexMagic", {"Scale": 2}).outputs[0],
+        "Layered": (0.7, 0.1, 0.1, 1),
+    }
+    for name, card in cards.items():
+        card.feed(card.shader, {"Base Color": sources[name], "Specular IOR Level": 0})
+    card = cards["Glowing"]
+    card.feed(card.shader, {"Emission Color": card.image(bark)[0], "Emission Strength": 1})
+    card = cards["Layered"]
+    glow = card.node("Emission", {"Color": (0, 0.2, 0.9, 1)})
+    mix = card.node("MixShader", {0: card.image(bark)[0], 1: card.shader.outputs[0], 2: glow.outputs[0]})
+    card.feed(card.output, {"Surface": mix.outputs[0]})
+    shoot("colours")
+    save("colours", "glb", "obj", "fbx", "usdz")
 
 
 def lens():
@@ -229,7 +264,7 @@ def changing():
 
 
 try:
-    for build in (cutouts, lens, changing):
+    for build in (cutouts, colours, lens, changing):
         build()
     os._exit(0)
 except BaseException:

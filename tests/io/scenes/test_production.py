@@ -7,6 +7,10 @@ from scipy.ndimage import map_coordinates
 
 from meshreel import load_scene
 from meshreel.geometry import following
+from meshreel.geometry.atlas import unwrap_faces
+from meshreel.io.scenes.own_colours import read_pictures, with_baked_colours
+from meshreel.io.scenes.recorders.colours import decode_srgb
+from meshreel.texturing.own_texture import own_texture
 from tests.conftest import needs_blender
 from tests.io.scenes.blender_scripts import run_script
 
@@ -14,6 +18,8 @@ pytestmark = needs_blender
 SIDE = 48
 SIMPLE = ["Blended", "Opaque", "Tiled"]
 CARDS = [*SIMPLE, "Glass", "Masked", "Turned", "Mirrored", "Clipped", "Threshold", "Second", "Mixed", "Grouped"]
+CARDS += ["Twice", "Fence"]
+COLOURED = ["Painted", "Tiled", "Glowing", "Shifted", "Pattern", "Layered"]
 MODES = {"repeat": "grid-wrap", "clamp": "nearest", "mirror": "reflect", "clip": "grid-constant"}
 
 
@@ -63,6 +69,24 @@ def test_cards_are_cut_as_in_cycles_and_glass_stays_whole(folder, ending, names)
     assert {name: overlap for name, overlap in overlaps.items() if overlap < 0.97} == {}
     assert 0.1 < truths["Blended"].mean() < 0.3
     assert not any(o.has_cutouts for o in scene.objects if o.name in ("Glass", "Opaque"))
+
+
+@pytest.mark.parametrize(
+    ("ending", "names"),
+    [("blend", COLOURED), ("glb", COLOURED[:3]), ("usdz", COLOURED[:3]), ("fbx", COLOURED[:3]), ("obj", COLOURED[:3])],
+)
+def test_own_colours_are_those_that_cycles_shows(folder, ending, names):
+    scene = with_baked_colours(load_scene(folder / f"colours.{ending}"))
+    atlas = unwrap_faces(scene.pose(0), np.full(len(scene.faces), 100), 1e6)
+    texture = own_texture(scene.objects, atlas, read_pictures(scene)).numpy()
+    truths = dict(zip(COLOURED, np.hsplit(np.load(folder / "colours.npy")[..., :3], len(COLOURED)), strict=True))
+    errors = {}
+    for name in names:
+        _, uvs = on_card(scene, name, lambda o: atlas.uvs[2 * scene.objects.index(o) :][:2])
+        texels = np.moveaxis((uvs * atlas.size - 0.5)[..., ::-1], -1, 0)
+        colours = decode_srgb(np.dstack([map_coordinates(plane, texels, order=1, mode="nearest") for plane in texture]))
+        errors[name] = np.abs(colours - truths[name]).mean()
+    assert {name: error for name, error in errors.items() if error > 0.01} == {}
 
 
 @pytest.mark.parametrize("ending", ["blend", "usdz", "fbx"])

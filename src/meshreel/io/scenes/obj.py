@@ -58,7 +58,6 @@ def read_obj(path: Path) -> dict[str, Surface]:
     column, described = (0, "o") if len(names["o"]) > 1 else (1, "g"), read_materials(path, libraries)
     materials = [{"name": name} | described.get(name, {}) for name in names["usemtl"]]
     linear = _linear(np.concatenate(colours))
-    materials = materials if linear is None else list(map(under_vertex_colours, materials))
     owners, labels, starts, surfaces = state_of[:, column[0]], list(names[column[1]]), np.cumsum(count) - count, {}
     order = np.argsort(owners, kind="stable")
     for polygons in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
@@ -67,14 +66,15 @@ def read_obj(path: Path) -> dict[str, Surface]:
         used, renumbered = np.unique(own[:, 0], return_inverse=True)
         slots, polygon_slots = np.unique(state_of[polygons, 2], return_inverse=True)
         own_uvs = places[own[:, 1].clip(-1, len(places) - 1)] if (own[:, 1] >= 0).any() else None
+        own_colours = None if linear is None else linear[own[:, 0]]
         surfaces[labels[owners[polygons[0]]]] = Surface(
             positions[used],
             sizes,
             renumbered,
             own_uvs,
-            [materials[slot] for slot in slots],
+            under_vertex_colours([materials[slot] for slot in slots], own_colours),
             polygon_slots,
-            colours=None if linear is None else linear[own[:, 0]],
+            colours=own_colours,
         )
     return surfaces
 

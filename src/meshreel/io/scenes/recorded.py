@@ -1,6 +1,7 @@
 """Reads what `recorders.recording` wrote."""
 
 import json
+import logging
 import tempfile
 import weakref
 from collections import defaultdict
@@ -23,11 +24,13 @@ from meshreel.scene.arrays import Floats
 from meshreel.scene.assets import Asset, Remesher
 from meshreel.scene.clips import Clip
 from meshreel.scene.lamps import Lamp
-from meshreel.scene.names import distinct
+from meshreel.scene.names import distinct, listing
 from meshreel.scene.remeshing import Remeshing
 from meshreel.scene.rig import Lens, Node, Rig, RiggedMesh, Skin, Target, check_tree
 from meshreel.scene.scene import SceneObject
 from meshreel.scene.tracks import Track
+
+log = logging.getLogger(__name__)
 
 
 def recording_limits() -> Limits:
@@ -85,6 +88,8 @@ class _Reader:
         check_tree(nodes)
         names = distinct(mesh["name"] or "Mesh" for mesh in self._json["meshes"])
         pairs = [pair for pair in map(self._mesh, names, self._json["meshes"]) if len(pair[0].faces)]
+        if (uncut := list(self._surfaces.materials.uncut)) and self._json.get("baked") != "colour":
+            log.warning("%s is drawn without its cut-out. Link a picture's alpha or grey to its Alpha.", listing(uncut))
         cameras, clips = self._json["cameras"], self._json["clips"]
         lenses = (Lens(camera["node"], camera["lens"]) for camera in cameras)
         lamps, lighting = self._lights(nodes)

@@ -22,9 +22,12 @@ class MaterialReader:
         self._source = source
         self._array = array
         self._files: dict[str | int, ImageFile] = {}
+        self.uncut: dict[str, None] = {}  # the names of materials whose opacity only their nodes know
 
     def material(self, material: Json) -> Material:
         colour = tuple(material.get("colour", Material.colour))
+        if "opacity" in material.get("untraced", ()):
+            self.uncut[material["name"]] = None
         if "refusal" in material:  # it counts only if the scene's own colours are asked for
             return Material(material["name"], colour, Texture(ImageFile(_refuse, material["refusal"])))
         return Material(
@@ -34,6 +37,7 @@ class MaterialReader:
             uses_vertex_colours=material.get("uses_vertex_colours", False),
             emission=tuple(material.get("emission", Material.emission)),
             emission_texture=self._texture(material.get("emission_texture")),
+            needs_baking="colour" in material.get("untraced", ()),
             opacity=self._opacity(material.get("opacity", {})),
         )
 

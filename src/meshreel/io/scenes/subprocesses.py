@@ -8,6 +8,8 @@ import signal
 import subprocess
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from meshreel.errors import MeshreelError, require
@@ -16,6 +18,7 @@ from meshreel.io.scenes.recorded import recorded, recording_limits, unwritable
 from meshreel.io.scenes.recorders.recording import CANNOT_WRITE, INDEX
 from meshreel.scene.assets import Asset
 from meshreel.scene.names import find_name
+from meshreel.scene.scene import SceneObject
 
 # The folder of the recorders comes as an argument, so that no path is ever read as code.
 _START = (
@@ -42,7 +45,13 @@ def read_blend(path: Path, wanted: Sequence[str]) -> Asset:
     """Only the wanted clips get tracks, since Blender must play each one to give its meshes."""
     asset = read_with_blender(path, wanted=wanted)
     exact = [find_name(name, [clip.name for clip in asset.clips], "clip") for name in wanted]
-    return asset if exact == list(wanted) else read_with_blender(path, wanted=exact)
+    if exact != list(wanted):
+        asset = read_with_blender(path, wanted=exact)
+    return replace(asset, bake=partial(_baked_objects, path.absolute(), exact))
+
+
+def _baked_objects(path: Path, wanted: Sequence[str]) -> Sequence[SceneObject]:
+    return read_with_blender(path, "blender_colours", wanted).objects
 
 
 def read_with_blender(path: Path, recorder: str = "blender", wanted: Sequence[str] = ()) -> Asset:

@@ -36,7 +36,14 @@ def _sampled(rig: Rig, times: Floats) -> Rig:
         holder, skin = len(nodes), mesh.skin and replace(mesh.skin, joints=mesh.skin.joints + 1, dual=None)
         nodes.append(Node(mesh.node + 1))
         meshes.append(replace(mesh, node=holder, skin=skin))
-        tracks |= _hiding(holder, shown[:, mesh.node], times)
+        is_shown = shown[:, mesh.node]
+        if mesh.remeshing:
+            _check_morphs(len(times), len(mesh.positions))
+            offsets = np.stack([mesh.remeshing.positions(time) for time in times]) - mesh.positions
+            meshes[-1] = RiggedMesh(holder, mesh.positions, offsets, [0] * len(times))
+            tracks[holder, "weights"] = Track(times, np.eye(len(times)), "STEP")
+            is_shown = is_shown & [not mesh.remeshing.is_empty(time) for time in times]
+        tracks |= _hiding(holder, is_shown, times)
         if (mesh.node, "weights") in rig.tracks:
             tracks[holder, "weights"] = Track(times, np.stack([rig.tracks[mesh.node, "weights"](t) for t in times]))
     return Rig(nodes, meshes, tracks)
@@ -71,9 +78,13 @@ def _gives_the_poses(rig: Rig, scene: Scene, times: Floats) -> bool:
     return True
 
 
+def _check_morphs(frames: int, vertices: int) -> None:
+    if frames * (3 * vertices + frames) > limits.SCENE_VALUES:
+        raise MeshreelError("The scene has too many vertices and frames to write as morph targets. Shorten it.")
+
+
 def _baked(scene: Scene, times: Floats) -> Rig:
-    if len(times) * (3 * sum(o.vertex_count for o in scene.objects) + len(times)) > limits.SCENE_VALUES:
-        raise MeshreelError(f"{scene.name} has too many vertices and frames to write as morph targets. Shorten it.")
+    _check_morphs(len(times), sum(o.vertex_count for o in scene.objects))
     poses, nodes, meshes, tracks = (
         [scene.pose(time) for time in times],
         [Node(-1, name="Scene")],

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from meshreel.io.scenes.gltf.document import COMPONENTS, WIDTHS, Json
+from meshreel.scene.arrays import Ints
 from meshreel.scene.rig import Rig, RiggedMesh, Skin
 from meshreel.scene.scene import SceneObject
 
@@ -16,23 +17,33 @@ _VERTICES, _INDICES, _CLAMP = 34962, 34963, 33071
 _CLAY = {"baseColorFactor": [0.6, 0.57, 0.52, 1], "metallicFactor": 0}
 
 
+# In place of a picture's number.
+BARE = -1
+
+
 class Paint(NamedTuple):
     """One object's."""
 
     uvs: NDArray[np.float32]  # [F, 3, 2]
-    image: int
+    pictures: Ints  # [F]
+
+
+class Picture(NamedTuple):
+    name: str
+    png: bytes
+    takes_light: bool  # it is albedo. Any other holds its own light
+    has_alpha: bool
 
 
 def glb_bytes(
     objects: Sequence[SceneObject],
     rig: Rig,
-    paints: Sequence[Paint | None],
-    pngs: Sequence[bytes],
+    paints: Sequence[Paint],
+    pictures: Sequence[Picture],
     clip: str,
     extras: Json,
-    takes_light: Sequence[bool],
 ) -> bytes:
-    """`rig` comes from `portable_rig`. A picture that `takes_light` is albedo, and any other holds its own."""
+    """`rig` comes from `portable_rig`."""
     file = _File()
     nodes: list[Json] = [
         {
@@ -48,29 +59,32 @@ def glb_bytes(
     for index, node in enumerate(rig.nodes):
         if index not in roots:
             nodes[node.parent].setdefault("children", []).append(index)
-    for index, png in enumerate(pngs):
-        image = file.add("images", bufferView=file.view(png), mimeType="image/png")
+    for picture in pictures:
+        image = file.add("images", name=picture.name, bufferView=file.view(picture.png), mimeType="image/png")
         texture = file.add("textures", source=image, sampler=file.add("samplers", wrapS=_CLAMP, wrapT=_CLAMP))
-        base = {"baseColorTexture": {"index": texture}, "metallicFactor": 0}
         file.add(
             "materials",
-            name=f"Look {index + 1}",
-            pbrMetallicRoughness=base,
+            name=picture.name,
+            pbrMetallicRoughness={"baseColorTexture": {"index": texture}, "metallicFactor": 0},
             doubleSided=True,
-            **({} if takes_light[index] else {"extensions": {"KHR_materials_unlit": {}}}),
+            **({"alphaMode": "MASK"} if picture.has_alpha else {}),
+            **({} if picture.takes_light else {"extensions": {"KHR_materials_unlit": {}}}),
         )
     for o, mesh, paint in zip(objects, rig.meshes, paints, strict=True):
-        primitive, skin = _primitive(file, o, mesh, paint)
+        primitives = [_primitive(file, o, mesh, paint, int(picture)) for picture in np.unique(paint.pictures)]
+        skin = {"skin": _skin(file, mesh.skin)} if mesh.skin else {}
         weights = (
             {} if mesh.morphs is None else {"weights": list(map(float, mesh.morph_weights or [0] * len(mesh.morphs)))}
         )
         nodes[mesh.node] |= {
             "name": o.name,
-            "mesh": file.add("meshes", name=o.name, primitives=[primitive], **weights),
+            "mesh": file.add("meshes", name=o.name, primitives=primitives, **weights),
             **skin,
         }
     channels, samplers, clock = [], list[Json](), None
     for (index, path), track in rig.tracks.items():
+        if path == "weights" and "mesh" not in nodes[index]:  # it was left out
+            continue
         clock = file.accessor(track.times, bounded=True) if clock is None else clock
         output = file.accessor(track.values.ravel() if path == "weights" else track.values)
         channels.append({"sampler": len(samplers), "target": {"node": index, "path": path}})
@@ -79,34 +93,40 @@ def glb_bytes(
         file.add("animations", name=clip, channels=channels, samplers=samplers)
     file.add("scenes", nodes=roots)
     asset = {"version": "2.0", "generator": "meshreel", "extras": extras}
-    used = {"extensionsUsed": ["KHR_materials_unlit"]} if not all(takes_light) else {}
+    used = {"extensionsUsed": ["KHR_materials_unlit"]} if not all(each.takes_light for each in pictures) else {}
     return file.pack({"asset": asset, "scene": 0, "nodes": nodes, **used})
 
 
-def _primitive(file: "_File", o: SceneObject, mesh: RiggedMesh, paint: Paint | None) -> tuple[Json, Json]:
-    """A vertex is written once for each place that it has in the atlas."""
-    uvs = np.zeros((o.faces.size, 2)) if paint is None else paint.uvs.reshape(-1, 2)
-    distinct, indices = np.unique(np.c_[o.faces.ravel(), uvs], axis=0, return_inverse=True)
+def _primitive(file: "_File", o: SceneObject, mesh: RiggedMesh, paint: Paint, picture: int) -> Json:
+    """The faces on one picture. A vertex is written once for each place that it has there."""
+    faces = paint.pictures == picture
+    corners = np.c_[o.faces[faces].ravel(), paint.uvs[faces].reshape(-1, 2)]
+    distinct, indices = np.unique(corners, axis=0, return_inverse=True)
     rows = distinct[:, 0].astype(np.int64)
     attributes = {"POSITION": file.accessor(mesh.positions[rows], target=_VERTICES, bounded=True)}
     primitive: Json = {"attributes": attributes, "indices": file.accessor(indices.ravel(), "<u4", _INDICES)}
-    if paint is None:
+    if picture == BARE:
         primitive["material"] = file.add("materials", name="Clay", pbrMetallicRoughness=_CLAY, doubleSided=True)
     else:
-        attributes["TEXCOORD_0"], primitive["material"] = file.accessor(distinct[:, 1:], target=_VERTICES), paint.image
+        attributes["TEXCOORD_0"], primitive["material"] = file.accessor(distinct[:, 1:], target=_VERTICES), picture
     if mesh.morphs is not None:
         primitive["targets"] = [
             {"POSITION": file.accessor(m[rows], target=_VERTICES, bounded=True)} for m in mesh.morphs
         ]
     if mesh.skin is None:
-        return primitive, {}
-    joints, weights, used = _influences(mesh.skin)
+        return primitive
+    joints, weights, _ = _influences(mesh.skin)
     for group in range(joints.shape[1] // 4):
         columns = slice(4 * group, 4 * group + 4)
         attributes[f"JOINTS_{group}"] = file.accessor(joints[rows, columns], "<u2", _VERTICES)
         attributes[f"WEIGHTS_{group}"] = file.accessor(weights[rows, columns], target=_VERTICES)
-    binds = file.accessor(mesh.skin.inverse_binds[used].swapaxes(1, 2).reshape(-1, 16))
-    return primitive, {"skin": file.add("skins", joints=mesh.skin.joints[used].tolist(), inverseBindMatrices=binds)}
+    return primitive
+
+
+def _skin(file: "_File", skin: Skin) -> int:
+    *_, used = _influences(skin)
+    binds = file.accessor(skin.inverse_binds[used].swapaxes(1, 2).reshape(-1, 16))
+    return file.add("skins", joints=skin.joints[used].tolist(), inverseBindMatrices=binds)
 
 
 def _influences(skin: Skin) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:

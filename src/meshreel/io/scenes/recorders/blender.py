@@ -12,6 +12,7 @@ import numpy as np
 
 from .blender_actions import TIMELINE, Actions
 from .blender_alembic import import_alembic
+from .blender_baking import Bakery
 from .blender_cameras import read_lens
 from .blender_checks import check_scene, named_files
 from .blender_groups import Holders
@@ -48,12 +49,25 @@ def record(source: str, recording: Recording) -> None:
             deque(record_scene(recording, own_aspect=not states_size), 0)
     else:
         open_blend(source)
-        with rendered_objects_shown():
-            _record_clips(bpy.context.scene, recording)
+        record_blend(recording, baked="opacity")
 
 
-def _record_clips(scene: Any, recording: Recording) -> None:
-    """Only the wanted clips are played. The first of them takes all the keys, and the rest are only listed."""
+def record_blend(recording: Recording, baked: str) -> None:
+    """The open file, which this wrecks. `baked` is what Cycles bakes where the nodes cannot be followed."""
+    scene = bpy.context.scene
+    bakery = Bakery(recording, baked)
+    with rendered_objects_shown():
+        is_timeline = _record_clips(scene, recording, bakery)
+    bakery.bake()
+    recording.json["baked"] = baked
+    recording.save(_rate(scene), timeline=is_timeline)
+
+
+def _record_clips(scene: Any, recording: Recording, bakery: Bakery) -> bool:
+    """Only the wanted clips are played. The first of them takes all the keys, and the rest are only listed.
+
+    Returns whether the timeline is among them.
+    """
     actions, fps = Actions(scene), _rate(scene)
     lengths = actions.lengths()
     wanted = list(dict.fromkeys(recording.wanted)) or [TIMELINE]
@@ -61,11 +75,11 @@ def _record_clips(scene: Any, recording: Recording) -> None:
     if is_known:
         check_scene(scene, actions.play(wanted))
         recording.files(named_files())
-        deque(_record_keys(recording), 0)
+        deque(_record_keys(recording, bakery=bakery), 0)
     listed = lengths if actions.offers_a_choice() or not is_known else [TIMELINE]
     for name in dict.fromkeys([*wanted, *listed] if is_known else listed):
         recording.end_clip(name, lengths[name] / fps, scene.frame_start)
-    recording.save(fps, timeline=TIMELINE in wanted)
+    return TIMELINE in wanted
 
 
 def open_blend(source: str) -> None:
@@ -98,7 +112,10 @@ def _rate(scene: Any) -> float:
 
 
 def _record_keys(
-    recording: Recording, resolution: Callable[[], AbstractContextManager[None]] = nullcontext, own_aspect: bool = False
+    recording: Recording,
+    resolution: Callable[[], AbstractContextManager[None]] = nullcontext,
+    own_aspect: bool = False,
+    bakery: Bakery | None = None,
 ) -> Playback:
     scene = bpy.context.scene
     recording.check_frames(scene.frame_end - scene.frame_start)
@@ -106,10 +123,10 @@ def _record_keys(
     yield from simulate(caches := live_caches())
     with frozen(caches), render_switches(), resolution():
         yield from lead_in()
-        yield from _record_frames(scene, recording, own_aspect)
+        yield from _record_frames(scene, recording, own_aspect, bakery)
 
 
-def _record_frames(scene: Any, recording: Recording, own_aspect: bool) -> Playback:
+def _record_frames(scene: Any, recording: Recording, own_aspect: bool, bakery: Bakery | None) -> Playback:
     fps, metres = _rate(scene), scene.unit_settings.scale_length
     world = np.diag([metres] * 3 + [1]) @ Z_UP
     cameras = sorted(
@@ -146,6 +163,8 @@ def _record_frames(scene: Any, recording: Recording, own_aspect: bool) -> Playba
             recording.deform(item.name, nodes[key], surface, time, whole, **traits)
             recording.key(nodes[key], "matrix", time, world @ np.array(instance.matrix_world))
             shown.add(nodes[key])
+            if is_new and bakery:
+                bakery.add(recording.json["meshes"][-1], instance)
         recording.show(time, shown)
 
         emitters = dict(lamps_of(graph, lit, holders, world))

@@ -11,6 +11,9 @@ from .blender_nodes import Source, UntraceableError, opacity_of, placement_of, s
 from .colours import curve_bytes
 from .recording import Json, Recording
 
+# Pictures that Blender reads and meshreel does not.
+_UNREAD = (".exr", ".hdr", ".psd", ".jp2", ".dpx", ".cin", ".tx", ".rgb")
+
 
 def material_of(material: Any, recording: Recording) -> Json:
     """`primvar` names the attribute that colours it, and `untraced` holds "colour" or "opacity"."""
@@ -87,7 +90,10 @@ def _colour_texture(source: Source, recording: Recording) -> Json:
 
 
 def _texture(source: Source, recording: Recording) -> Json:
-    return placement_of(source) | {"file": file_of(source.node.image, recording)}
+    image = source.node.image
+    if image.source != "FILE" or image.filepath.lower().endswith(_UNREAD):
+        raise UntraceableError
+    return placement_of(source) | {"file": file_of(image, recording)}
 
 
 def _nearest_colour(material: Any, recording: Recording) -> Json:

@@ -20,9 +20,9 @@ _VALUES = {
 def surface_of(item: Any, recording: Recording | None) -> Surface:
     """Only its polygons, unless there is a `recording` for its materials' pictures."""
     mesh = item.data
-    positions = _read(mesh.attributes["position"].data, "vector", np.float32, 3)
-    counts = _read(mesh.polygons, "loop_total", np.int32)
-    corners = _read(mesh.loops, "vertex_index", np.int32)
+    positions = read_values(mesh.attributes["position"].data, "vector", np.float32, 3)
+    counts = read_values(mesh.polygons, "loop_total", np.int32)
+    corners = read_values(mesh.loops, "vertex_index", np.int32)
     if recording is None:
         return Surface(positions, counts, corners)
 
@@ -43,7 +43,7 @@ def surface_of(item: Any, recording: Recording | None) -> Surface:
         corners=corners,
         uvs=at_corners(own, 2),
         materials=materials,
-        polygon_materials=_read(mesh.polygons, "material_index", np.int32),
+        polygon_materials=read_values(mesh.polygons, "material_index", np.int32),
         uv_sets={name: uvs for name, uvs in others.items() if uvs is not None},
         colours=at_corners(next(filter(None, coloured), default), 3) if coloured else None,
         velocities=_attribute(mesh, "velocity", "POINT", 3),
@@ -55,10 +55,10 @@ def _attribute(mesh: Any, name: str, domain: str, width: int) -> NDArray[np.floa
     if not attribute or attribute.domain != domain or attribute.data_type not in _VALUES:
         return None
     key, stored = _VALUES[attribute.data_type]
-    return _read(attribute.data, key, np.float32, stored)[:, :width] if stored >= width else None
+    return read_values(attribute.data, key, np.float32, stored)[:, :width] if stored >= width else None
 
 
-def _read(items: Any, name: str, dtype: type, width: int = 1) -> NDArray[Any]:
+def read_values(items: Any, name: str, dtype: type, width: int = 1) -> NDArray[Any]:
     values: NDArray[Any] = np.empty(len(items) * width, dtype)
     items.foreach_get(name, values)
     return values.reshape(-1, width) if width > 1 else values

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,6 @@ from .colours import LEVELS, decode_srgb
 from .recording import Json
 
 _WRAPS = {"REPEAT": "repeat", "EXTEND": "clamp", "MIRROR": "mirror", "CLIP": "clip"}
-_UNREAD = (".exr", ".hdr", ".psd", ".jp2", ".dpx", ".cin", ".tx", ".rgb")
 _LUMINANCE = (0.2126, 0.7152, 0.0722)
 _MATH: dict[str, Callable[..., Any]] = {
     "ADD": np.add,
@@ -161,7 +159,7 @@ def _combined(function: Callable[..., Any], *arguments: Scalar) -> Scalar:
 def placement_of(picture: Source) -> Json:
     """A texture's JSON, but for its file."""
     node, image = picture.node, picture.node.image
-    if node.projection != "FLAT" or image.source != "FILE" or PurePath(image.filepath).suffix.lower() in _UNREAD:
+    if node.projection != "FLAT" or image.source == "TILED":
         raise UntraceableError
     transform = np.eye(4)
     source = picture.input("Vector")

@@ -1,5 +1,6 @@
 """Colours, opacities and texture transforms as recordings hold them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,17 @@ def decode_srgb(encoded: ArrayLike) -> NDArray[Any]:
     return np.where(values < 0.04045, values / 12.92, ((values + 0.055) / 1.055) ** 2.4)
 
 
-def under_vertex_colours(material: Json) -> Json:
+def under_vertex_colours(materials: Sequence[Json], colours: NDArray[Any] | None) -> list[Json]:
     """For formats that do not say when they show: they take the place of a plain grey, such as a default material's."""
-    if "texture" in material or np.ptp(material.get("colour", [1])[:3]) > 0.01:
-        return material
-    return material | {"colour": [1] * 4, "uses_vertex_colours": True}
+    is_painted = colours is not None and (colours < 0.99).any()
+    return [
+        material | {"colour": [1] * 4, "uses_vertex_colours": True} if is_painted and _is_grey(material) else material
+        for material in materials
+    ]
+
+
+def _is_grey(material: Json) -> bool:
+    return "texture" not in material and np.ptp(material.get("colour", [1])[:3]) <= 0.01
 
 
 def uv_transform(offset: ArrayLike, angle: float, scale: ArrayLike) -> NDArray[np.float64]:  # [3, 3]

@@ -46,16 +46,17 @@ def _surface(mesh: Any, slots: list[Any], recording: Recording) -> Surface:
     materials = [read_material(material, recording) for material in slots]
     named = named_uv_sets(materials)
     others = {each.name: _at_corners(each.vertex_uv, 2) for each in items(mesh.uv_sets)[1:] if each.name in named}
-    colours = _at_corners(mesh.vertex_color, 4)
+    encoded = _at_corners(mesh.vertex_color, 4)
+    colours = None if encoded is None else decode_srgb(encoded[:, :3])
     return Surface(
         positions=vectors(mesh.vertices, 3),
         counts=np.array([face.num_indices for face in items(mesh.faces)], np.uint32),
         corners=np.fromiter(kept(mesh.vertex_indices), np.uint32),
         uvs=_at_corners(mesh.vertex_uv, 2),
-        materials=materials if colours is None else list(map(under_vertex_colours, materials)),
+        materials=under_vertex_colours(materials, colours),
         polygon_materials=polygon_materials if len(polygon_materials) else None,
         uv_sets={name: uvs for name, uvs in others.items() if uvs is not None},
-        colours=None if colours is None else decode_srgb(colours[:, :3]),
+        colours=colours,
     )
 
 

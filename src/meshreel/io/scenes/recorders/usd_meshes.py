@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pxr import UsdGeom, UsdShade
 
+from .colours import under_vertex_colours
 from .recording import Recording, Surface, named_uv_sets
 from .usd_materials import material_of
 
@@ -36,12 +37,18 @@ def surface_at(prim: Any, code: float, recording: Recording | None) -> Surface:
     own = min(pairs, key=lambda name: name != "st", default="")
     others = {name: read(name, 2) for name in named_uv_sets(materials) if name != own}
     coloured = [each.get("primvar", "displayColor") for each in materials if each.get("uses_vertex_colours")]
+    colours = read(coloured[-1], 3) if coloured else None
+    # Blender writes its colour attributes, but not the node that reads one.
+    painted = [name for name, primvar in primvars.items() if primvar.GetTypeName().role == "Color"]
+    if colours is None and (painted := [name for name in painted if name != "displayColor"]):
+        colours = read(painted[0], 3)
+        materials = under_vertex_colours(materials, colours)
     velocities = prim.GetTypeName() == "Mesh" and prim.GetAttribute("velocities").Get(code)
     return replace(
         surface,
         uvs=read(own, 2),
         uv_sets={name: uvs for name, uvs in others.items() if uvs is not None},
-        colours=read(coloured[-1], 3) if coloured else None,
+        colours=colours,
         materials=materials,
         polygon_materials=slots,
         velocities=np.array(velocities, np.float32) if velocities else None,
