@@ -75,7 +75,8 @@ class StandInGpu(TorchFunctionMode):
         if self.device.type == "mps" and (func is F.embedding_bag or kwargs.get("antialias")):
             raise NotImplementedError(f"torch 2.6 has no kernel on MPS for this {func.__name__}")
         if func is F.scaled_dot_product_attention:
-            self.attention.append((args[0].dtype, args[0].shape[:-1].numel() * args[1].shape[-2]))
+            query, key = args[:2] or (kwargs["query"], kwargs["key"])
+            self.attention.append((query.dtype, query.shape[:-1].numel() * key.shape[-2]))
         return self._adopt(func(*args, **kwargs))
 
     def _attribute(self, func, args):

@@ -13,3 +13,8 @@ def a_request(width=48, height=32, **changes):
     mask[:, : width // 3] = 255
     pictures = {name: noise(seed, height, width, 3) for seed, name in enumerate(("image", "depth", "normal"))}
     return ImageRequest(**{"prompt": "a red fox", "seed": 7, "strength": 1.0, "mask": mask, **pictures, **changes})
+
+
+def assert_same(picture, other, tolerance=0):
+    assert picture.shape == other.shape
+    assert np.abs(picture.astype(int) - other).max() <= tolerance

@@ -16,13 +16,18 @@ from meshreel.diffusion.closed.request import ImageRequest, Picture
 from meshreel.diffusion.devices import VAE_TILE, tile_vae
 from meshreel.diffusion.emphasis import weighted
 from meshreel.diffusion.recovery import retry
+from meshreel.diffusion.sliced_attention import safe_attention
 from meshreel.errors import MeshreelError
 
 # In the order of their claim to a GPU. The text encoder runs once for each prompt, and the others at every step.
 NETWORKS = ("vae", "transformer", "controlnet", "text_encoder")
 KEPT_PROMPTS = 16
 # What the pipelines take. klein's also shrinks a larger picture, and refuses a smaller or longer one.
-MULTIPLE, LEAST_SIDE, MOST_ASPECT, MOST_PIXELS = 16, 64, 8, 1024 * 1024
+MULTIPLE = 16
+LEAST_SIDE = 64
+MOST_ASPECT = 8
+MOST_PIXELS = 1024 * 1024
+MOST_SIDE = 2816  # which follows from those two
 
 
 class Drawing:
@@ -31,7 +36,8 @@ class Drawing:
         networks = [components[name] for name in NETWORKS if name in components]
         self.placement = retry(lambda: Placement(networks, device, room))
         self._family = family
-        self._components = calls.Components(components, self._encode)
+        self._device = device
+        self.components = components
         self._prompts: dict[str, Any] = {}
 
     @torch.no_grad()
@@ -46,7 +52,12 @@ class Drawing:
             depth_strength=self._family.depth_strength if request.depth_strength is None else request.depth_strength,
         )
         call = getattr(calls, self._family.draw)
-        drawn = retry(lambda: call(self._components, fitted), self.placement.make_room, self._tile)
+        with safe_attention(self._device):
+            drawn = retry(
+                lambda: call(calls.Components(self.components, self._encode), fitted),
+                self.placement.make_room,
+                self._tile,
+            )
         if not np.isfinite(drawn).all():
             raise MeshreelError(
                 f"{self._family.title} overflowed. Give --precision bfloat16, or lower a LoRA's weight."
@@ -60,7 +71,7 @@ class Drawing:
         return self._prompts[text]
 
     def _tile(self, on_host: bool) -> bool:
-        vae = self._components.by_name["vae"]
+        vae = self.components["vae"]
         if vae.use_tiling:
             return False
         tile_vae(vae, VAE_TILE)
@@ -69,7 +80,7 @@ class Drawing:
 
 def fitting_size(size: tuple[int, int]) -> tuple[int, int]:
     scale = min(1.0, math.sqrt(MOST_PIXELS / math.prod(size)))
-    sides = [MULTIPLE * int(side * scale / MULTIPLE) for side in size]
+    sides = [MULTIPLE * int(min(side * scale, MOST_SIDE) / MULTIPLE) for side in size]
     least = max(LEAST_SIDE, MULTIPLE * math.ceil(max(sides) / MOST_ASPECT / MULTIPLE))
     return max(sides[0], least), max(sides[1], least)
 

@@ -1,5 +1,7 @@
 """LoRAs for a transformer. diffusers reads and applies them, but only warns of one that does not fit."""
 
+import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +9,7 @@ from typing import Any
 
 import torch
 from diffusers import loaders
+from safetensors.torch import load_file
 
 from meshreel.diffusion.closed.families import Family
 from meshreel.diffusion.loading.parts import reading
@@ -14,6 +17,7 @@ from meshreel.diffusion.loading.single_file import Weights, read_shapes
 from meshreel.errors import MeshreelError
 
 _PREFIX = "transformer"
+_FUSED = r"\.attention\.(qkv|out)\.lora_A\."
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,15 +31,17 @@ class Lora:
 def read_lora(path: Path, weight: float, family: Family, transformer: Any) -> Lora:
     """`transformer` may be empty: only its shapes are read."""
     remedy = f"Give a LoRA or LoKr that was made for {family.title}."
-    if any("dora_scale" in name for name in read_shapes(path)):
+    names = " ".join(read_shapes(path))
+    if "dora_scale" in names:
         raise MeshreelError(f"{path} is a DoRA. {remedy}")
     with reading(path, remedy):
         loader = getattr(loaders, family.lora_loader)
-        tensors, metadata = loader.lora_state_dict(str(path), return_lora_metadata=True, use_safetensors=True)
+        source = _unfused(load_file(path)) if re.search(_FUSED, names) else str(path)
+        tensors, metadata = loader.lora_state_dict(source, return_lora_metadata=True, use_safetensors=True)
     layers = {f"{_PREFIX}.{name}": layer for name, layer in transformer.named_modules()}
     misfit = next((name for name, tensor in tensors.items() if not _fits(name, tensor, layers)), None)
     if misfit or not tensors:
-        raise MeshreelError(f"{path} does not fit: {misfit or 'it'} has no place in the model.\n{remedy}")
+        raise MeshreelError(f"{path} does not fit: the model has no layer for {misfit or 'any of it'}.\n{remedy}")
     return Lora(path, weight, tensors, metadata)
 
 
@@ -45,7 +51,7 @@ def apply_loras(transformer: Any, loras: Sequence[Lora]) -> None:
         return
     names = [f"lora{index}" for index in range(len(loras))]
     for name, lora in zip(names, loras, strict=True):
-        with reading(lora.path):
+        with reading(lora.path), warnings.catch_warnings(action="ignore"):  # peft's, that there are several
             transformer.load_lora_adapter(dict(lora.tensors), _PREFIX, adapter_name=name, metadata=lora.metadata)
     transformer.set_adapters(names, [lora.weight for lora in loras])
     if not is_quantised(transformer):
@@ -56,6 +62,18 @@ def apply_loras(transformer: Any, loras: Sequence[Lora]) -> None:
 
 def is_quantised(network: Any) -> bool:
     return getattr(network, "hf_quantizer", None) is not None
+
+
+def _unfused(tensors: Weights) -> Weights:
+    """ComfyUI's Z-Image has one layer for queries, keys and values. diffusers splits that only in kohya's layout."""
+    split = {}
+    for name, tensor in tensors.items():
+        if ".attention.qkv." in name:
+            parts = tensor.chunk(3) if ".lora_B." in name else [tensor] * 3
+            split |= {name.replace(".qkv.", f".to_{letter}."): part for letter, part in zip("qkv", parts, strict=True)}
+        else:
+            split[name.replace(".attention.out.", ".attention.to_out.0.")] = tensor
+    return split
 
 
 def _fits(name: str, tensor: torch.Tensor, layers: dict[str, Any]) -> bool:
