@@ -1,10 +1,11 @@
 """Passes and the lens against Cycles, and what they cost."""
 
 import time
-from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from statistics import median
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import OpenEXR
@@ -13,7 +14,9 @@ import meshreel
 from benchmarks.report import Row, labelled, print_table, save_sheet
 from benchmarks.truth.delivery_facts import DELIVERY_FRAME, DELIVERY_SIZE, FIRST
 from benchmarks.truth.reference import run_in_blender
+from meshreel.animation import finishing
 from meshreel.animation.finishing import Finisher
+from meshreel.animation.painted import pipeline
 from meshreel.apps.demo import KEYS, KEYS_SCENE, KEYS_SECONDS
 from meshreel.config.finish import Finish, Lens
 from meshreel.geometry.gbuffer import rasterise
@@ -21,7 +24,13 @@ from meshreel.scene.frame import NO_DEPTH, Channel, Frame
 from meshreel.scene.shot import make_shot
 
 LENSES = {"motion": Lens(f_stop=0), "defocus": Lens(shutter=0), "both": Lens()}
-TIMED_SIZE, TIMED_FRAMES, ROUNDS = (1280, 720), range(12, 18), 3
+TIMED_SIZE, TIMED_FRAMES = (1280, 720), range(12, 18)
+TIMED: dict[str, dict[str, Any]] = {
+    "Plain": {},
+    "Floats and all passes": {"passes": "all"},
+    "--shutter 0.5": {"shutter": 0.5},
+    "--f-stop 1.4": {"f_stop": 1.4},
+}
 
 
 def run(folder: Path) -> None:
@@ -30,7 +39,7 @@ def run(folder: Path) -> None:
     run_in_blender("delivery", "write_blurs", folder)
     print_table({"Against Cycles": pass_errors(folder)})
     print_table(blur_errors(folder))
-    print_table(costs())
+    print_table(costs(folder))
 
 
 def read_exr(path: Path) -> dict[str, Channel]:
@@ -85,29 +94,28 @@ def blur_errors(folder: Path) -> dict[str, Row]:
     return columns
 
 
-def costs() -> dict[str, Row]:
-    """Processor time for a frame, writing aside: the least of a few rounds that take turns."""
+def costs(folder: Path) -> dict[str, Row]:
+    """Processor time for a frame, writing aside: the median over frames, which are made in turns in one thread."""
     shot: dict[str, Any] = {"size": TIMED_SIZE, "duration": KEYS_SECONDS, "frames": TIMED_FRAMES}
-    scene = meshreel.load_scene(KEYS_SCENE)
-    sources: dict[str, dict[str, Any]] = {
-        "Keys": {"keys": KEYS},
-        "A look from keys": {"look": meshreel.make_look(scene, keys=KEYS, duration=KEYS_SECONDS)},
-    }
-    extras: dict[str, dict[str, Any]] = {
-        "Plain": {},
-        "Floats and all passes": {"passes": "all"},
-        "--shutter 0.5": {"shutter": 0.5},
-        "--f-stop 1": {"f_stop": 1},
-    }
+    look = folder / "yard.look"
+    if not look.exists():
+        meshreel.make_look(KEYS_SCENE, keys=KEYS, duration=KEYS_SECONDS).save(look)
     columns: dict[str, Row] = {}
+    sources: dict[str, dict[str, Any]] = {"Keys": {"keys": KEYS}, "A look from keys": {"look": look}}
     for title, source in sources.items():
-        videos = {name: meshreel.render(scene, **source, **shot, **extra) for name, extra in extras.items()}
-        rounds = [{name: _seconds(video) for name, video in videos.items()} for _ in range(ROUNDS)]
-        columns[title] = {f"{name}, ms": 1000 * min(each[name] for each in rounds) for name in extras}
+        videos = {name: meshreel.render(KEYS_SCENE, **source, **shot, **extra) for name, extra in TIMED.items()}
+        streams = {name: video.frames() if video.delivery.passes else iter(video) for name, video in videos.items()}
+        with patch.object(finishing, "map_frames", _in_turn), patch.object(pipeline, "map_frames", _in_turn):
+            rounds = [{name: _seconds(stream) for name, stream in streams.items()} for _ in TIMED_FRAMES]
+        columns[title] = {f"{name}, ms": 1000 * median(each[name] for each in rounds[1:]) for name in TIMED}
     return columns
 
 
-def _seconds(video: meshreel.Video) -> float:
+def _in_turn(work: Any, tasks: Any, size: object) -> Iterator[Any]:
+    return map(work, tasks)
+
+
+def _seconds(frames: Iterator[object]) -> float:
     started = time.process_time()
-    deque(video.frames() if video.delivery.passes else video, 0)
-    return (time.process_time() - started) / len(video)
+    next(frames)
+    return time.process_time() - started

@@ -9,7 +9,7 @@ from meshreel.geometry.atlas import unwrap
 from meshreel.geometry.centres import SAMPLES, Centre, Centres, drawn_at, is_one_face, sample_place
 from meshreel.geometry.edge_samples import FINE_SAMPLES, EdgeSamples, fine_face
 from meshreel.geometry.gbuffer import GBuffer
-from meshreel.geometry.kernels import Array, Mask, empty, full, kernel, launch, upload
+from meshreel.geometry.kernels import Array, Mask, empty, kernel, launch, upload
 from meshreel.geometry.normals import corner_normals, smooth_normal
 from meshreel.geometry.rasteriser import Raster, barycentrics
 from meshreel.scene.cryptomatte import RANKS, channel_names, matte_groups, name_hash
@@ -74,7 +74,8 @@ def _normals(centres: Centres) -> Array:  # [3, H, W]
 
 
 def _ranked_ids(gbuffer: GBuffer, ids: Array) -> Array:  # [F] -> [2 * RANKS, H, W]
-    ranks = full((2 * RANKS, *gbuffer.shape), 0, wp.float32, gbuffer.device)
+    # Most ranks stay empty, and pages of zeros cost nothing until they are written.
+    ranks = upload(np.zeros((2 * RANKS, *gbuffer.shape), np.float32), float, gbuffer.device)
     launch(_rank_ids, gbuffer.shape, gbuffer.device, gbuffer.raster, gbuffer.edge_samples, ids, ranks)
     return ranks
 

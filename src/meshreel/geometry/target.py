@@ -11,6 +11,12 @@ from meshreel.geometry.kernels import empty, struct, upload
 from meshreel.scene.frame import TOE_END, TOE_SLOPE
 from meshreel.scene.shading import SRGB_OFFSET, SRGB_POWER
 
+# base ** SRGB_POWER is base ** 2 times this polynomial of its root, to a part in 100,000, at a fraction of pow's cost.
+_TERMS = 8
+_BASES = np.linspace(0.09, 1, 1000)
+_COEFFICIENTS = np.polyfit(np.sqrt(_BASES), _BASES ** (SRGB_POWER - 2), _TERMS - 1)
+_REST = wp.constant(wp.types.vector(_TERMS, float)(*_COEFFICIENTS.round(7)))
+
 
 @wp.struct
 class Target:
@@ -38,6 +44,15 @@ def read_target(target: Any) -> NDArray[Any]:
 
 
 @wp.func
+def _srgb_power(base: float) -> float:
+    root = wp.sqrt(base)
+    rest = float(0.0)
+    for index in range(_TERMS):
+        rest = rest * root + _REST[index]
+    return wp.min(base * base * rest, 1.0)
+
+
+@wp.func
 def store(target: Target, x: int, y: int, colour: wp.vec4) -> None:
     """`colour` is sRGB, with straight alpha."""
     if target.pixels.shape[0] > 0:
@@ -51,7 +66,7 @@ def store(target: Target, x: int, y: int, colour: wp.vec4) -> None:
         value = wp.clamp(colour[channel], 0.0, 1.0)
         light = value / TOE_SLOPE
         if light > TOE_END:
-            light = wp.pow((value + SRGB_OFFSET) / (1.0 + SRGB_OFFSET), SRGB_POWER)
+            light = _srgb_power((value + SRGB_OFFSET) / (1.0 + SRGB_OFFSET))
         target.linear[y, x, channel] = alpha * light
 
 
