@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -27,13 +27,15 @@ from meshreel.io.numbering import first_frame, selected, with_first_frame
 from meshreel.io.plate import Plate, read_footage, read_plate
 from meshreel.io.reserved_looks import reserve, split_name
 from meshreel.io.scenes.load import load_scene, read_scene
+from meshreel.io.scenes.own_colours import read_pictures, with_baked_colours
 from meshreel.scene.framing import Stance
 from meshreel.scene.holdouts import hiding_holdouts
 from meshreel.scene.lens import lens_of
 from meshreel.scene.matching import assign_faces, match_objects
+from meshreel.scene.materials import ImageFile
 from meshreel.scene.names import listing
 from meshreel.scene.parts import label_faces
-from meshreel.scene.scene import Material, Scene, SceneObject
+from meshreel.scene.scene import Scene, SceneObject
 from meshreel.scene.scenery import find_scenery
 from meshreel.scene.shot import Shot, make_shot
 from meshreel.texturing.look import Look
@@ -55,7 +57,7 @@ class Inputs:
     extra_frames: tuple[int, ...] = ()  # wanted before the others, as the frames that keys are painted over are
     sources: Scene | None = None
     background: Image.Image | None = None
-    textures: dict[Material | None, NDArray[np.uint8]] | None = None  # by material, or one for all
+    textures: dict[ImageFile | None, NDArray[np.uint8]] | None = None  # by file, or one for all
     reference: NDArray[np.uint8] | None = None
     plate: Plate | None = None
     backplate: Backplate | None = None  # frames are made transparent, and then laid over it
@@ -96,6 +98,8 @@ class Inputs:
         except MeshreelError as error:
             raise MeshreelError(f"{scene.name}: {error}") from error
         sources = None if settings.sources is None else _read_sources(settings.sources, scene)
+        if (settings.texture or "").lower() == OWN_TEXTURE and not self.looks:
+            scene = with_baked_colours(scene)
         textures = None if settings.texture is None else _read_textures(settings.texture, scene, self.looks)
         background, backplate = self._read_background(settings)
         reference = None if settings.reference is None else _read_reference(settings.reference)
@@ -103,6 +107,7 @@ class Inputs:
         return replace(
             self,
             settings=settings,
+            shot=self.shot if scene is self.shot.scene else replace(self.shot, scene=scene),
             sources=sources,
             background=background,
             textures=textures,
@@ -249,7 +254,7 @@ def _read_reference(path: str) -> NDArray[np.uint8]:
     return opaque(image)
 
 
-def _read_textures(name: str, scene: Scene, looks: Sequence[Look]) -> dict[Material | None, NDArray[np.uint8]]:
+def _read_textures(name: str, scene: Scene, looks: Sequence[Look]) -> dict[ImageFile | None, NDArray[np.uint8]]:
     if name.lower() != OWN_TEXTURE:
         if not looks and all(o.uvs is None for o in scene.objects):
             raise MeshreelError(f"{scene.name} has no UVs to place {name} by. Paint the texture that `export` writes.")
@@ -263,11 +268,7 @@ def _read_textures(name: str, scene: Scene, looks: Sequence[Look]) -> dict[Mater
         return {None: texture}
     if looks:
         raise MeshreelError("--texture own starts a new look. Leave out either it or --look.")
-    decode = cache(lambda data: np.asarray(read_image(data, "One of its textures").convert("RGB")))
-    try:
-        return {m: decode(m.texture()) for o in scene.objects for m in o.materials if m.texture}
-    except (MeshreelError, OSError, ValueError, KeyError) as error:
-        raise MeshreelError(f"{scene.name}: {error}") from error
+    return read_pictures(scene)
 
 
 def _check_fit(scene: Scene, known: tuple[SceneObject, ...], label: str) -> None:

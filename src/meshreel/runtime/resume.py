@@ -17,6 +17,7 @@ from meshreel.io.journal import Journal
 from meshreel.io.look_file import load_look, look_bytes
 from meshreel.io.plate import Plate
 from meshreel.io.reserved_looks import takers_of
+from meshreel.scene.scene import Scene
 from meshreel.scene.shot import make_shot
 from meshreel.texturing.look import Look
 
@@ -65,9 +66,11 @@ def fingerprint(inputs: Inputs, model_stamp: str) -> str:
         digest.update(data)
     arrays: list[Any] = [inputs.background, inputs.reference, *(inputs.textures or {}).values()]
     for o in (*shot.scene.objects, *(inputs.sources.objects if inputs.sources else ())):
-        materials = [(m.name, m.colour, m.cutout and (m.cutout.cutoff, m.cutout.mapping)) for m in o.materials]
+        materials = [
+            (m.name, m.colour, m.emission, m.cutout and (m.cutout.cutoff, m.cutout.mapping)) for m in o.materials
+        ]
         digest.update(repr((o.name, o.is_holdout, o.is_shadow_catcher, materials)).encode())
-        arrays += [o.faces, o.uvs, o.face_materials, o.cutout_uvs if o.has_cutouts else None]
+        arrays += [o.faces, o.uvs, o.face_materials, o.vertex_colours, o.cutout_uvs if o.has_cutouts else None]
         arrays += [m.cutout.alpha for m in o.materials if m.cutout]
     for array in arrays:
         digest.update(b"none" if array is None else np.asarray(array).tobytes())
@@ -78,7 +81,22 @@ def fingerprint(inputs: Inputs, model_stamp: str) -> str:
         for time in np.arange(each.frame_count + 1) / float(each.fps):
             camera = each.camera(time)
             digest.update(repr((camera.focal_length, camera.f_stop, camera.focus_distance, camera.shutter)).encode())
-            pose = each.scene.motion(each.scene.clip_time(time)) if each.scene.objects else ()
-            for array in (*pose, camera.world_to_camera, camera.camera_to_clip, [camera.near, camera.far]):
+            for array in (
+                *_posed(each.scene, time),
+                camera.world_to_camera,
+                camera.camera_to_clip,
+                [camera.near, camera.far],
+            ):
                 digest.update(np.asarray(array).tobytes())
     return digest.hexdigest()
+
+
+def _posed(scene: Scene, time: float) -> list[Any]:
+    if not scene.objects:
+        return []
+    pose = scene.pose(time)
+    return [
+        pose.vertices,
+        pose.shown,
+        *(array for mesh in pose.remeshed.values() for array in (mesh.vertices, mesh.faces)),
+    ]

@@ -136,6 +136,9 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         "export", "write the textured, animated asset", "a .glb, or a .png of the texture (default: SCENE-textured.glb)"
     )
     export.add_argument("--look", action="append", metavar="FILE", help="a saved look; may repeat")
+    export.add_argument(
+        "--uvs", default="atlas", metavar="WHICH", help="atlas (default), or own: the mesh's, where they do not overlap"
+    )
     command(
         "preview", "render the shot in clay, without a model", video.format("SCENE-preview"), [SHOT, OUTPUT, DELIVERY]
     )

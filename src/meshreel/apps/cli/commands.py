@@ -154,7 +154,7 @@ def export(arguments: Namespace, progress: Progress) -> str:
     output = Path(output_name(arguments, "-textured.glb")).expanduser()
     if not arguments.look:
         raise MeshreelError("Give the look to export with --look.")
-    return str(exporting.export(_scene(arguments), arguments.look, output))
+    return str(exporting.export(_scene(arguments), arguments.look, output, uvs=arguments.uvs))
 
 
 def studio(arguments: Namespace, progress: Progress) -> str:
