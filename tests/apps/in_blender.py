@@ -10,7 +10,7 @@ from pathlib import Path
 
 import bpy
 
-folder, model = Path(sys.argv[1]), sys.argv[2]
+folder, model = Path(sys.argv[-2]), sys.argv[-1]
 
 
 def build_scene():
@@ -67,24 +67,22 @@ def main():
         filepath=str(folder / "meshreel.zip"), repo="user_default", enable_on_install=True
     )
     name, scene, facts = "bl_ext.user_default.meshreel", build_scene(), {}
-    preferences, work, originals = (
-        bpy.context.preferences.addons[name].preferences,
-        importlib.import_module(f"{name}.work"),
-        list(scene.objects),
+    preferences, originals = bpy.context.preferences.addons[name].preferences, list(scene.objects)
+    child, jobs, project, work = (
+        importlib.import_module(f"{name}.{module}") for module in ("child", "jobs", "project", "work")
     )
-    jobs = importlib.import_module(f"{name}.jobs")
     # So that no task of a quick job goes unreported.
-    work.REDRAWING = importlib.import_module(f"{name}.child").REDRAWING = 0
+    project.REDRAWING = child.REDRAWING = 0
     before, program, options = state(originals), preferences.program, scene.meshreel
     for key, preferences.program in (("wrong path", str(folder / "absent")), ("right path", program)):
         bpy.ops.meshreel.test()
         facts[key] = preferences.verdict
 
     options.prompt, options.model, options.quality, options.transparent = '-"red" \\ é', "./absent", "draft", True
-    job = jobs.Job(work.render(scene, program))
+    job = jobs.Job(work.render(scene))
     job.finish()
     facts["error"], options.model = job.report.status, model
-    job, facts["statuses"] = jobs.Job(work.render(scene, program)), []
+    job, facts["statuses"] = jobs.Job(work.render(scene)), []
     while not job.report.status.startswith(("Look", "More", "Planning", "Frames")):
         time.sleep(job.step())
         facts["statuses"].append(job.report.status)
@@ -117,7 +115,7 @@ def main():
     for _ in range(2):
         bpy.ops.ed.undo_push()
         scene.frame_end -= 1
-    job = jobs.Job(work.apply_look(scene, program))
+    job = jobs.Job(work.apply_look(scene))
     while job.report.reading:
         job.step()
     bpy.ops.ed.undo()

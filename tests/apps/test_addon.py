@@ -17,19 +17,23 @@ pytestmark = needs_blender
 NAMES = [f"00{frame}.png" for frame in range(11, 19)]
 
 
-@pytest.fixture(scope="module")
-def folder(tiny_folder, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("addon")
+def run_in_blender(script, folder, *arguments):
     assert main(["addon", "-o", str(folder / "meshreel.zip")]) == 0
-    model = shutil.copytree(tiny_folder, folder / "model")
-    (model / "meshreel.json").write_text('{"words": {"materials": ["wood"]}}')  # so that it has a warning to give
-    command = [BPY, "-P", Path(__file__).with_name("in_blender.py"), folder, model]
+    command = [BPY, "-P", Path(__file__).with_name(script), folder, *arguments]
     (folder / "home").mkdir()
     run = subprocess.run(
         command, env=os.environ | {"BLENDER_USER_RESOURCES": str(folder / "home")}, capture_output=True, text=True
     )
     assert (folder / "facts.json").exists(), run.stderr[-1500:]
     return folder
+
+
+@pytest.fixture(scope="module")
+def folder(tiny_folder, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("addon")
+    model = shutil.copytree(tiny_folder, folder / "model")
+    (model / "meshreel.json").write_text('{"words": {"materials": ["wood"]}}')  # so that it has a warning to give
+    return run_in_blender("in_blender.py", folder, model)
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,7 @@ import zipfile
 from importlib.metadata import version
 from pathlib import Path
 
+from meshreel.config import limits
 from meshreel.config.options import DEFAULT_MODEL, Settings
 from meshreel.config.presets import PRESETS
 from meshreel.io.files import replacing
@@ -39,6 +40,7 @@ def pack(path: Path) -> Path:
         "model": DEFAULT_MODEL,
         "presets": list(PRESETS),
         "preset": Settings.preset,
+        "parts": limits.PARTS,
         "limits": recording_limits(),
     }
     with replacing(path) as partial, zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
@@ -46,7 +48,8 @@ def pack(path: Path) -> Path:
         archive.writestr("defaults.json", json.dumps(defaults))
         for file in (package / "apps/blender/addon").glob("*.py"):
             archive.write(file, file.name)
+        archive.write(package / "diffusion/closed/names.py", "model_names.py")
         for file in (package / "io/scenes/recorders").glob("*.py"):
-            if file.stem.startswith(("__init__", "recording", "blender", "ogawa")):
+            if not file.stem.startswith(("fbx", "usd")):
                 archive.write(file, f"recorders/{file.name}")
     return path

@@ -25,12 +25,18 @@ def version_of(program: str) -> str | None:
 
 
 def run(command: list[str], folder: Path) -> Steps:
-    """Returns its warnings. `folder` is for scratch."""
+    """Returns its warnings, and its advice on keys. `folder` is for scratch."""
     environment, heard = os.environ | {"MESHREEL_PROGRESS": "json", "PYTHONUTF8": "1"}, _Heard()
     with (folder / "log").open("wb") as log, (folder / "log").open("rb") as reader:
         try:
             child = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=log, env=environment, **_NO_WINDOW
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=log,
+                cwd=folder,
+                env=environment,
+                **_NO_WINDOW,
             )
         except OSError as error:
             raise RefusalError(NOT_FOUND) from error
@@ -70,5 +76,7 @@ class _Heard:
                 said = json.loads(line)
                 self.report = self.report._replace(notice=said["text"])
                 self.warnings += [said["text"]] * (said["level"] != "info")
+                if said["text"].startswith("The keys cover"):  # what follows it is for the command line
+                    self.warnings.append(said["text"].partition(" `")[0])
             else:
                 self.plain.append(line)

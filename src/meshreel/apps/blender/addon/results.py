@@ -9,7 +9,13 @@ import bpy
 
 # The sequencer shows a strip through the scene's view transform, which would grey these finished pictures. Read in the
 # colour space of that transform's output, they come through as they are, but for the most saturated.
-_VIEW_SPACES = {"AgX": "AgX Base sRGB", "Filmic": "Filmic sRGB", "Khronos PBR Neutral": "Khronos PBR Neutral sRGB"}
+_VIEW_SPACES = {
+    "AgX": "AgX Base sRGB",
+    "Filmic": "Filmic sRGB",
+    "Khronos PBR Neutral": "Khronos PBR Neutral sRGB",
+    "ACES 1.3": "ACES 1.3 sRGB",
+    "ACES 2.0": "ACES 2.0 sRGB",
+}
 
 
 def strips_of(scene: Any) -> Any:
