@@ -4,17 +4,15 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 # Frames in the making hold at most about this many pixels, at 50 bytes each.
 MOST_PIXELS = 16 * 1920 * 1080
 MOST_THREADS = 16
 
 
-def map_frames(work: Callable[[Task], Result], tasks: Iterable[Task], size: tuple[int, int]) -> Iterator[Result]:
+def map_frames[Task, Result](
+    work: Callable[[Task], Result], tasks: Iterable[Task], size: tuple[int, int]
+) -> Iterator[Result]:
     """In order. `tasks` is read in the calling thread and a little ahead, so making them overlaps with the work."""
     threads = max(1, min(_cores(), MOST_THREADS, MOST_PIXELS // (size[0] * size[1])))
     pending: deque[Future[Result]] = deque()
