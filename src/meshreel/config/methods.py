@@ -13,6 +13,8 @@ class Method:
     # For the estimate: "denoise" runs the last part of the schedule on each drawn frame, and "whole" all of it.
     steps: str = "none"
     attends_to_others: bool = False
+    needs_latents: bool = False  # so that no closed model can run it
+    closed_function: str | None = None  # where a closed model needs another
 
 
 METHODS = {
@@ -32,8 +34,15 @@ METHODS = {
             has_independent_frames=False,
             steps="whole",
             attends_to_others=True,
+            needs_latents=True,
         ),
         Method("static-texture", "meshreel.animation.baselines.static_texture:static_texture_frames"),
-        Method("per-frame", "meshreel.animation.baselines.per_frame:per_frame_frames", needs_look=False, steps="whole"),
+        Method(
+            "per-frame",
+            "meshreel.animation.baselines.per_frame:per_frame_frames",
+            needs_look=False,
+            steps="whole",
+            closed_function="meshreel.animation.redrawn_keys:closed_per_frame",
+        ),
     )
 }

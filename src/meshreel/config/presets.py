@@ -1,7 +1,7 @@
 """The constants of each part of the method, and the presets that choose among them. Steps depend on the model too."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 # How far past the silhouette, as a share of the picture's side, a frame may show what the model drew there.
@@ -114,6 +114,11 @@ class Preset:
     planner: PlannerConfig | None = PlannerConfig()  # without one, every frame is denoised and stands alone
     propagation: PropagationConfig = PropagationConfig()
     reuses_keyframes: bool = True  # those of earlier runs
+
+
+def for_closed_model(preset: Preset) -> Preset:
+    """Its views are drawn one after another, so one between two others must replace the band where those met."""
+    return replace(preset, texturing=MultiviewConfig(better=1.2))
 
 
 PRESETS = {

@@ -6,17 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+BACK = "back view"
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reference:
     """Concept art, and IP-Adapter's embedding of it."""
 
     pixels: NDArray[np.uint8]  # [H, W, 3]
-    embedding: NDArray[np.float32]  # [2, ...]: of no picture, and of this one
+    embedding: NDArray[np.float32] | None  # [2, ...]: of no picture, and of this one. A closed model needs none
     strength: float
 
     def __repr__(self) -> str:
-        return f"Reference({hashlib.sha256(self.embedding.tobytes()).hexdigest()}, {self.strength})"
+        known_by = self.pixels if self.embedding is None else self.embedding
+        return f"Reference({hashlib.sha256(known_by.tobytes()).hexdigest()}, {self.strength})"
 
 
 @dataclass(frozen=True)
@@ -36,3 +39,14 @@ class Prompt:
     @property
     def is_guided(self) -> bool:
         return self.guidance > 1
+
+    def text_for(self, side: str, region: int = 0) -> str:
+        return _joined(self.texts[region], side)
+
+    def negative_for(self, side: str) -> str:
+        """Left alone, a model gives the back of a head a face of its own."""
+        return _joined(self.negative, "face" if side == BACK else "")
+
+
+def _joined(*texts: str) -> str:
+    return ", ".join(filter(None, texts))

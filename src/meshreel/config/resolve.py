@@ -8,12 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meshreel.config.methods import METHODS, Method
-from meshreel.config.options import DEFAULT_IP_ADAPTER, DEFAULT_REFERENCE_STRENGTH, Settings
+from meshreel.config.options import DEFAULT_REFERENCE_STRENGTH, Settings
 from meshreel.config.presets import Preset
 from meshreel.config.prompt import Prompt, Reference
 
 # The family of every model that gives only pictures.
 CLOSED = "closed"
+# In place of a model's name: none at all; and before the name of its class, a user's object.
+NO_MODEL, OBJECT = "none", "Python object "
+
+type GivenReference = tuple[NDArray[np.uint8], NDArray[np.float32] | None]
 
 
 @dataclass(frozen=True)
@@ -76,7 +80,7 @@ def resolve(
     preset: Preset,
     model: ModelFacts,
     look: LookFacts | None = None,
-    reference: tuple[NDArray[np.uint8], NDArray[np.float32]] | None = None,
+    reference: GivenReference | None = None,
     *,
     makes_look: bool = True,
 ) -> Config:
@@ -109,13 +113,11 @@ def resolve(
     )
 
 
-def resolve_model(settings: Settings, look: Provenance | None, *, has_reference: bool) -> Settings:
+def resolve_model(settings: Settings, look: Provenance | None) -> Settings:
     """Which model to load: the leading look's, with its LoRAs and the rest, unless the user names another."""
     if look and settings.model is None:
         remembered = {"model": look.model, "controlnet": look.controlnet, **look.extras}
         settings = replace(settings, **{k: v for k, v in remembered.items() if getattr(settings, k) is None})
-    if has_reference:
-        settings = replace(settings, ip_adapter=settings.ip_adapter or DEFAULT_IP_ADAPTER)
     return settings
 
 
@@ -127,9 +129,7 @@ def _guidance(model: ModelFacts, look: LookFacts | None) -> float:
     return look.prompt.guidance if is_same or min(look.prompt.guidance, model.guidance) > 1 else model.guidance
 
 
-def _reference(
-    settings: Settings, look: LookFacts | None, given: tuple[NDArray[np.uint8], NDArray[np.float32]] | None
-) -> Reference | None:
+def _reference(settings: Settings, look: LookFacts | None, given: GivenReference | None) -> Reference | None:
     """It steers the whole picture, so a look's own counts only where no other look shares that."""
     if given:
         return Reference(*given, _given(settings.reference_strength, DEFAULT_REFERENCE_STRENGTH))

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from meshreel.config import limits
 from meshreel.config.options import Settings
 from meshreel.config.prompt import Prompt, Reference
-from meshreel.config.resolve import Provenance
+from meshreel.config.resolve import CLOSED, Provenance
 from meshreel.errors import MeshreelError
 from meshreel.geometry.atlas import Atlas
 from meshreel.io import environment_file
@@ -27,7 +27,7 @@ from meshreel.scene.camera import Camera
 from meshreel.scene.scene import Pose, SceneObject, Viewpoint
 from meshreel.texturing.look import EVERY_REGION, Look, Trajectory
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _METADATA_KEY = "meshreel"
 # Each tensor's type and shape. A name stands for a length that must agree wherever it appears.
 _TENSORS: dict[str, tuple[str, tuple[str | int, ...]]] = {
@@ -51,7 +51,7 @@ _TENSORS: dict[str, tuple[str, tuple[str | int, ...]]] = {
     "reference.pixels": ("uint8", ("reference height", "reference width", 3)),  # likewise
     "reference.embedding": ("float32", (2, "patches", "embedding")),
 }
-_EXTRAS = ("vae", "lora", "clip_skip", "distilled", "ip_adapter")
+_EXTRAS = ("vae", "lora", "clip_skip", "distilled", "ip_adapter", "text_encoder", "quantise")
 
 
 def save_look(look: Look, path: str | os.PathLike[str]) -> Path:
@@ -82,12 +82,13 @@ def look_bytes(look: Look) -> bytes:
         "source.part": look.regions_painted,
         "parts": look.face_regions,
     }
-    if not look.is_painted:
+    if look.has_latents:
         arrays |= {f"trajectory.{name}": array for name, array in vars(look.trajectory).items()}
     if look.environment:
         arrays |= environment_file.environment_arrays(look.environment)
     if reference:
         arrays["reference.pixels"] = reference.pixels
+    if reference and reference.embedding is not None:
         arrays["reference.embedding"] = reference.embedding.reshape(2, -1, reference.embedding.shape[-1])
     header = {
         "version": FORMAT_VERSION,
@@ -180,13 +181,13 @@ def _build(header: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> Look:
         raise ValueError("its words do not match its faces and views")
     reference = None
     if guide["reference"]:
-        embedding = tensors["reference.embedding"]
-        embedding = embedding[:, 0] if embedding.shape[1] == 1 else embedding
+        embedding = tensors.get("reference.embedding")
+        embedding = embedding[:, 0] if embedding is not None and embedding.shape[1] == 1 else embedding
         reference = Reference(tensors["reference.pixels"], embedding, float(guide["reference"]["strength"]))
     extras = {key: value for key, value in dict(recipe["extras"]).items() if key in _EXTRAS}
     Settings(**extras)
     trajectory = Trajectory.none()
-    if not header["painted"]:
+    if not header["painted"] and recipe["family"] != CLOSED:
         trajectory = Trajectory(*(tensors[f"trajectory.{name}"] for name in ("alphas", "clean", "noise")))
     return Look(
         full_prompt=Prompt(

@@ -25,6 +25,7 @@ from meshreel.texturing import environment
 from meshreel.texturing.conditioning import Conditioner
 from meshreel.texturing.inpainting import BLURRED_LEVEL
 from meshreel.texturing.stage_one import count_views
+from meshreel.texturing.surroundings import DENOISE
 
 # In passes. These are SD 1.5's shares of operations, and nearly SDXL's.
 ENCODE, DECODE, SMALL_ROUND_TRIP = 1.0, 2.3, 0.25
@@ -66,7 +67,7 @@ def _look_passes(model: Model, config: Config, regions: int, inputs: Inputs) -> 
     synchronising = len(texturing.synchronisations) * (SMALL_ROUND_TRIP if model.small_vae else ROUND_TRIP)
     passes = first * (WITH_SOURCES * _passes(steps, config, 1) + synchronising + DECODE)
     passes += further * (WITH_SOURCES * _passes(last_steps(steps, BLURRED_LEVEL), config, 1) + ROUND_TRIP)
-    window = _passes(last_steps(steps, environment.DENOISE), config, 1) + DECODE
+    window = _passes(last_steps(steps, DENOISE), config, 1) + DECODE
     return passes + environment.picture_count(inputs.shot, config) * window
 
 

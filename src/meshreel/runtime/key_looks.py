@@ -86,12 +86,14 @@ def with_paint_overs(run: Render, keys: KeyRender) -> Look:
     every = torch.ones(len(probes), dtype=torch.bool)
     paint = paint[fill_index(texels, every, texel_positions(texels, look.sources[0].pose)).numpy()]
     texture = _to_bytes(look.texture / 255 * (1 - paint[..., 3:]) + paint[..., :3] * paint[..., 3:])
-    if look.is_painted:
+    if not look.has_latents:
         return replace(look, texture=texture)
+    from meshreel.texturing.adoption import adopted
     from meshreel.texturing.painting import Painter
     from meshreel.texturing.revising import replace_texture
 
-    return run.model.recover(lambda: replace_texture(Painter(run.model, run.config, run.progress), look, texture))
+    painter = Painter(run.model, run.config, run.progress)
+    return run.model.recover(lambda: replace_texture(painter, adopted(painter, look), texture))
 
 
 def _whole_pose(shot: Shot, numbers: list[int]) -> Pose:

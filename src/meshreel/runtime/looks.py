@@ -1,12 +1,15 @@
 """Hands a run's inputs to stage 1, and reports how well its looks cover its shot."""
 
 import logging
+from dataclasses import replace
 
 from meshreel.config.resolve import Config
 from meshreel.diffusion.model import Model
 from meshreel.io.inputs import Inputs
-from meshreel.progress import Progress
+from meshreel.progress import Progress, silent
 from meshreel.scene.shot import Shot
+from meshreel.texturing.adoption import adopted
+from meshreel.texturing.illustrator import Illustrator
 from meshreel.texturing.look import Look
 from meshreel.texturing.painting import Painter
 from meshreel.texturing.report import Report, report_coverage
@@ -20,7 +23,7 @@ POOR_COVERAGE, POOR_OBJECT = 0.95, 0.5
 SUBDIVIDE = "Its faces are too large to hold more detail: subdivide it, and make the look again."
 
 
-def new_look(inputs: Inputs, model: Model, config: Config, progress: Progress) -> Look:
+def new_look(inputs: Inputs, model: Model | Illustrator, config: Config, progress: Progress) -> Look:
     """For the objects that the inputs' own looks leave bare."""
     painter = Painter(model, config, progress)
     only = inputs.uncovered if inputs.looks else None
@@ -29,12 +32,14 @@ def new_look(inputs: Inputs, model: Model, config: Config, progress: Progress) -
     return look
 
 
-def changed_look(inputs: Inputs, model: Model, config: Config, progress: Progress, *, extend: bool) -> Look:
+def changed_look(
+    inputs: Inputs, model: Model | Illustrator, config: Config, progress: Progress, *, extend: bool
+) -> Look:
     """The inputs' look with any of: its texture replaced, parts repainted, and further views for their shot."""
     painter = Painter(model, config, progress)
 
     def change() -> Look:
-        (look,) = inputs.looks
+        look = adopted(painter, *inputs.looks)
         if inputs.textures:
             look = replace_texture(painter, look, inputs.textures[None])
         if config.parts:
@@ -44,6 +49,14 @@ def changed_look(inputs: Inputs, model: Model, config: Config, progress: Progres
     look = model.recover(change)
     _log_coverage(inputs.shot, look)
     return look
+
+
+def with_latents(inputs: Inputs, model: Model | Illustrator, config: Config) -> Inputs:
+    """Feature injection reads latents of the model's own family, which another model's look gets from its texture."""
+    if isinstance(model, Illustrator) or not config.method.has_keyframes:
+        return inputs
+    looks = tuple(adopted(Painter(model, config, silent), look) for look in inputs.looks)
+    return inputs if looks == inputs.looks else replace(inputs, looks=looks)
 
 
 def checked_coverage(inputs: Inputs) -> dict[Look, Report]:

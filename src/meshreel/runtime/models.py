@@ -5,32 +5,64 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from meshreel.config.options import DEFAULT_IP_ADAPTER, DEFAULT_MODEL, FILE_OPTIONS, Settings
-from meshreel.config.presets import Preset
-from meshreel.config.resolve import Config, LookFacts, resolve, resolve_model
+from meshreel.config.presets import Preset, for_closed_model
+from meshreel.config.resolve import CLOSED, NO_MODEL, OBJECT, Config, LookFacts, resolve, resolve_model
+from meshreel.diffusion.closed.load import is_closed
 from meshreel.diffusion.families import model_facts
 from meshreel.diffusion.loading import load
 from meshreel.diffusion.model import Model
 from meshreel.errors import MeshreelError
 from meshreel.io.inputs import Inputs
 from meshreel.io.records import shot_record
+from meshreel.runtime.closed_models import (
+    closed_facts,
+    closed_method,
+    illustrator_of,
+    may_open,
+    open_closed,
+    without_model,
+)
+from meshreel.texturing.illustrator import Illustrator
 
 log = logging.getLogger(__name__)
 
 
-def open_model(inputs: Inputs) -> Model:
-    """A look of another family is refused before any weights are read."""
-    looks = inputs.generated_looks
-    has_reference = inputs.reference is not None or any(look.full_prompt.reference for look in looks)
-    settings = resolve_model(inputs.settings, looks[0].provenance if looks else None, has_reference=has_reference)
-    name = settings.model or DEFAULT_MODEL
-    if family := looks and load.read_family(name, settings.models_dir):
-        for look in looks:
-            look.check_family(name, family)
+def open_model(inputs: Inputs) -> Model | Illustrator:
+    settings, looks = inputs.settings, inputs.generated_looks
+    leading = looks[0].provenance if looks else None
+    if settings.model == NO_MODEL or (settings.model is None and leading and not may_open(leading.model)):
+        return without_model(inputs)
+    settings = resolve_model(settings, leading)
+    if is_closed(settings):
+        return open_closed(settings)
+    families = {look.provenance.family for look in looks if look.full_prompt.reference}
+    own = load.read_family(settings.model or DEFAULT_MODEL, settings.models_dir) if families else None
+    if inputs.reference is not None or own in families or (families - {CLOSED} and own is None):
+        settings = replace(settings, ip_adapter=settings.ip_adapter or DEFAULT_IP_ADAPTER)
     return load.open_model(settings)
 
 
-def check_loras(model: Model, settings: Settings) -> None:
+def given_model(model: object, settings: Settings) -> Model | Illustrator:
+    """From what was passed as `model=`."""
+    given = model if isinstance(model, Model | Illustrator) else illustrator_of(model)
+    if given.name.startswith(OBJECT) and (settings.workers or settings.ray):
+        raise MeshreelError("Workers load the model by its name, and a Python object has none. Leave out workers.")
+    _check_loras(given, settings)
+    return given
+
+
+def with_options(model: Model | Illustrator, settings: Settings) -> Model | Illustrator:
+    """A closed model takes these with each request."""
+    if isinstance(model, Model):
+        return model
+    return replace(model, steps=settings.steps, depth_strength=settings.depth_strength)
+
+
+def _check_loras(model: Model | Illustrator, settings: Settings) -> None:
     """For a model that is already loaded, which names its files by their whole paths."""
     merged = Settings(lora=model.extras.get("lora")).lora or ()
     known = {(spelling, weight) for name, weight in merged for spelling in (Path(name).name, Path(name).stem)}
@@ -41,28 +73,42 @@ def check_loras(model: Model, settings: Settings) -> None:
         )
 
 
-def configure(inputs: Inputs, model: Model, preset: Preset) -> Config:
-    for look in inputs.looks:
-        look.check_family(model.name, model.family)
+def configure(inputs: Inputs, model: Model | Illustrator, preset: Preset) -> Config:
+    facts = model_facts(model, preset) if isinstance(model, Model) else closed_facts(model, inputs, preset)
     leading = None
     if inputs.generated_looks:
         look = inputs.generated_looks[0]
-        leading = LookFacts(look.full_prompt, look.provenance, len(inputs.looks) == 1 and not inputs.needs_look)
-    reference = None
-    if inputs.reference is not None:
-        if model.ip_adapter is None:
-            raise MeshreelError(f'A reference needs a model that was loaded with ip_adapter="{DEFAULT_IP_ADAPTER}".')
-        reference = inputs.reference, model.ip_adapter.embed(inputs.reference)
-    facts = model_facts(model, preset)
+        prompt = look.full_prompt
+        if look.provenance.family != model.family:  # its scales and its embedding mean nothing to this one
+            kept = None if isinstance(model, Model) else prompt.reference
+            prompt = replace(prompt, guidance=facts.guidance, depth_strength=facts.depth_strength, reference=kept)
+        leading = LookFacts(prompt, look.provenance, len(inputs.looks) == 1 and not inputs.needs_look)
+    reference = None if inputs.reference is None else (inputs.reference, _embedding(model, inputs.reference))
     config = resolve(inputs.settings, inputs.prompt, preset, facts, leading, reference, makes_look=inputs.needs_look)
-    _warn_of_unknown_words(model, " ".join([config.prompt.text, *config.parts.values()]))
-    return config
+    if isinstance(model, Model):
+        _warn_of_unknown_words(model, " ".join([config.prompt.text, *config.parts.values()]))
+        return config
+    return replace(config, method=closed_method(model, config.method), preset=for_closed_model(preset))
 
 
-def describe_render(inputs: Inputs, model: Model, config: Config) -> dict[str, object]:
+def _embedding(model: Model | Illustrator, picture: NDArray[np.uint8]) -> NDArray[np.float32] | None:
+    if isinstance(model, Illustrator):
+        return None
+    if model.ip_adapter is None:
+        raise MeshreelError(f'A reference needs a model that was loaded with ip_adapter="{DEFAULT_IP_ADAPTER}".')
+    return model.ip_adapter.embed(picture)
+
+
+def describe_render(inputs: Inputs, model: Model | Illustrator, config: Config) -> dict[str, object]:
     """Files go by their names alone: a video is passed on, and must not tell of its maker's folders."""
     prompt = config.prompt
-    resolved = {"negative": prompt.negative, "guidance": prompt.guidance, "depth_strength": prompt.depth_strength}
+    resolved: dict[str, object] = {
+        "negative": prompt.negative,
+        "guidance": prompt.guidance,
+        "depth_strength": prompt.depth_strength,
+    }
+    if isinstance(model, Illustrator):
+        resolved = {"negative": prompt.negative}
     typed = replace(inputs.settings, model=model.name, **model.extras).as_text()
     typed |= {name: str(value) for name, value in (resolved | {"seed": config.seed}).items()}
     for name in typed.keys() & FILE_OPTIONS:

@@ -25,8 +25,10 @@ from meshreel.texturing.look import Look
 # torch and diffusers take seconds to import, so they wait until there is work for them.
 if TYPE_CHECKING:
     from meshreel.animation.plan import Plan
-    from meshreel.animation.stage_two import StageTwo
+    from meshreel.animation.stage_two import Stage
+    from meshreel.diffusion.closed.request import ImageModel
     from meshreel.diffusion.model import Model
+    from meshreel.texturing.illustrator import Illustrator
 
 log = logging.getLogger(__name__)
 
@@ -36,19 +38,19 @@ class Render:
     """Each part is made once, when it is first needed."""
 
     inputs: Inputs
-    loaded_model: Model | None = None
+    loaded_model: Model | Illustrator | None = None
     progress: Progress = silent
     look_path: PathLike | None = None  # where the look is also saved
     preset: Preset | None = None  # in place of the one that the settings name
     made_look: Look | None = None  # for the objects that the inputs' looks leave bare
-    _stage: StageTwo | None = field(default=None, init=False)
+    _stage: Stage | None = field(default=None, init=False)
 
     @staticmethod
     def of(
         scene: Scene | PathLike,
         prompt: str | None,
         look: Looks,
-        model: Model | PathLike | None,
+        model: Model | ImageModel | PathLike | None,
         progress: Progress,
         options: Mapping[str, Any],
     ) -> Render:
@@ -56,17 +58,16 @@ class Render:
         if model is None or isinstance(model, str | os.PathLike):
             named: dict[str, Any] = {**options, "model": model}
             return Render(Inputs.read(scene, prompt, look, Settings(**named)), None, progress)
-        from meshreel.runtime.models import check_loras
+        from meshreel.runtime.models import given_model
 
         inputs = Inputs.read(scene, prompt, look, Settings(**options))
-        check_loras(model, inputs.settings)
-        return Render(inputs, model, progress)
+        return Render(inputs, given_model(model, inputs.settings), progress)
 
     @cached_property
-    def model(self) -> Model:
-        from meshreel.runtime.models import open_model
+    def model(self) -> Model | Illustrator:
+        from meshreel.runtime.models import open_model, with_options
 
-        return self.loaded_model or open_model(self.inputs)
+        return with_options(self.loaded_model or open_model(self.inputs), self.inputs.settings)
 
     @cached_property
     def config(self) -> Config:
@@ -88,9 +89,10 @@ class Render:
 
     def announce(self, *, looks: int, with_frames: bool = True) -> None:
         """With a large model, say how long the work will take."""
+        from meshreel.diffusion.model import Model
         from meshreel.runtime.estimate import estimate_seconds, in_words
 
-        if self.model.is_large:
+        if isinstance(self.model, Model) and self.model.is_large:
             plan = self.plan if with_frames else None
             seconds = estimate_seconds(self.model, self.config, self.inputs, plan, looks)
             log.info("This will take about %s on %s.", in_words(seconds), self.model.device)
@@ -103,13 +105,17 @@ class Render:
         frames = counted(self.some_frames(numbers[start:], finish), "Frames", len(numbers), self.progress, start)
         return itertools.chain(self.some_frames(extra), frames) if (extra := self.inputs.extra_frames) else frames
 
-    def stage(self) -> StageTwo:
+    def stage(self) -> Stage:
+        from meshreel.runtime.looks import with_latents
         from meshreel.runtime.stage_two import stage_two_for
 
         made = self.make_look() if self.inputs.needs_look else None
-        self._stage = self._stage or self.model.recover(
-            lambda: stage_two_for(self.inputs, made, self.model, self.config, self.plan, self.progress)
-        )
+
+        def prepare() -> Stage:
+            inputs = with_latents(self.inputs, self.model, self.config)
+            return stage_two_for(inputs, made, self.model, self.config, self.plan, self.progress)
+
+        self._stage = self._stage or self.model.recover(prepare)
         return self._stage
 
     def some_frames(self, numbers: Sequence[int], finish: Finish = PLAIN) -> Iterator[Frame]:

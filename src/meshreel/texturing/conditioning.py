@@ -15,8 +15,6 @@ from meshreel.geometry.depth import depth_image
 from meshreel.geometry.fragments import fragments_of
 from meshreel.geometry.gbuffer import GBuffer
 
-BACK = "back view"
-
 
 class Conditioner:
     """Encodes the prompt's texts once, for each of the `sides` that a picture may be said to show."""
@@ -31,13 +29,12 @@ class Conditioner:
         texts = []
         for side in self._sides:
             if prompt.is_guided:
-                # Left alone, a model gives the back of a head a face of its own.
-                texts.append(_joined(prompt.negative, "face" if side == BACK else ""))
-            texts += [_joined(text, side) for text in prompt.texts]
+                texts.append(prompt.negative_for(side))
+            texts += [prompt.text_for(side, region) for region in range(len(prompt.texts))]
         self._text = model.embed(texts)
         self._rows = torch.arange(len(texts)).view(len(self._sides), -1).T  # [G, sides]
         self._reference_strength = 0.0
-        if prompt.reference and model.ip_adapter:
+        if prompt.reference and prompt.reference.embedding is not None and model.ip_adapter:
             branches = ([0] if prompt.is_guided else []) + [1] * len(prompt.texts)
             images = torch.tensor(prompt.reference.embedding[branches * len(self._sides)])
             self._text = replace(self._text, image=images.to(model.device, model.dtype))
@@ -67,7 +64,3 @@ class Conditioner:
         weights += (1 - weights.sum(0)) * near / near.sum(0).clamp(min=0.1)
         weights[0] += 1 - weights.sum(0)
         return weights[:, None]
-
-
-def _joined(*texts: str) -> str:
-    return ", ".join(filter(None, texts))

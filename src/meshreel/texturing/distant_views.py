@@ -108,7 +108,9 @@ class Lattice:
         return float(np.clip(middle + row * self._row_step(lens), -math.pi / 2, math.pi / 2))
 
 
-def missing_views(shot: Shot, site: Site, views: Sequence[DistantView], *, has_horizon: bool) -> list[Camera]:
+def missing_views(
+    shot: Shot, site: Site, views: Sequence[DistantView], *, has_horizon: bool, most: int = MOST_VIEWS
+) -> list[Camera]:
     """In the order of painting. Without `views` there is at least one, through which the lattice runs."""
     sights = _sights(shot, site)
     is_sliver = site.ground and all(sight.rays[:, 1].max(initial=0) < BARELY * sight.span for sight in sights)
@@ -116,7 +118,7 @@ def missing_views(shot: Shot, site: Site, views: Sequence[DistantView], *, has_h
         widened = [Sight(sight.rays, min(widening * sight.span, SPANS[1])) for sight in sights]
         lattice = _new_lattice(widened, has_horizon=has_horizon)
         cameras = _uncovered(lattice, widened, [ray_to_screen(first := lattice.camera(0, 0, 0))])
-        if len(cameras) < (FEW_VIEWS if is_sliver else MOST_VIEWS) or widened[-1].span == SPANS[1]:
+        if len(cameras) < (FEW_VIEWS if is_sliver else most) or widened[-1].span == SPANS[1]:
             break
     if not views:
         return [first, *cameras]

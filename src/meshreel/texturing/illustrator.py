@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,8 +18,6 @@ from meshreel.errors import MeshreelError
 from meshreel.geometry import disk_cache
 
 log = logging.getLogger(__name__)
-
-Result = TypeVar("Result")
 
 KIND = "pictures"
 # Pictures' sides are multiples of this, where the model's own side is. It suits every latent model's patches.
@@ -35,29 +33,35 @@ class Illustrator:
 
     model: ImageModel | None  # None draws nothing
     name: str
-    identity: str  # equal for models that give the same pictures
+    identify: Callable[[], str]
     native_size: int
     controlnet_name: str | None = None
     extras: Mapping[str, Any] = field(default_factory=dict)
     steps: int | None = None
     depth_strength: float | None = None
     on_drawn: Callable[[], None] = lambda: None
+    remedy: str = ""  # for the lack of a model
 
     family = CLOSED
     device = geometry_device = torch.device("cpu")
 
     @property
+    def identity(self) -> str:
+        """Equal for models that give the same pictures."""
+        return self.identify()
+
+    @property
     def vae_factor(self) -> int:
         return math.gcd(self.native_size, MULTIPLE)
 
-    def recover(self, work: Callable[[], Result]) -> Result:
+    def recover[Result](self, work: Callable[[], Result]) -> Result:
         """A closed model sees to its own memory."""
         return work()
 
     def draw(self, request: ImageRequest, *, reuses: bool = True) -> Picture:
         """At the request's size."""
         if self.model is None:
-            raise MeshreelError(f"This takes new pictures, and there is no model to draw them ({self.name}).")
+            raise MeshreelError(f"New views need a model.\n{self.remedy}")
         request = replace(request, steps=self.steps, depth_strength=self.depth_strength)
         key = hashlib.sha256(repr((self.identity, request.digest())).encode()).hexdigest()
         keeps = reuses and os.environ.get("MESHREEL_KEYFRAME_CACHE") != "0"

@@ -1,6 +1,7 @@
 """Paints views one after another. Each holds what is known, adds detail where it sees better, and paints the rest."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -20,55 +21,44 @@ from meshreel.texturing.painting import NEARLY_ALL, Painter
 from meshreel.texturing.source_views import SourceView
 from meshreel.texturing.surface_view import SurfaceView
 
-# A view that would replace less than this share of what it shows of the surface is not painted.
-LEAST_NEW = 0.003
 # Surface that a view sees this many times better, in area, is only a blur in it, which a model would keep unless it
 # started from this level of noise. The level rises to that from the preset's `refine`, at a gain of 2.
 BLURRED_GAIN, BLURRED_LEVEL = 8, 0.7
 
 
 @dataclass(eq=False)
-class Inpainter:
-    """Differential diffusion (Levin and Fried 2023): each latent pixel is free from its own level of noise on."""
-
+class Inpainter(ABC):
     painter: Painter
     prompt: Prompt  # with one text
     texture: GrowingTexture
     side: str = ""
-    first: SourceView | None = None  # all attend to the surface's first view, which gives them one style
     backdrop: Tensor | None = None
     count: int = 0  # of the surface's views so far
     repaint: float = 1.0  # the level of noise for what no view has seen
 
-    def __post_init__(self) -> None:
-        self._conditioner = Conditioner(self.painter.model, self.prompt, sides=[self.side])
+    least_new = 0.003  # a view that would replace less than this share of what it shows is not painted
 
     def paint(self, view: SurfaceView) -> Trajectory | None:
         """None for a view that would add nothing."""
-        samples = view.samples
         gains = self.texture.gains(view)
-        is_new = self.texture.replaced(gains) > 0.25
-        if self.first and not is_new.sum() > LEAST_NEW * len(is_new):
+        is_new = self._is_new(gains)
+        if self.count and not is_new.sum() > self.least_new * len(is_new):
             return None
-        refine = min(self.repaint, self.painter.texturing.refine)
-        blurred = (gains / 2).log().div(math.log(BLURRED_GAIN / 2)).clamp(0, 1)
-        levels = is_new * (refine + blurred * max(0, min(self.repaint, BLURRED_LEVEL) - refine))
-        levels = torch.where(gains.isinf(), self.repaint, levels)
-        elsewhere = max(refine, float(levels.cpu().quantile(0.9))) if len(levels) else self.repaint
         base = self._base(view)
-        picture, trajectory = self._denoise(view, base, samples.resolve(levels[:, None]), elsewhere)
-        if (refined := gains[is_new & gains.isfinite()]).numel():
-            # A high-pass filter takes out any change that the earlier views could have resolved.
-            known = samples.resolve(gains.isfinite()[:, None].float()).floor()
-            change = (picture - base) * known
-            picture = picture - _blur(change, view.own_alpha.floor(), 2 * float(refined.median().sqrt()))
+        picture, trajectory = self._draw(view, base, gains)
         if self.repaint:
             self.texture.bake(view, picture)
-        self.first = self.first or SourceView(self.painter.model, view.gbuffer, trajectory, self.prompt, self.side)
         if self.backdrop is None:
             self.backdrop = backdrop_of(picture, view.gbuffer)
         self.count += 1
         return trajectory
+
+    def _is_new(self, gains: Tensor) -> Tensor:
+        return self.texture.replaced(gains) > 0.25
+
+    @abstractmethod
+    def _draw(self, view: SurfaceView, base: Tensor, gains: Tensor) -> tuple[Tensor, Trajectory]:
+        """Over `base`. Each of the view's own samples [P] has a gain."""
 
     def _base(self, view: SurfaceView) -> Tensor:  # [3, H, W]
         """What is known, over the backdrop. Other surfaces start in this one's colours, so that none leaks in."""
@@ -78,13 +68,28 @@ class Inpainter:
         behind = 0.5 if self.backdrop is None else resize(self.backdrop, view.gbuffer.size)
         return render + (alpha - coverage) * spread + (1 - alpha) * behind
 
-    def _denoise(self, view: SurfaceView, base: Tensor, levels: Tensor, elsewhere: float) -> tuple[Tensor, Trajectory]:
-        """`levels` [1, H, W] of noise are premultiplied by the surface's alpha."""
-        model, steps = self.painter.model, self.painter.steps
+
+@dataclass(eq=False, kw_only=True)
+class LatentInpainter(Inpainter):
+    """Differential diffusion (Levin and Fried 2023): each latent pixel is free from its own level of noise on."""
+
+    first: SourceView | None = None  # all attend to the surface's first view, which gives them one style
+
+    def __post_init__(self) -> None:
+        self._conditioner = Conditioner(self.painter.denoiser, self.prompt, sides=[self.side])
+
+    def _draw(self, view: SurfaceView, base: Tensor, gains: Tensor) -> tuple[Tensor, Trajectory]:
+        model, steps = self.painter.denoiser, self.painter.steps
+        refine = min(self.repaint, self.painter.texturing.refine)
+        blurred = (gains / 2).log().div(math.log(BLURRED_GAIN / 2)).clamp(0, 1)
+        levels = self._is_new(gains) * (refine + blurred * max(0, min(self.repaint, BLURRED_LEVEL) - refine))
+        levels = torch.where(gains.isinf(), self.repaint, levels)
+        elsewhere = max(refine, float(levels.cpu().quantile(0.9))) if len(levels) else self.repaint
+        levels = view.samples.resolve(levels[:, None])  # premultiplied by the surface's alpha
         own = F.avg_pool2d(view.own_alpha, model.vae_factor).to(model.device)
         cell_levels = F.avg_pool2d(levels, model.vae_factor).to(model.device) / own.clamp(min=1e-6)
         first_steps = _nearest_steps(steps, torch.where(own > 0, cell_levels, elsewhere))
-        last_skipped = _nearest_steps(steps, own.new_tensor(min(self.repaint, self.painter.texturing.refine)))
+        last_skipped = _nearest_steps(steps, own.new_tensor(refine))
         known = model.encode(base[None].to(model.device))
         conditioning = self._conditioner.for_depths(view.depth[None], [self.side])
         history: list[Estimate] = []
@@ -98,7 +103,14 @@ class Inpainter:
             return history[-1]
 
         noise = self.painter.screen_noise(range(self.count, self.count + 1))
-        return model.decode(sample(noise, steps, estimate))[0].to(base.device), Trajectory.of(steps, history)
+        picture = model.decode(sample(noise, steps, estimate))[0].to(base.device)
+        trajectory = Trajectory.of(steps, history)
+        self.first = self.first or SourceView(model, view.gbuffer, trajectory, self.prompt, self.side)
+        if (refined := gains[self._is_new(gains) & gains.isfinite()]).numel():
+            # A high-pass filter takes out any change that the earlier views could have resolved.
+            change = (picture - base) * view.share_of(gains.isfinite()).floor()
+            picture = picture - blur_within(change, view.own_alpha.floor(), 2 * float(refined.median().sqrt()))
+        return picture, trajectory
 
 
 def _nearest_steps(steps: Sequence[Step], levels: Tensor) -> Tensor:
@@ -107,7 +119,7 @@ def _nearest_steps(steps: Sequence[Step], levels: Tensor) -> Tensor:
     return torch.where(levels > 0.1, (levels[..., None] - known).abs().argmin(-1), len(steps))
 
 
-def _blur(premultiplied: Tensor, weights: Tensor, pixels: float) -> Tensor:  # [C, H, W], [1, H, W]
+def blur_within(premultiplied: Tensor, weights: Tensor, pixels: float) -> Tensor:  # [C, H, W], [1, H, W]
     size = weights.shape[2], weights.shape[1]
     width, height = (max(1, round(side / max(pixels, 1))) for side in size)
     small = resize(torch.cat([premultiplied, weights]), (width, height))

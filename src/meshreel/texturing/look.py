@@ -14,8 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from meshreel.config.prompt import Prompt
-from meshreel.config.resolve import Provenance
-from meshreel.errors import MeshreelError
+from meshreel.config.resolve import CLOSED, Provenance
 from meshreel.geometry.atlas import Atlas
 from meshreel.scene.arrays import Ints
 from meshreel.scene.environment import Environment
@@ -55,11 +54,13 @@ class Trajectory:
         return np.stack([self.clean[step, view, None], self.noise[step, view, None]]).astype(np.float32)
 
     def __getitem__(self, views: list[int]) -> Trajectory:
-        return Trajectory(self.alphas, self.clean[:, views], self.noise[:, views])
+        return Trajectory(self.alphas, self.clean[:, views], self.noise[:, views]) if len(self.alphas) else self
 
     @staticmethod
     def joined(parts: Sequence[Trajectory]) -> Trajectory:
         """All their views, on the first one's steps."""
+        if not len(parts[0].alphas):
+            return parts[0]
         steps = [[part._step(alpha) for alpha in parts[0].alphas] for part in parts]
         clean = np.concatenate([part.clean[own] for part, own in zip(parts, steps, strict=True)], 1)
         noise = np.concatenate([part.noise[own] for part, own in zip(parts, steps, strict=True)], 1)
@@ -95,9 +96,13 @@ class Look:
         return self.full_prompt.text
 
     @property
+    def has_latents(self) -> bool:
+        return bool(len(self.trajectory.alphas))
+
+    @property
     def is_painted(self) -> bool:
-        """Made from keys. It has no latents, and renders without a model."""
-        return not len(self.trajectory.alphas)
+        """Made from keys, and not by a model. No keyframe redraws it."""
+        return not self.has_latents and self.provenance.family != CLOSED
 
     @property
     def objects(self) -> tuple[SceneObject, ...]:
@@ -126,13 +131,6 @@ class Look:
         _, firsts, groups = np.unique(keys.view("V28").ravel(), return_index=True, return_inverse=True)
         faces[rows] = rows[firsts][groups]
         return faces
-
-    def check_family(self, model: str, family: str) -> None:
-        if self.provenance.family != family and not self.is_painted:
-            raise MeshreelError(
-                f"{self.name} was made with {self.provenance.model} ({self.provenance.family}), which is not of the "
-                f"family of {model} ({family}).\nLeave out --model, or make a new look."
-            )
 
     def picture(self, views: int | None = None) -> NDArray[np.uint8]:  # [H, W, 3]
         """The texture as each source view sees it, or only the first `views`, on one sheet."""

@@ -33,7 +33,7 @@ class Ring:
 
     @property
     def _model(self) -> Model:
-        return self.painter.model
+        return self.painter.denoiser
 
     def paint(self) -> tuple[Tensor, Tensor, Trajectory]:
         """The texture, and the first view's background."""

@@ -23,6 +23,7 @@ from meshreel.geometry.tensors import alpha_of, soft_dilate, to_bytes
 from meshreel.geometry.texture import TEXELS_PER_PIXEL
 from meshreel.progress import Progress, silent
 from meshreel.scene.scene import Viewpoint
+from meshreel.texturing.illustrator import Illustrator
 from meshreel.texturing.look import Look, Trajectory
 from meshreel.texturing.viewpoints import frame_heights_per_unit
 
@@ -47,9 +48,15 @@ class Layout:
 class Painter:
     """A model, set up to draw source views."""
 
-    model: Model
+    model: Model | Illustrator
     config: Config
     progress: Progress
+
+    @property
+    def denoiser(self) -> Model:
+        """For work on latents, which no closed model is given."""
+        assert isinstance(self.model, Model)
+        return self.model
 
     @property
     def size(self) -> tuple[int, int]:
@@ -70,18 +77,18 @@ class Painter:
 
     @cached_property
     def steps(self) -> Sequence[Step]:
-        return schedule(self.model, self.config)
+        return schedule(self.denoiser, self.config)
 
     @cached_property
     def batches(self) -> Batches:
-        return batches_for(self.model, self.size, self.config.batch_size)
+        return batches_for(self.denoiser, self.size, self.config.batch_size)
 
     def rasterise(self, sources: Sequence[Viewpoint]) -> list[GBuffer]:
         return [rasterise(source, self.size, self.model.geometry_device) for source in sources]
 
     def screen_noise(self, views: range) -> Callable[[str], Tensor]:
         """Independent for each view."""
-        model, seed = self.model, self.config.seed
+        model, seed = self.denoiser, self.config.seed
         shape = model.level_sizes(self.size)[0], model.latent_channels, model.device
         return lambda draw: torch.stack([screen_noise(f"{seed} source {view}{draw}", *shape) for view in views])
 

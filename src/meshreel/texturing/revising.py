@@ -24,11 +24,14 @@ from meshreel.scene.scene import Pose, Viewpoint
 from meshreel.scene.shot import Shot
 from meshreel.texturing.environment import paint_environment
 from meshreel.texturing.growing_texture import GrowingTexture
-from meshreel.texturing.inpainting import Inpainter
+from meshreel.texturing.illustrator import Illustrator
+from meshreel.texturing.inpainting import Inpainter, LatentInpainter
 from meshreel.texturing.look import EVERY_REGION, Look
 from meshreel.texturing.painting import Painter
 from meshreel.texturing.patches import Patch, Pixels, box_around, pack, texel_areas
 from meshreel.texturing.placement import Views, lay_out, place_all
+from meshreel.texturing.redrawing import Redrawer
+from meshreel.texturing.sheets import source_picture
 from meshreel.texturing.source_views import SourceViews
 from meshreel.texturing.stage_one import regional_prompt
 from meshreel.texturing.surface_painting import (
@@ -44,6 +47,7 @@ from meshreel.texturing.surface_painting import (
     with_sources,
 )
 from meshreel.texturing.surfaces import Surface, face_starts, find_surfaces, objects_of, surfaces_of, views_of
+from meshreel.texturing.turnaround import MOST_VIEWS
 
 # A part with fewer texels than this gets new ones when it is repainted.
 FEWEST_TEXELS = 16
@@ -96,9 +100,12 @@ def _extend(painter: Painter, look: Look, surface: Surface, earlier: Sequence[in
     owns = surface.owns
     for viewpoint in known:
         growing.count(view_of(painter, viewpoint, owns, 0))
-    first = SourceViews(model, look, prompt).view(earlier[0])
-    backdrop = from_bytes(look.backdrop, model.geometry_device)
-    inpainter = Inpainter(painter, prompt, growing, views.further_side, first, backdrop, len(earlier))
+    given = painter, prompt, growing, views.further_side, from_bytes(look.backdrop, model.geometry_device), len(earlier)
+    inpainter: Inpainter
+    if isinstance(model, Illustrator):
+        inpainter = Redrawer(*given, model=model, first=source_picture(look, earlier[:MOST_VIEWS]))
+    else:
+        inpainter = LatentInpainter(*given, first=SourceViews(model, look, prompt).view(earlier[0]))
     sources = paint_further(inpainter, surface, views.further)
     texture = to_bytes(growing.finished(surface.layout_pose))
     return Painted(Patch(surface.faces, atlas.uvs[surface.faces], texture), sources, None)
@@ -216,9 +223,9 @@ def _with_patches(look: Look, patches: Sequence[Patch], is_named: Bools, twins: 
 def replace_texture(painter: Painter, old: Look, texture: Pixels) -> Look:
     """Each source view's clean latents change by as much as its encoded render does."""
     look = replace(old, atlas=Atlas(old.atlas.uvs, (texture.shape[1], texture.shape[0])), texture=texture)
-    if old.is_painted:
+    if not old.has_latents:
         return look
-    model = painter.model
+    model = painter.denoiser
     clean = old.trajectory.clean.copy()
     device = kernel_device(str(model.geometry_device))
     bound = [bind_pixels([own.texture], old.atlas.uvs, device) for own in (old, look)]
@@ -238,7 +245,7 @@ def complete_texture(painter: Painter, shot: Shot, look: Look, known: Bools) -> 
     surfaces = surfaces_of(look, shot, regions)
     placed = place_all(surfaces, painter.config)
     tally = Tally(painter.progress, "Look", sum(map(len, placed)))
-    texture, device = look.texture, painter.model.geometry_device
+    model, texture, device = painter.model, look.texture, painter.model.geometry_device
     for surface, views in zip(surfaces, placed, strict=True):
         own = replace(painter, progress=tally.share(len(views)))
         patch = Patch.cut(look.atlas, look.texture, surface.faces)
@@ -247,7 +254,8 @@ def complete_texture(painter: Painter, shot: Shot, look: Look, known: Bools) -> 
             patch.atlas(len(regions)), own.texturing.better, device, from_bytes(patch.texture, device)
         )
         growing.keep(torch.from_numpy(known[low[1] : high[1], low[0] : high[0]].copy()))
-        inpainter = Inpainter(own, one_text(prompt, surface.region), growing, views.further_side)
+        given = own, one_text(prompt, surface.region), growing, views.further_side
+        inpainter = Redrawer(*given, model=model) if isinstance(model, Illustrator) else LatentInpainter(*given)
         if paint_further(inpainter, surface, [*_most_known_first(own, surface, growing, views.ring), *views.further]):
             texture = replace(patch, texture=to_bytes(growing.finished(surface.layout_pose))).pasted(
                 look.atlas, texture

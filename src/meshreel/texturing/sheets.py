@@ -18,13 +18,21 @@ MOST_VIEWS = 36
 
 def look_sheet(look: Look, views: int | None = None) -> Pixels:
     """The texture from the source views, or from some of very many."""
-    textures = bind_pixels([look.texture], look.atlas.uvs, CPU)
-    tiles = []
-    sources = look.sources[:views]
-    for source in sources[:: math.ceil(len(sources) / MOST_VIEWS)]:
-        image = shade(rasterise(source, look.source_size), textures).numpy()
-        tiles.append((255 * image[..., :3] + (1 - image[..., 3:]) * look.backdrop).round().astype(np.uint8))
+    numbers = range(len(look.sources))[:views]
+    tiles = _renders(look, numbers[:: math.ceil(len(numbers) / MOST_VIEWS)])
     return contact_sheet(tiles, math.ceil(len(tiles) / math.ceil(len(tiles) / 6)))
+
+
+def source_picture(look: Look, views: Sequence[int]) -> Pixels:
+    """These views in a grid as wide as one of them, to show a model what it is to go on with."""
+    columns = math.ceil(math.sqrt(len(views)))
+    return np.asarray(Image.fromarray(contact_sheet(_renders(look, views), columns)).reduce(columns))
+
+
+def _renders(look: Look, views: Sequence[int]) -> list[Pixels]:
+    textures = bind_pixels([look.texture], look.atlas.uvs, CPU)
+    images = (shade(rasterise(look.sources[view], look.source_size), textures).numpy() for view in views)
+    return [(255 * image[..., :3] + (1 - image[..., 3:]) * look.backdrop).round().astype(np.uint8) for image in images]
 
 
 def candidates_sheet(looks: Sequence[Look]) -> Pixels:

@@ -22,6 +22,7 @@ from meshreel.scene.scene import Material, Scene, SceneObject
 from meshreel.scene.shot import Shot, make_shot
 from meshreel.texturing.conditioning import Conditioner
 from meshreel.texturing.environment import paint_environment
+from meshreel.texturing.illustrator import Illustrator
 from meshreel.texturing.look import Look, Trajectory
 from meshreel.texturing.own_texture import own_texture
 from meshreel.texturing.painting import Layout, Painter, source_atlas
@@ -114,6 +115,8 @@ def _paint_by_surface(
 def _empty_picture(painter: Painter, prompt: Prompt) -> Tensor:  # [3, H, W]
     """The backdrop of a look in which every face has words of its own."""
     model = painter.model
+    if isinstance(model, Illustrator):
+        return torch.full((3, *painter.size), 0.5)
     conditioning = Conditioner(model, prompt).for_depths(torch.zeros(1, 1, *painter.size))
     predict = partial(model.predict, conditioning=conditioning)
     return model.decode(sample(painter.screen_noise(range(1)), painter.steps, predict))[0]

@@ -11,6 +11,7 @@ from torch import Tensor
 from meshreel.config.prompt import Prompt
 from meshreel.geometry.atlas import Atlas
 from meshreel.geometry.fragments import render_texture
+from meshreel.geometry.gbuffer import rasterise
 from meshreel.geometry.tensors import alpha_of, dilate, from_bytes, to_bytes
 from meshreel.geometry.texture import bind_pixels
 from meshreel.progress import Progress, silent
@@ -19,15 +20,21 @@ from meshreel.scene.scene import Viewpoint
 from meshreel.texturing.blending import Blend
 from meshreel.texturing.conditioning import Conditioner
 from meshreel.texturing.growing_texture import GrowingTexture
-from meshreel.texturing.inpainting import Inpainter
+from meshreel.texturing.illustrator import Illustrator
+from meshreel.texturing.inpainting import Inpainter, LatentInpainter
 from meshreel.texturing.look import Look, Trajectory
 from meshreel.texturing.multiview import Ring
 from meshreel.texturing.painting import Painter
 from meshreel.texturing.patches import Patch
 from meshreel.texturing.placement import Views, lay_out, ring_density
+from meshreel.texturing.redrawing import Redrawer
 from meshreel.texturing.source_views import SourceView
 from meshreel.texturing.surface_view import SurfaceView
 from meshreel.texturing.surfaces import Surface
+from meshreel.texturing.turnaround import MOST_VIEWS, SheetLayout, paint_sheet
+
+# A closed model is taken to have this many latent pixels along its side.
+USUAL_LATENT_SIDE = 64
 
 # The texture to start from, in an atlas.
 Base = Callable[[Atlas], Tensor]
@@ -81,14 +88,15 @@ def paint_surfaces(
         layouts.append((atlas.uvs[surface.faces], atlas.size))
     tally.end()
     tally = Tally(painter.progress, "Look", sum(map(len, placed)))
+    paint = _draw_surface if isinstance(painter.model, Illustrator) else _paint_surface
     painted = []
     for surface, views, density, (uvs, size) in zip(surfaces, placed, densities, layouts, strict=True):
         atlas = Patch(surface.faces, uvs, np.empty((*size[::-1], 0), np.uint8)).atlas(len(surface.owns))
+        own = replace(painter, progress=tally.share(len(views)))
         # The ring's noise follows its atlas, which therefore must not follow the frame's size.
         is_final = base is not None or not (views.ring and views.further)
         first_atlas = atlas if is_final else lay_out(surface, density, (), side, silent)
-        own = replace(painter, progress=tally.share(len(views)))
-        painted.append(_paint_surface(own, one_text(prompt, surface.region), surface, views, first_atlas, atlas, base))
+        painted.append(paint(own, one_text(prompt, surface.region), surface, views, first_atlas, atlas, base))
     tally.end()
     return painted
 
@@ -99,8 +107,49 @@ def one_text(prompt: Prompt, region: int) -> Prompt:
 
 def view_of(painter: Painter, viewpoint: Viewpoint, owns: Bools, region: int) -> SurfaceView:
     (gbuffer,) = painter.rasterise([viewpoint])
-    cell = painter.model.vae_factor if region > 0 else 0
-    return SurfaceView(gbuffer, torch.from_numpy(owns).to(gbuffer.tensor_device), cell)
+    model = painter.model
+    cell = max(2, model.native_size // USUAL_LATENT_SIDE) if isinstance(model, Illustrator) else model.vae_factor
+    return SurfaceView(gbuffer, torch.from_numpy(owns).to(gbuffer.tensor_device), cell if region > 0 else 0)
+
+
+def _draw_surface(
+    painter: Painter,
+    prompt: Prompt,
+    surface: Surface,
+    views: Views,
+    ring_atlas: Atlas,
+    atlas: Atlas,
+    base: Base | None,
+) -> Painted:
+    """With a closed model. Each view of the ring is a source, whether or not it needs a picture of its own."""
+    assert isinstance(painter.model, Illustrator)
+    texture = None if base is None else base(ring_atlas)
+    ring = [view_of(painter, viewpoint, surface.owns, surface.region) for viewpoint in views.ring]
+    small, backdrop, sheet = [], None, None
+    if ring:
+        painter.progress("Look", 0, len(views))
+        layout = SheetLayout.of([alpha_of(view.gbuffer) for view in ring[:MOST_VIEWS]], painter.model.vae_factor)
+        size = layout.view_side, layout.view_side
+        small = [replace(ring[n], gbuffer=rasterise(view, size)) for n, view in enumerate(views.ring[:MOST_VIEWS])]
+        blend = Blend(small, ring_atlas, surface.layout_pose, texture)
+        texture, backdrop, sheet = paint_sheet(painter, prompt, layout, small, views.sides[:MOST_VIEWS], blend, texture)
+        if ring_atlas is not atlas:
+            texture = Patch(surface.faces, ring_atlas.uvs[surface.faces], to_bytes(texture)).resampled(atlas)
+    growing = GrowingTexture(atlas, painter.texturing.better, painter.model.geometry_device, texture)
+    for view in small:
+        growing.count(view)
+    repaint = 1 if base is None else painter.config.repaint
+    redrawer = Redrawer(painter, prompt, growing, "", backdrop, len(small), repaint, model=painter.model, first=sheet)
+    sources = []
+    for number, (viewpoint, side, view) in enumerate(zip(views.ring, views.sides, ring, strict=True)):
+        redrawer.side = side
+        redrawer.paint(view)
+        sources.append(Source(viewpoint, side, surface.region, Trajectory.none()))
+        painter.progress("Look", number + 1, len(views))
+    redrawer.side = views.further_side
+    sources += paint_further(redrawer, surface, views.further if repaint else views.further[: not ring], len(ring))
+    patch = Patch(surface.faces, atlas.uvs[surface.faces], to_bytes(growing.finished(surface.layout_pose)))
+    return Painted(patch, sources, redrawer.backdrop)
 
 
 def _paint_surface(
@@ -112,7 +161,7 @@ def _paint_surface(
     atlas: Atlas,
     base: Base | None,
 ) -> Painted:
-    model, owns = painter.model, surface.owns
+    model, owns = painter.denoiser, surface.owns
     texture = None if base is None else base(ring_atlas).to(model.geometry_device)
     repaint = 1 if base is None else painter.config.repaint
     further = views.further if repaint else views.further[: not views.ring]
@@ -134,7 +183,7 @@ def _paint_surface(
     growing = GrowingTexture(atlas, painter.texturing.better, model.geometry_device, texture)
     for view in ring:
         growing.count(view)
-    inpainter = Inpainter(painter, prompt, growing, views.further_side, first, backdrop, len(ring), repaint)
+    inpainter = LatentInpainter(painter, prompt, growing, views.further_side, backdrop, len(ring), repaint, first=first)
     sources += paint_further(inpainter, surface, further, len(ring))
     patch = Patch(surface.faces, atlas.uvs[surface.faces], to_bytes(growing.finished(surface.layout_pose)))
     return Painted(patch, sources, inpainter.backdrop)
@@ -171,7 +220,9 @@ def with_latents_matched(painter: Painter, look: Look, start: int, repainted: Bo
     In the views from `start` on, that is wherever they drew other surfaces in their own words. In those before, it is
     on the `repainted` faces.
     """
-    model, clean, textures = painter.model, look.trajectory.clean.copy(), None
+    if not look.has_latents:
+        return look
+    model, clean, textures = painter.denoiser, look.trajectory.clean.copy(), None
     backdrop = from_bytes(look.backdrop, model.geometry_device)
     for number, (viewpoint, region) in enumerate(zip(look.sources, look.regions_painted, strict=True)):
         if number >= start:

@@ -38,6 +38,9 @@ class SurfaceView:
     def own_alpha(self) -> Tensor:  # [1, H, W]
         return self.samples.resolve(torch.ones_like(self.samples.depth)[:, None])
 
+    def share_of(self, chosen: Tensor) -> Tensor:  # [P] of bool -> [1, H, W]
+        return self.samples.resolve(chosen[:, None].float())
+
     @cached_property
     def others(self) -> Tensor:  # [1, H, W]
         """Where the model draws something that is neither the surface nor the background."""

@@ -15,7 +15,7 @@ from meshreel.texturing.texgen_texture import TexGenTexture, unseen_cells
 
 
 def paint_texgen(painter: Painter, layout: Layout, config: TexGenConfig) -> Look:
-    model, steps = painter.model, painter.steps
+    model, steps = painter.denoiser, painter.steps
     gbuffers = painter.rasterise(layout.sources)
     views = range(len(gbuffers))
     texture = TexGenTexture(gbuffers, layout.atlas, config.better)

@@ -8,6 +8,7 @@ import numpy as np
 
 from meshreel.config import limits
 from meshreel.config.presets import PlacementConfig
+from meshreel.config.prompt import BACK
 from meshreel.geometry.atlas import first_at_full_size
 from meshreel.geometry.fragments import fragments_of
 from meshreel.geometry.gbuffer import rasterise
@@ -15,7 +16,6 @@ from meshreel.scene.framing import aimed_camera, find_subject, fit_lens, fitting
 from meshreel.scene.scene import Pose, Scene, Viewpoint
 from meshreel.scene.scenery import find_scenery
 from meshreel.scene.shot import Shot, frame_rate
-from meshreel.texturing.conditioning import BACK
 
 # Turns from the first view, in degrees. The four sides come first, so that each is painted in the middle of a picture
 # and not at the rim of its neighbour's.
