@@ -10,7 +10,7 @@ from meshreel.animation.painted.bake import bake_background, bake_keys, key_dens
 from meshreel.config.prompt import Prompt
 from meshreel.config.resolve import Provenance
 from meshreel.errors import MeshreelError
-from meshreel.geometry.atlas import first_at_full_size, unwrap_faces
+from meshreel.geometry.atlas import first_at_full_size, layout_areas, unwrap_faces
 from meshreel.geometry.bake import fill_index, find_texels, texel_positions
 from meshreel.geometry.probes import Probes
 from meshreel.geometry.texture import TEXELS_PER_PIXEL
@@ -98,8 +98,8 @@ def with_paint_overs(run: Render, keys: KeyRender) -> Look:
 
 def _whole_pose(shot: Shot, numbers: list[int]) -> Pose:
     """Each object as it is where it is largest, so that none is laid out hidden or shrunk."""
-    poses = [viewpoint.pose for viewpoint in (shot.viewpoint(numbers[0]), *shot.spread(9))]
-    areas = np.stack([replace(pose, shown=np.ones_like(pose.shown)).object_areas for pose in poses])
+    poses = [viewpoint.pose for viewpoint in (shot.viewpoint(numbers[0]), *shot.spread(9), *shot.references())]
+    areas = np.stack([layout_areas(replace(pose, shown=np.ones_like(pose.shown))) for pose in poses])
     best = first_at_full_size(areas)
     parts = {index: poses[index].object_vertices for index in set(best.tolist())}
     vertices = np.concatenate([parts[index][number] for number, index in enumerate(best.tolist())])

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from meshreel.geometry.atlas import first_at_full_size
+from meshreel.geometry.atlas import first_at_full_size, layout_areas
 from meshreel.scene.arrays import Bools, Floats, Ints
 from meshreel.scene.framing import sample_times
 from meshreel.scene.layers import Layer, find_layers
@@ -44,8 +44,10 @@ class Footage:
             if ((frame := shot.viewpoint(int(number))).pose.shown & ~is_shown).any():
                 is_shown |= frame.pose.shown
                 self.frames.append(frame)
+        times = {frame.time for frame in self.frames if any(mesh.is_reference for mesh in frame.pose.remeshed.values())}
+        self.frames += [frame for frame in shot.references() if frame.time not in times]
         self.frames.sort(key=lambda frame: frame.time)
-        self.areas: Floats = np.stack([frame.pose.object_areas for frame in self.frames])  # [frames, objects]
+        self.areas: Floats = np.stack([layout_areas(frame.pose) for frame in self.frames])  # [frames, objects]
 
     @cached_property
     def track(self) -> list[Viewpoint]:

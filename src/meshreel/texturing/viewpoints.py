@@ -13,6 +13,7 @@ from meshreel.geometry.atlas import first_at_full_size
 from meshreel.geometry.fragments import fragments_of
 from meshreel.geometry.gbuffer import rasterise
 from meshreel.scene.framing import aimed_camera, find_subject, fit_lens, fitting_distance
+from meshreel.scene.holdouts import hiding_holdouts
 from meshreel.scene.scene import Pose, Scene, Viewpoint
 from meshreel.scene.scenery import find_scenery
 from meshreel.scene.shot import Shot, frame_rate
@@ -39,7 +40,7 @@ def place_sources(shot: Shot, given: Scene | None, config: PlacementConfig) -> P
     """Around the whole scene at once, as the published methods have them."""
     if given or config.further_by == "scale":
         return Placement(given_sources(given, shot) if given else automatic_sources(shot))
-    ring, close = ring_around(_full_pose(shot.spread(9)))
+    ring, close = ring_around(_full_pose(shot.references() or shot.spread(9)))
     return Placement(ring[: config.ring_views], close if config.close_views else ())
 
 
@@ -56,7 +57,8 @@ def side_words(sources: Sequence[Viewpoint], front: float) -> list[str]:
 
 
 def _full_pose(frames: Sequence[Viewpoint]) -> Pose:
-    return frames[int(first_at_full_size(np.array([frame.pose.object_areas.sum() for frame in frames])))].pose
+    poses = [hiding_holdouts(frame.pose) for frame in frames]
+    return poses[int(first_at_full_size(np.array([pose.object_areas.sum() for pose in poses])))]
 
 
 def ring_around(pose: Pose, framed: Pose | None = None) -> tuple[list[Viewpoint], list[Viewpoint]]:
@@ -80,7 +82,8 @@ def ring_around(pose: Pose, framed: Pose | None = None) -> tuple[list[Viewpoint]
 
 def automatic_sources(shot: Shot) -> list[Viewpoint]:
     """The thesis's: a ring, two closer views, and any other scale that the shot needs."""
-    ring, close = ring_around(_full_pose(frames := shot.spread(9)))
+    frames = shot.spread(9)
+    ring, close = ring_around(_full_pose(shot.references() or frames))
     sources = ring + close
     scales = [scale for source in (sources[0], sources[-1]) if (scale := frame_heights_per_unit(source))]
     for frame in frames:
