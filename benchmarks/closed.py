@@ -16,6 +16,7 @@ from benchmarks.quality import OURS, PEER, SCENES
 from benchmarks.report import labelled, save_sheet
 from meshreel.diffusion.closed.request import ImageRequest, Picture
 from meshreel.diffusion.families import THESIS_STEPS
+from meshreel.diffusion.loading.load import open_model
 from meshreel.evaluation.metrics import measure
 from meshreel.scene.shot import make_shot
 
@@ -82,7 +83,7 @@ def img2img_pipeline(pipeline: Any) -> Any:
 
 def run(name: str, device: str | None, prompts: Sequence[str], sheet: Path) -> None:
     """Prompts take the scenes in turn, held in their first pose. The camera goes right round."""
-    model = meshreel.load_model(name, device=device)
+    model = open_model(meshreel.Settings(model=name, device=device))
     peer, side = load_pipeline(name, model.device), model.native_size
     scores: dict[str, list[tuple[float, ...]]] = {method: [] for method in (PEER, OURS, *FAULTS)}
     strips = []

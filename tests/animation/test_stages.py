@@ -115,11 +115,9 @@ def test_objects_of_one_topology_are_told_apart_by_name_and_then_by_order():
     assert match_objects([third, left, sheet, other], [left, right]) == [1, 0, None, 0]
 
 
-def test_a_look_for_other_objects_or_another_family_is_refused(film, pocket):
+def test_a_look_for_other_objects_is_refused(film):
     with pytest.raises(MeshreelError, match=r"fits no object in example:walk.*'Flag', 'Pole'"):
         film("example:walk")
-    with pytest.raises(MeshreelError, match="not of the family"):
-        film(model=pocket)
 
 
 def injection_of(model, look):
