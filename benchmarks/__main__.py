@@ -26,6 +26,7 @@ def main() -> int:
         "fronts",
         "presets",
         "quality",
+        "closed",
         "parity",
         "gallery",
         "truth",
@@ -45,7 +46,7 @@ def main() -> int:
     )
     parser.add_argument("--side", type=int, help="speed and parity: in place of the model's native size, for a CPU")
     parser.add_argument("--steps", type=int, default=15, help="parity")
-    parser.add_argument("--prompt", action="append", help="quality: in place of the usual six; may repeat")
+    parser.add_argument("--prompt", action="append", help="quality and closed: in place of the usual six; may repeat")
     parser.add_argument("--peer", type=Path, help="frames: another checkout of meshreel, to measure beside this one")
     parser.add_argument(
         "--quick", action="store_true", help="suite: six scenes and one seed; truth: only the scores without lights"
@@ -91,6 +92,9 @@ def main() -> int:
                 options.prompt or module.PROMPTS,
                 RUNS / "quality.png",
             )
+        case "closed":
+            prompts = options.prompt or import_module("benchmarks.quality").PROMPTS
+            module.run(_model(options.model), device, prompts, RUNS / "closed.png")
         case "gallery":
             module.run(_model(options.model), device, RUNS / "gallery.png")
         case "length":

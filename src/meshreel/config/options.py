@@ -270,8 +270,8 @@ class Settings:
         MODEL,
         _NAME,
         "NAME",
-        "a hub id, a diffusers folder, a .safetensors file, z-image, flux2-klein, a ComfyUI workflow.json, or pocket "
-        f"(default: the look's, else {DEFAULT_MODEL})",
+        "a hub id, a diffusers folder, a .safetensors file, z-image, flux2-klein, a ComfyUI workflow.json, pocket, "
+        f"or none to render a look without one (default: the look's, else {DEFAULT_MODEL})",
     )
     controlnet: str | None = _option(
         None,
