@@ -9,12 +9,15 @@ import bpy
 import numpy as np
 
 sys.path.append(sys.argv[2])
+from recorders import blender_baking, blender_colours
 from recorders.blender import record
 from recorders.recording import Limits, Recording
 
 folder = Path(sys.argv[1])
 # Pixels across a card. Cards are 2 wide, and lie side by side under the camera.
 SIDE = 48
+blender_baking.PATTERN_SIDE = 256
+LIMITS = Limits(10**6, 10**3, 10**3)
 
 
 def new(first=1, last=1):
@@ -127,7 +130,7 @@ def read(name, *endings):
     """Into folders beside the files, to save starting Blender for each."""
     for ending in endings:
         (result := folder / f"{name} {ending}").mkdir()
-        record(str(folder / f"{name}.{ending}"), Recording(result, Limits(10**6, 10**3, 10**3)))
+        record(str(folder / f"{name}.{ending}"), Recording(result, LIMITS))
 
 
 def cutouts():
@@ -205,11 +208,12 @@ def colours():
     card.feed(card.output, {"Surface": mix.outputs[0]})
     shoot("colours")
     save("colours", "glb", "obj", "fbx", "usdz")
+    (result := folder / "baked blend").mkdir()
+    blender_colours.record(str(folder / "colours.blend"), Recording(result, LIMITS))
 
 
 def lens():
     scene = new(1001, 1003)
-    scene.unit_settings.scale_length = 1
     bpy.ops.mesh.primitive_cube_add(location=(1, 0, 1))
     cube = bpy.context.object
     for frame, cube.location.z in ((1001, 1), (1003, 3)):

@@ -1,3 +1,5 @@
+import json
+
 import DracoPy
 import meshopt
 import numpy as np
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.interpolate import CubicHermiteSpline
 from scipy.spatial.transform import Rotation, Slerp
 
-from meshreel import MeshreelError, load_scene
+from meshreel import MeshreelError, export, load_scene
 from meshreel.scene.rig import rotation_matrices
 from meshreel.scene.tracks import Track
 from tests.gltf_builder import QUAD, QUAD_FACES, TRIANGLE, Gltf, slide, turn
@@ -213,3 +215,19 @@ def test_recorded_matrices_turn_along_the_arc(seed, share):
     matrices[:, :3, :3], matrices[:, :3, 3] = turns.as_matrix() * [-1, 2, 3], [[0, 0, 0], [4, 0, 0]]
     between = Track(np.arange(2.0), matrices.reshape(2, 16), "MATRIX")(share).reshape(4, 4)
     close(between[:3], np.c_[Slerp([0, 1], turns)(share).as_matrix() * [-1, 2, 3], [4 * share, 0, 0]], 2e-5)
+
+
+def test_one_of_another_files_clips_is_named_after_a_colon(tmp_path):
+    walk = export("example:walk", None, tmp_path / "walk.glb")
+    gltf = json.loads(walk.read_bytes()[20 : 20 + int.from_bytes(walk.read_bytes()[12:16], "little")])
+    (whole,) = gltf["animations"]
+    gltf["animations"] = [whole | {"name": "Nod", "channels": whole["channels"][-1:]}, whole | {"name": "rig:Walk"}]
+    (tmp_path / "moves.bin").write_bytes(walk.read_bytes()[-gltf["buffers"][0]["byteLength"] :])
+    gltf["buffers"][0]["uri"] = "moves.bin"
+    (tmp_path / "moves.gltf").write_text(json.dumps(gltf))
+    named, first = (load_scene(walk, clip=f"{tmp_path / 'moves.gltf'}{name}") for name in (":rig:Walk", ""))
+    assert named.playing == ("moves: rig:Walk",)
+    close(named.vertices(0.3), load_scene(walk).vertices(0.3))
+    assert not np.allclose(first.vertices(0.3), named.vertices(0.3), atol=0.01)
+    with pytest.raises(MeshreelError, match="'Nod', 'rig:Walk'"):
+        load_scene(walk, clip=f"{tmp_path / 'moves.gltf'}:Jump")

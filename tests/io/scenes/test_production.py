@@ -1,5 +1,8 @@
 """Cut-outs, colours, lenses and changing meshes come through a .blend and its exports as Cycles has them."""
 
+from dataclasses import replace
+from functools import cache
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -28,6 +31,7 @@ def folder(tmp_path_factory):
     return run_script("blender_production.py", tmp_path_factory.mktemp("production"))
 
 
+@cache
 def read(folder, name, ending="blend", **options):
     recorded = folder / f"{name} {ending}" / "scene.reel"
     return load_scene(recorded if recorded.exists() else folder / f"{name}.{ending}", **options)
@@ -76,7 +80,7 @@ def test_cards_are_cut_as_in_cycles_and_glass_stays_whole(folder, ending, names)
     [("blend", COLOURED), ("glb", COLOURED[:3]), ("usdz", COLOURED[:3]), ("fbx", COLOURED[:3]), ("obj", COLOURED[:3])],
 )
 def test_own_colours_are_those_that_cycles_shows(folder, ending, names):
-    scene = with_baked_colours(load_scene(folder / f"colours.{ending}"))
+    scene = with_baked_colours(replace(read(folder, "colours", ending), bake=lambda: read(folder, "baked").objects))
     atlas = unwrap_faces(scene.pose(0), np.full(len(scene.faces), 100), 1e6)
     texture = own_texture(scene.objects, atlas, read_pictures(scene)).numpy()
     truths = dict(zip(COLOURED, np.hsplit(np.load(folder / "colours.npy")[..., :3], len(COLOURED)), strict=True))
@@ -130,5 +134,5 @@ def test_each_frame_of_a_changing_mesh_is_blenders_with_its_velocities(folder, e
     assert_allclose(np.vstack(stated), np.tile([0, 0, 0.24], (sum(map(len, stated)), 1)), atol=1e-5)
     speeds.clear()
     if ending == "blend":
-        assert read(folder, "changing", hide=["Ball", "Drop"]).remeshed is None
+        assert read(folder, "changing", hide=("Ball", "Drop")).remeshed is None
         assert not speeds
