@@ -29,7 +29,6 @@ def write_mattes(folder: Path) -> None:
     scene.frame_end = 0
     scene.cycles.transparent_max_bounces = 64
     _save(folder / "bush.blend")
-    bpy.ops.export_scene.gltf(filepath=str(folder / "bush.glb"), export_cameras=True)
     render_frames([0], folder / "bush")
     bpy.ops.mesh.primitive_plane_add(size=12)
     bpy.context.object.is_shadow_catcher = True
@@ -61,6 +60,9 @@ def write_remeshed(folder: Path) -> None:
         _start()
         bpy.ops.mesh.primitive_ico_sphere_add(subdivisions=5)
         ball = bpy.context.object
+        ball.modifiers.new("Remesh", "REMESH").voxel_size = 0.09
+        if name == "fixed":  # the first frame's triangles
+            bpy.ops.object.modifier_apply(modifier="Remesh")
         # The motion is in the vertices, so that the object's transform does not give it away.
         ball.shape_key_add()
         moved = ball.shape_key_add()
@@ -68,8 +70,6 @@ def write_remeshed(folder: Path) -> None:
             end.co = start.co.x + 1, start.co.y, start.co.z + 0.3
         _move(moved, "value", 0, 1)
         ball.location = -0.5, 0, 1.1
-        if name == "remeshed":
-            ball.modifiers.new("Remesh", "REMESH").voxel_size = 0.09
         _finish(folder, name)
 
 

@@ -28,6 +28,8 @@ from meshreel.scene.scene import Pose
 
 # One thread anchors a square of samples this wide, each starting from the face that the last one found.
 BLOCK = 8
+# A point this share of a follower's reach over a face has no nearer one that matters.
+CLOSE = 0.1
 # Rest space is about 1 wide.
 ANYWHERE = 1e3
 
@@ -119,7 +121,7 @@ def on_reference(raster: Raster, drawn: int, weights: wp.vec3, guess: int) -> Sp
             foot = _over_face(follower.reference_mesh, guess - follower.first_face, rest)
             spot.face = guess
             spot.weights = wp.vec3(foot[0], foot[1], foot[2])
-            if wp.min(spot.weights) > 0.0 and foot[3] < 0.2 * follower.reach:
+            if wp.min(spot.weights) > 0.0 and foot[3] < CLOSE * follower.reach:
                 return spot
     query = wp.mesh_query_point_no_sign(follower.reference_mesh, rest, follower.reach)
     if not query.result:

@@ -51,7 +51,7 @@ def sample_edges(raster: Any, objects: tuple[SceneObject, ...]) -> Any:
     is_edge, slots = (empty(shape, wp.int32, device) for _ in range(2))
     launch(_find_edges, shape, device, raster, _labels(objects, device), is_edge)
     wp.utils.array_scan(is_edge.flatten(), slots.flatten(), inclusive=True)
-    count = int(slots[-1:, -1:].numpy().item())
+    count = int(slots.flatten()[-1:].numpy().item())
     columns = empty(count, wp.int32, device)
     launch(_number_edges, shape, device, is_edge, slots, columns)
     edges = struct(EdgeSamples, slots=slots, samples=full((count, FINE_SAMPLES), EMPTY.value, wp.int64, device))

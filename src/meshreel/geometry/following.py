@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from meshreel.geometry.alignment import align
 from meshreel.geometry.nearest import Mesh
@@ -20,12 +21,18 @@ from meshreel.scene.remeshing import MeshFrame, Remeshing
 FULL_SIZE = 0.97
 # A face is torn if it is this many times as long as it should be, and worn if it has this many times its area at rest.
 TORN, WORN = 4.0, 6.0
+# A patch between seams is a scrap if it has under this share of its island's vertices.
+SCRAP = 0.05
 # New surface is added to the reference in at most this many frames, and up to this many times its faces.
 MOST_ADDITIONS, MOST_GROWTH = 64, 3
 # Small meshes may always grow to this many faces.
 FEW_FACES = 20_000
 # In rest space: the gap between additions, and the distance within which surface has not moved at all.
 GAP, UNMOVED = 1.0, 1e-5
+# A frame's triangles may sag by half an edge, up to this.
+MOST_REACH = 0.05
+# The weights of points that stand for a face: its middle, and towards each corner and each edge.
+_SPOTS = np.r_[np.full((1, 3), 1 / 3), 0.1 + 0.7 * np.eye(3), 0.45 - 0.35 * np.eye(3)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +42,11 @@ class _Frame:
     index: int
     mesh: Mesh
     velocities: Floats | None
+    is_fixed: Bools  # [V]: it is in the same place in every frame
+
+    @property
+    def stands_still(self) -> Bools:  # [islands]
+        return np.bincount(self.mesh.islands, self.is_fixed) >= 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,15 +60,16 @@ class _Reference:
         additions = len(np.unique(self.origins[:, 0])) - 1
         return additions < MOST_ADDITIONS and len(self.origins) + face_count <= self.most_faces
 
-    def added(self, frame: _Frame, is_new: Bools) -> tuple["_Reference", Floats]:  # [V]
-        """With whole islands of a frame beside it, and their rest positions."""
-        homes = frame.mesh.positions[is_new]
-        rest = homes - homes.min(0) + [self.mesh.positions[:, 0].max() + GAP, 0, 0]
-        rows = np.flatnonzero(is_new[frame.mesh.faces[:, 0]])
-        faces = (len(self.homes) + np.cumsum(is_new) - 1)[frame.mesh.faces[rows]]
-        mesh = Mesh(np.r_[self.mesh.positions, rest], np.r_[self.mesh.faces, faces])
+    def added(self, frame: _Frame, rows: Ints, rest: Floats) -> "_Reference":  # [N], [V, 3]
+        """With these faces of a frame."""
+        used, faces = np.unique(frame.mesh.faces[rows], return_inverse=True)
+        mesh = Mesh(np.r_[self.mesh.positions, rest[used]], np.r_[self.mesh.faces, len(self.homes) + faces])
         origins = np.r_[self.origins, np.c_[np.full(len(rows), frame.index), rows]]
-        return replace(self, mesh=mesh, origins=origins, homes=np.r_[self.homes, homes]), rest
+        return replace(self, mesh=mesh, origins=origins, homes=np.r_[self.homes, frame.mesh.positions[used]])
+
+    def beside(self, points: Floats) -> Floats:  # [P, 3] -> [P, 3]
+        """Moved to where rest space is free."""
+        return points - points.min(0) + [self.mesh.positions[:, 0].max() + GAP, 0, 0]
 
 
 class _Clip:
@@ -66,6 +79,7 @@ class _Clip:
         self.times = times
         self.arrays = ArrayFile()
         self._velocities = ArrayFile()
+        self._fixed: NDArray[np.void] | None = None  # the positions that all frames so far have
         self.face_counts = np.zeros(len(times), np.int64)
         areas = np.array([self._store(index, mesh_at(index)) for index in range(len(times))])
         self.start = int((areas >= FULL_SIZE * areas.max()).argmax())
@@ -75,15 +89,21 @@ class _Clip:
         self.has_area = areas > 0
 
     def frame(self, index: int) -> _Frame:
-        mesh = Mesh((self.arrays["vertices", index] - self.centre) / self.scale, self.arrays["faces", index])
+        positions = self.arrays["vertices", index]
+        mesh = Mesh((positions - self.centre) / self.scale, self.arrays["faces", index])
         velocities = self._velocities[index] / self.scale
-        return _Frame(index, mesh, velocities if velocities.any() else None)
+        if velocities.any():  # it may flow where its shape stands still
+            return _Frame(index, mesh, velocities, np.zeros(len(positions), bool))
+        assert self._fixed is not None
+        return _Frame(index, mesh, None, np.isin(_keys(positions), self._fixed))
 
     def _store(self, index: int, frame: MeshFrame) -> float:
         """Gives its area. Welding lets a file of loose triangles have islands and smooth normals."""
         used, faces = np.unique(frame.faces, return_inverse=True)
-        points = np.ascontiguousarray(frame.positions[used] + 0.0, np.float64).reshape(-1, 3)  # -0 becomes 0
-        _, firsts, welded = np.unique(points.view("V24").ravel(), return_index=True, return_inverse=True)
+        points = frame.positions[used].astype(np.float64) + 0.0  # -0 becomes 0
+        keys, firsts, welded = np.unique(_keys(points), return_index=True, return_inverse=True)
+        if len(keys):
+            self._fixed = keys if self._fixed is None else np.intersect1d(self._fixed, keys, assume_unique=True)
         mesh = Mesh(points[firsts], welded[faces].reshape(-1, 3))
         self.arrays["vertices", index] = mesh.positions
         self.arrays["faces", index] = mesh.faces.astype(np.int32)
@@ -93,6 +113,10 @@ class _Clip:
         return float(mesh.areas.sum())
 
 
+def _keys(points: Floats) -> NDArray[np.void]:  # [P, 3] -> [P]
+    return np.ascontiguousarray(points).view("V24").ravel()
+
+
 def follow_surface(times: Floats, mesh_at: Callable[[int], MeshFrame]) -> Remeshing:
     """`mesh_at` is called once for each of the times. At least one frame has faces."""
     clip = _Clip(times, mesh_at)
@@ -100,12 +124,13 @@ def follow_surface(times: Floats, mesh_at: Callable[[int], MeshFrame]) -> Remesh
     count = len(first.mesh.faces)
     origins = np.c_[np.full(count, clip.start), np.arange(count)]
     reference = _Reference(first.mesh, origins, first.mesh.positions, max(MOST_GROWTH * count, FEW_FACES))
+    reference = _with_holes_closed(clip, reference)
     clip.arrays["rest", clip.start] = first.mesh.positions.astype(np.float32)
     for indices in range(clip.start + 1, len(times)), range(clip.start - 1, -1, -1):
         reference = _hand_on(clip, first, indices, reference)
     spread = np.flatnonzero(clip.has_area)[:: len(times) // 16 + 1]
     edges = [np.median(clip.frame(index).mesh.longest_edges) for index in spread]
-    reach = 0.5 * float(np.median([*edges, np.median(first.mesh.longest_edges)]))
+    reach = min(0.5 * float(np.median([*edges, np.median(first.mesh.longest_edges)])), MOST_REACH)
     for index in range(len(times)):
         followed, is_whole = _lay_on(clip, index, reference, reach)
         clip.arrays["followed", index] = clip.centre + clip.scale * followed
@@ -123,11 +148,14 @@ def _hand_on(clip: _Clip, first: _Frame, indices: Iterable[int], reference: _Ref
             start = _advected(frame, known, clip.times[known.index] - clip.times[index])
             places = align(start, known.mesh)
             rest = reference.mesh.project(_rest_at(places, known.mesh, known_rest))
-            is_still = _unmoved(frame, first.mesh)
-            rest[is_still] = frame.mesh.positions[is_still]
+            rest = _without_scraps(frame.mesh, rest)
+            still = frame.mesh.faces[_lying_on(frame, first.mesh).any(1)]
+            rest[still] = frame.mesh.positions[still]
             is_new = (_has_appeared(start, places) | _is_worn(frame.mesh, rest))[frame.mesh.islands]
-            if is_new.any() and reference.has_room(int(is_new[frame.mesh.faces[:, 0]].sum())):
-                reference, rest[is_new] = reference.added(frame, is_new)
+            rows = np.flatnonzero(is_new[frame.mesh.faces[:, 0]])
+            if len(rows) and reference.has_room(len(rows)):
+                rest[is_new] = reference.beside(frame.mesh.positions[is_new])
+                reference = reference.added(frame, rows, rest)
             known, known_rest = frame, rest
         clip.arrays["rest", index] = rest.astype(np.float32)
     return reference
@@ -147,21 +175,46 @@ def _advected(frame: _Frame, known: _Frame, seconds: float) -> Mesh:
 def _rest_at(places: Floats, mesh: Mesh, rest: Floats) -> Floats:
     """Where two surfaces have merged, rest positions jump. There the nearest corner's keeps the seam sharp."""
     nearest = mesh.nearest(places)
-    is_torn = Mesh(rest, mesh.faces).longest_edges > TORN * (mesh.longest_edges + np.median(mesh.longest_edges))
     corners = mesh.faces[nearest.faces, nearest.weights.argmax(1)]
-    return np.where(is_torn[nearest.faces, None], rest[corners], mesh.interpolate(rest, nearest))
+    return np.where(_is_torn(mesh, rest)[nearest.faces, None], rest[corners], mesh.interpolate(rest, nearest))
 
 
-def _unmoved(frame: _Frame, first: Mesh) -> Bools:  # [V]
-    """The corners of faces that a boolean has only cut anew. It leaves some vertices exactly where they were."""
+def _is_torn(mesh: Mesh, rest: Floats) -> Bools:  # [F]
+    expected = np.maximum(mesh.longest_edges, np.median(mesh.longest_edges))
+    return Mesh(rest, mesh.faces).longest_edges > TORN * expected
+
+
+def _without_scraps(mesh: Mesh, rest: Floats) -> Floats:
+    """Small patches between seams take after the surface around them, or a flow would shred them into noise."""
+    whole = mesh.faces[~_is_torn(mesh, rest)]
+    patches = Mesh(mesh.positions, whole).islands
+    is_scrap = np.bincount(patches)[patches] < SCRAP * np.bincount(mesh.islands)[mesh.islands]
+    around = Mesh(mesh.positions, whole[~is_scrap[whole[:, 0]]])
+    if is_scrap.any() and len(around.faces):
+        rest[is_scrap] = around.interpolate(rest, around.nearest(mesh.positions[is_scrap]))
+    return rest
+
+
+def _lying_on(frame: _Frame, first: Mesh) -> Bools:  # [F, len(_SPOTS)]
+    """Where the faces of islands that stand still lie exactly on the first frame. A boolean only cuts those anew."""
     mesh = frame.mesh
-    is_still = np.zeros(len(mesh.positions), bool)
-    kept = np.isin(*(np.ascontiguousarray(own.positions).view("V24").ravel() for own in (mesh, first)))
-    if frame.velocities is None and kept.sum() >= 3:
-        is_on_it = np.linalg.norm(first.project(mesh.centres) - mesh.centres, axis=1) < UNMOVED
-        has_kept = np.bincount(mesh.islands, kept) >= 3
-        is_still[mesh.faces[is_on_it & has_kept[mesh.face_islands]]] = True
-    return is_still
+    rows = np.flatnonzero(frame.stands_still[mesh.face_islands])
+    points = (_SPOTS @ mesh.positions[mesh.faces[rows]]).reshape(-1, 3)
+    is_on_it = np.zeros((len(mesh.faces), len(_SPOTS)), bool)
+    is_on_it[rows] = (np.linalg.norm(first.project(points) - points, axis=1) < UNMOVED).reshape(-1, len(_SPOTS))
+    return is_on_it
+
+
+def _with_holes_closed(clip: _Clip, reference: _Reference) -> _Reference:
+    """Adds faces that lie partly on it. They span what a boolean has cut from it, and gives back at other times."""
+    shown = np.flatnonzero(clip.has_area)
+    for index in shown[[-1, 0, len(shown) // 2]]:
+        frame = clip.frame(index)
+        is_on_it = _lying_on(frame, reference.mesh)
+        rows = np.flatnonzero(is_on_it.any(1) & ~is_on_it.all(1))
+        if len(rows) and reference.has_room(len(rows)):
+            reference = reference.added(frame, rows, frame.mesh.positions)
+    return reference
 
 
 def _has_appeared(mesh: Mesh, places: Floats) -> Bools:  # [islands]

@@ -291,7 +291,5 @@ def _originals(objects: Sequence[SceneObject], motion: _Motion, actors: Sequence
 
 
 def _make(o: SceneObject) -> tuple[object, ...]:
-    slots = None if o.face_materials is None else o.face_materials.tobytes()
-    uvs = None if o.uvs is None else o.uvs.tobytes()
-    materials = tuple((m.name, m.colour, m.cutout and (id(m.cutout.alpha), m.cutout.mapping)) for m in o.materials)
-    return o.topology, o.vertex_count, slots, uvs, materials
+    arrays = o.face_materials, o.uvs, o.vertex_colours, *o.uv_sets.values()
+    return o.topology, o.vertex_count, o.materials, *(None if array is None else array.tobytes() for array in arrays)
