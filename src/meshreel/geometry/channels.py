@@ -6,12 +6,12 @@ import numpy as np
 import warp as wp
 
 from meshreel.geometry.atlas import unwrap
-from meshreel.geometry.centres import SAMPLES, Centre, Centres, drawn_at, is_one_face, sample_place
+from meshreel.geometry.centres import Centres
 from meshreel.geometry.edge_samples import FINE_SAMPLES, EdgeSamples, fine_face
-from meshreel.geometry.gbuffer import GBuffer
+from meshreel.geometry.gbuffer import SUPERSAMPLING, GBuffer
 from meshreel.geometry.kernels import Array, Mask, empty, kernel, launch, upload
 from meshreel.geometry.normals import corner_normals, smooth_normal
-from meshreel.geometry.rasteriser import Raster, barycentrics
+from meshreel.geometry.rasteriser import Raster, barycentrics, drawn_face, face_of
 from meshreel.scene.cryptomatte import RANKS, channel_names, matte_groups, name_hash
 from meshreel.scene.frame import NO_DEPTH, Channel
 from meshreel.scene.shot import Shot
@@ -44,7 +44,7 @@ class SurfacePasses:
             channels |= named(("N.X", "N.Y", "N.Z"), _normals(centres))
         if self._uvs is not None:
             uvs = empty((2, *gbuffer.shape), float, gbuffer.device)
-            launch(_read_uvs, gbuffer.shape, gbuffer.device, centres.points, self._uvs, uvs)
+            launch(_read_uvs, gbuffer.shape, gbuffer.device, centres.raster, self._uvs, uvs)
             channels |= named(("uv.U", "uv.V"), uvs)
         if "mask" in self._names:
             channels["mask.Y"] = gbuffer.matte.numpy()
@@ -68,7 +68,7 @@ def _normals(centres: Centres) -> Array:  # [3, H, W]
     gbuffer = centres.gbuffer
     up = wp.vec3(gbuffer.camera.world_to_camera[:3, 1])
     normals = empty((3, *gbuffer.shape), float, gbuffer.device)
-    arguments = gbuffer.raster, centres.points, centres.depth, corner_normals(gbuffer), up
+    arguments = gbuffer.raster, centres.raster, centres.depth, corner_normals(gbuffer), up
     launch(_read_normals, gbuffer.shape, gbuffer.device, *arguments, normals)
     return normals
 
@@ -81,43 +81,43 @@ def _ranked_ids(gbuffer: GBuffer, ids: Array) -> Array:  # [F] -> [2 * RANKS, H,
 
 
 @kernel
-def _read_uvs(points: wp.array2d[Centre], corners: wp.array2d[wp.vec2], uvs: wp.array3d[float]) -> None:
+def _read_uvs(raster: Raster, corners: wp.array2d[wp.vec2], uvs: wp.array3d[float]) -> None:
     """V runs upwards, as in an ST map."""
     y, x = wp.tid()
-    centre = points[y, x]
+    face = face_of(raster.samples[y, x])
     uv = wp.vec2(0.0, 1.0)
-    if centre.face >= 0:
-        uv = wp.vec2(0.0)
-        for corner in range(3):
-            uv += centre.weights[corner] * corners[centre.face, corner]
+    if face >= 0:
+        weights = barycentrics(raster, face, x, y)
+        uv = weights[0] * corners[face, 0] + weights[1] * corners[face, 1] + weights[2] * corners[face, 2]
     uvs[0, y, x] = uv[0]
     uvs[1, y, x] = 1.0 - uv[1]
 
 
+@wp.func
+def normal_at(raster: Raster, normals: wp.array2d[wp.vec3], x: int, y: int) -> wp.vec3:
+    """Of a sample, or zero."""
+    face = face_of(raster.samples[y, x])
+    if face < 0:
+        return wp.vec3(0.0)
+    drawn = drawn_face(raster, face, x, y)
+    return smooth_normal(normals, drawn, barycentrics(raster, drawn, x, y))
+
+
 @kernel
 def _read_normals(
-    raster: Raster,
-    points: wp.array2d[Centre],
-    depth: Mask,
-    corners: wp.array2d[wp.vec3],
-    up: wp.vec3,
-    normals: wp.array3d[float],
+    raster: Raster, centres: Raster, depth: Mask, corners: wp.array2d[wp.vec3], up: wp.vec3, normals: wp.array3d[float]
 ) -> None:
-    """Where faces meet, the direction of their samples' mean."""
+    """Where faces meet, the centre's is blended with those of the samples on other faces."""
     y, x = wp.tid()
-    centre = points[y, x]
-    normal = wp.vec3(0.0)
-    if not is_one_face(raster, x, y):
-        for index in range(SAMPLES):
-            place = sample_place(x, y, index)
-            face = drawn_at(raster, place)
-            if face >= 0:
-                normal += smooth_normal(corners, face, barycentrics(raster, face, place[0], place[1]))
-        normal = wp.normalize(normal)
-    elif centre.face >= 0:
-        normal = smooth_normal(corners, centre.face, centre.weights)
-    elif depth[y, x] < NO_DEPTH:
-        normal = up
+    face = face_of(centres.samples[y, x])
+    normal = normal_at(centres, corners, x, y)
+    for row in range(SUPERSAMPLING * y, SUPERSAMPLING * (y + 1)):
+        for column in range(SUPERSAMPLING * x, SUPERSAMPLING * (x + 1)):
+            if face_of(raster.samples[row, column]) != face:
+                normal += 0.5 * normal_at(raster, corners, column, row)
+    if face < 0 and depth[y, x] < NO_DEPTH:
+        normal += up
+    normal = wp.normalize(normal)
     for axis in range(3):
         normals[axis, y, x] = normal[axis]
 

@@ -13,7 +13,7 @@ import warp as wp
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from meshreel.geometry.centres import ONE_SURFACE, Centres
+from meshreel.geometry.centres import Centres
 from meshreel.geometry.filters import sample
 from meshreel.geometry.gbuffer import pixel_size
 from meshreel.geometry.kernels import Array, Image, Mask, empty, full, kernel, launch, struct, upload
@@ -26,6 +26,8 @@ MOST_EXPOSURES = 63
 SPACING = 1.5
 # No pixel moves further than this share of the frame's longer side, and one that moves under `STILL` pixels is sharp.
 FARTHEST, STILL = 0.1, 0.2
+# Neighbours lie on one surface if their depths are within this many pixels' widths.
+ONE_SURFACE = 6.0
 VACANT = wp.constant(wp.int64(2**63 - 1))
 GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 

@@ -3,9 +3,9 @@
 import numpy as np
 import warp as wp
 
-from meshreel.geometry.centres import Centre, Centres, camera_to_pixels
+from meshreel.geometry.centres import Centres, camera_to_pixels
 from meshreel.geometry.kernels import Array, Mask, empty, kernel, launch, rgba, struct, upload
-from meshreel.geometry.rasteriser import Raster, interpolate
+from meshreel.geometry.rasteriser import Raster, barycentrics, face_of, interpolate
 from meshreel.scene.arrays import Floats
 from meshreel.scene.camera import Camera
 from meshreel.scene.frame import NO_DEPTH
@@ -41,20 +41,21 @@ def motion_vectors(
         distance=wp.mat33((distance - np.eye(3)).round(12)),
     )
     vectors = empty((2, *gbuffer.shape), float, gbuffer.device)
-    launch(_follow, gbuffer.shape, gbuffer.device, gbuffer.raster, centres.points, centres.depth, move, vectors)
+    launch(_follow, gbuffer.shape, gbuffer.device, centres.raster, centres.depth, move, vectors)
     return vectors
 
 
 @kernel
-def _follow(raster: Raster, points: wp.array2d[Centre], depth: Mask, move: _Move, vectors: wp.array3d[float]) -> None:
+def _follow(raster: Raster, depth: Mask, move: _Move, vectors: wp.array3d[float]) -> None:
     y, x = wp.tid()
-    centre = points[y, x]
+    face = face_of(raster.samples[y, x])
     pixel = wp.vec3(float(x), float(y), 1.0)
     change = wp.where(depth[y, x] < NO_DEPTH, move.ground, move.distance) * pixel
-    if centre.face >= 0:
-        corners = raster.faces[centre.face]
-        now = move.now * rgba(interpolate(raster.positions, corners, centre.weights), 1.0)
-        then = move.then * rgba(interpolate(move.positions, corners, centre.weights), 1.0)
+    if face >= 0:
+        weights = barycentrics(raster, face, x, y)
+        corners = raster.faces[face]
+        now = move.now * rgba(interpolate(raster.positions, corners, weights), 1.0)
+        then = move.then * rgba(interpolate(move.positions, corners, weights), 1.0)
         pixel = wp.vec3(now[0], now[1], now[3]) / now[3]
         change = wp.vec3(then[0] - now[0], then[1] - now[1], then[3] - now[3]) / now[3]
     w = wp.max(1.0 + change[2], LEAST_W)

@@ -10,15 +10,15 @@ import warp as wp
 from numpy.typing import NDArray
 
 from meshreel.config.options import Sun
-from meshreel.geometry.centres import drawn_at, find_centres
-from meshreel.geometry.channels import Channels, SurfacePasses
+from meshreel.geometry.centres import find_centres
+from meshreel.geometry.channels import Channels, SurfacePasses, normal_at
 from meshreel.geometry.exposure import choose_shading
 from meshreel.geometry.gbuffer import SAMPLE_SHARE, SUPERSAMPLING, GBuffer, rasterise
 from meshreel.geometry.kernels import CPU, Image, Size, kernel, launch, rgb, rgba
 from meshreel.geometry.lighting import Illuminator, Lighting
-from meshreel.geometry.normals import corner_normals, smooth_normal
+from meshreel.geometry.normals import corner_normals
 from meshreel.geometry.occluders import Tracer
-from meshreel.geometry.rasteriser import Raster, barycentrics
+from meshreel.geometry.rasteriser import Raster, face_of
 from meshreel.geometry.target import Target, new_target, read_target, store
 from meshreel.geometry.threads import map_frames
 from meshreel.scene.frame import NO_DEPTH, Pixels, quantised
@@ -134,12 +134,12 @@ def _shade_clay(raster: Raster, normals: wp.array2d[wp.vec3], pixels: Target) ->
     for index in range(SUPERSAMPLING * SUPERSAMPLING):
         column = SUPERSAMPLING * x + index % SUPERSAMPLING
         row = SUPERSAMPLING * y + index // SUPERSAMPLING
-        face = drawn_at(raster, wp.vec2i(column, row))
+        face = face_of(raster.samples[row, column])
         if face != shaded:
             shaded = face
             colour = BACKGROUND
             if face >= 0:
-                normal = smooth_normal(normals, face, barycentrics(raster, face, column, row))
+                normal = normal_at(raster, normals, column, row)
                 colour = CLAY * (0.3 + 0.08 * normal[1] + 0.75 * wp.max(wp.dot(normal, LIGHT), 0.0))
         total += colour
     store(pixels, x, y, rgba(total * SAMPLE_SHARE, 1.0))
