@@ -54,7 +54,7 @@ def test_a_damaged_frame_and_one_past_the_limit_are_named(tmp_path, monkeypatch)
 
 def test_a_longer_sequence_holds_no_more_meshes_in_memory(tmp_path):
     def peak(frames):
-        folder = write(tmp_path / str(frames), [{"Water": ball(seed, count=500)} for seed in range(frames)])
+        folder = write(tmp_path / str(frames), [{"Water": ball(seed, count=1000)} for seed in range(frames)])
         gc.collect()
         tracemalloc.start()
         load_scene(folder)
@@ -63,5 +63,5 @@ def test_a_longer_sequence_holds_no_more_meshes_in_memory(tmp_path):
         return most
 
     peak(2)  # imports
-    one_mesh = 500 * 3 * 8 + 1000 * 3 * 8
+    one_mesh = 1000 * 3 * 8 + 2000 * 3 * 8
     assert peak(12) - peak(4) < 2 * one_mesh

@@ -1,4 +1,3 @@
-import json
 
 import DracoPy
 import meshopt
@@ -9,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.interpolate import CubicHermiteSpline
 from scipy.spatial.transform import Rotation, Slerp
 
-from meshreel import MeshreelError, export, load_scene
+from meshreel import MeshreelError, load_scene
 from meshreel.scene.rig import rotation_matrices
 from meshreel.scene.tracks import Track
 from tests.gltf_builder import QUAD, QUAD_FACES, TRIANGLE, Gltf, slide, turn
@@ -218,16 +217,14 @@ def test_recorded_matrices_turn_along_the_arc(seed, share):
 
 
 def test_one_of_another_files_clips_is_named_after_a_colon(tmp_path):
-    walk = export("example:walk", None, tmp_path / "walk.glb")
-    gltf = json.loads(walk.read_bytes()[20 : 20 + int.from_bytes(walk.read_bytes()[12:16], "little")])
-    (whole,) = gltf["animations"]
-    gltf["animations"] = [whole | {"name": "Nod", "channels": whole["channels"][-1:]}, whole | {"name": "rig:Walk"}]
-    (tmp_path / "moves.bin").write_bytes(walk.read_bytes()[-gltf["buffers"][0]["byteLength"] :])
-    gltf["buffers"][0]["uri"] = "moves.bin"
-    (tmp_path / "moves.gltf").write_text(json.dumps(gltf))
-    named, first = (load_scene(walk, clip=f"{tmp_path / 'moves.gltf'}{name}") for name in (":rig:Walk", ""))
-    assert named.playing == ("moves: rig:Walk",)
-    close(named.vertices(0.3), load_scene(walk).vertices(0.3))
-    assert not np.allclose(first.vertices(0.3), named.vertices(0.3), atol=0.01)
-    with pytest.raises(MeshreelError, match="'Nod', 'rig:Walk'"):
-        load_scene(walk, clip=f"{tmp_path / 'moves.gltf'}:Jump")
+    gltf = Gltf()
+    arm = gltf.node(name="Arm", mesh=gltf.mesh())
+    still = gltf.save(tmp_path / "still.glb")
+    for name, axis in (("Nod", 0), ("rig:Wave", 2)):
+        gltf.clip(name, (arm, "rotation", [0, 1], [turn(axis, 0), turn(axis, 90)]))
+    moves = gltf.save(tmp_path / "moves.glb")
+    first, named = (load_scene(still, clip=f"{moves}{name}") for name in ("", ":rig:Wave"))
+    assert named.playing == ("moves: rig:Wave",)
+    close([first.vertices(1)[2], named.vertices(1)[2]], [[1, 0, 1], [-1, 1, 0]])
+    with pytest.raises(MeshreelError, match="'Nod', 'rig:Wave'"):
+        load_scene(still, clip=f"{moves}:Jump")
