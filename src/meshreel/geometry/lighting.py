@@ -63,7 +63,7 @@ class Lighting:
 
     diffuse: Image
     specular: Image | None = None
-    shadow: Image | None = None  # the shares that are blocked: of the direct light, and of all light
+    shadow: Image | None = None  # the shares that are blocked: of the direct light, and with catchers of all light
 
 
 @wp.struct
@@ -132,17 +132,18 @@ class Illuminator:
         diffuse = empty(shape, wp.vec4, device)
         launch(_smooth_and_encode, shape, device, grids, noisy, diffuse)
 
-        def at_pixels(cells: Image) -> Image:
+        def at_pixels(cells: Image, upsample: Any = _upsample) -> Image:
             if grids.step == 1 and not antialiased:
                 return cells
             pixels = empty(gbuffer.shape, wp.vec4, device)
-            launch(_upsample, gbuffer.shape, device, viewer, cells, grids.step, antialiased, pixels)
+            launch(upsample, gbuffer.shape, device, viewer, cells, grids.step, antialiased, pixels)
             return pixels
 
         if with_shadow:  # into the buffer that the diffuse light has left
             launch(_smooth, shape, device, grids, shadow, noisy)
         highlights = at_pixels(specular) if self._is_glossy else None
-        return Lighting(at_pixels(diffuse), highlights, at_pixels(noisy) if with_shadow else None)
+        shadows = at_pixels(noisy, _upsample if self._has_catchers else _upsample_shadow) if with_shadow else None
+        return Lighting(at_pixels(diffuse), highlights, shadows)
 
     def _sky(self, lights: Lights) -> Any:
         shading = self._shading
@@ -428,9 +429,8 @@ def _from_cells(viewer: Viewer, cells: Image, step: int, x: int, y: int, depth: 
     return weights[0] * a + weights[1] * b + weights[2] * c + weights[3] * d
 
 
-@kernel
-def _upsample(viewer: Viewer, cells: Image, step: int, antialiased: bool, pixels: Image) -> None:
-    y, x = wp.tid()
+@wp.func
+def _at_pixel(viewer: Viewer, cells: Image, step: int, antialiased: bool, x: int, y: int) -> wp.vec4:
     depth = _sample_depth(viewer, SUPERSAMPLING * x, SUPERSAMPLING * y)
     first = _from_cells(viewer, cells, step, x, y, depth)
     light = first
@@ -440,4 +440,25 @@ def _upsample(viewer: Viewer, cells: Image, step: int, antialiased: bool, pixels
             other = _sample_depth(viewer, column, SUPERSAMPLING * y + index // SUPERSAMPLING)
             if wp.abs(other - depth) > ONE_SURFACE * pixel_size(viewer.raster, wp.min(depth, other)):
                 light += (_from_cells(viewer, cells, step, x, y, other) - first) / float(SUPERSAMPLING * SUPERSAMPLING)
-    pixels[y, x] = light
+    return light
+
+
+@kernel
+def _upsample(viewer: Viewer, cells: Image, step: int, antialiased: bool, pixels: Image) -> None:
+    y, x = wp.tid()
+    pixels[y, x] = _at_pixel(viewer, cells, step, antialiased, x, y)
+
+
+@kernel
+def _upsample_shadow(viewer: Viewer, cells: Image, step: int, antialiased: bool, pixels: Image) -> None:
+    """Only the first channel counts, which is even nearly everywhere."""
+    y, x = wp.tid()
+    left = wp.max(x - step // 2, 0) // step
+    top = wp.max(y - step // 2, 0) // step
+    right = wp.min(left + 1, cells.shape[1] - 1)
+    bottom = wp.min(top + 1, cells.shape[0] - 1)
+    shadow = cells[top, left]
+    others = wp.vec3(cells[top, right][0], cells[bottom, left][0], cells[bottom, right][0])
+    if wp.min(others) != shadow[0] or wp.max(others) != shadow[0]:
+        shadow = _at_pixel(viewer, cells, step, antialiased, x, y)
+    pixels[y, x] = shadow
