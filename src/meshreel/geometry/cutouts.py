@@ -5,6 +5,7 @@ from typing import Any, get_args
 
 import numpy as np
 import warp as wp
+from numpy.typing import NDArray
 
 from meshreel.geometry.kernels import struct, upload
 from meshreel.scene.arrays import Bools
@@ -34,36 +35,30 @@ class Cutouts:
 
 
 def cut_faces(objects: tuple[SceneObject, ...]) -> Bools:  # [F]
-    return _face_pictures(objects)[1] >= 0
+    return list_cutouts(objects)[1] >= 0
 
 
 @lru_cache(8)
 def bind_cutouts(objects: tuple[SceneObject, ...], device: str) -> Any:
     if not any(o.has_cutouts for o in objects):
         return Cutouts()
-    cutouts, face_pictures = _face_pictures(objects)
-    alphas = {id(cutout.alpha): cutout.alpha.ravel() for cutout in cutouts}
-    firsts = dict(zip(alphas, np.cumsum([0, *map(len, alphas.values())]).tolist(), strict=False))
+    cutouts, face_pictures = list_cutouts(objects)
+    texels, rows = pack_alphas(cutouts)
     pictures = [
-        struct(
-            _Picture,
-            first=firsts[id(cutout.alpha)],
-            size=wp.vec2i(cutout.alpha.shape[::-1]),
-            wrap=wp.vec2i([WRAPS.index(name) for name in cutout.mapping.wrap]),
-            cutoff=255 * cutout.cutoff,
-        )
-        for cutout in cutouts
+        struct(_Picture, first=row[0], size=wp.vec2i(row[1:3]), wrap=wp.vec2i(row[3:]), cutoff=255 * cutout.cutoff)
+        for cutout, row in zip(cutouts, rows, strict=True)
     ]
     return struct(
         Cutouts,
-        texels=upload(np.concatenate(list(alphas.values())), wp.uint8, device),
+        texels=upload(texels, wp.uint8, device),
         pictures=wp.array(pictures, _Picture, device=device),
         face_pictures=upload(face_pictures, wp.int32, device),
         uvs=upload(np.concatenate([o.cutout_uvs for o in objects]), wp.vec2, device),
     )
 
 
-def _face_pictures(objects: tuple[SceneObject, ...]) -> tuple[list[Cutout], Any]:  # and [F]
+def list_cutouts(objects: tuple[SceneObject, ...]) -> tuple[list[Cutout], NDArray[np.int32]]:
+    """And each face's [F] among them, or -1."""
     numbers: dict[Cutout, int] = {}
     parts = [np.full(len(o.faces), -1, np.int32) for o in objects]
     for o, part in zip(objects, parts, strict=True):
@@ -71,6 +66,14 @@ def _face_pictures(objects: tuple[SceneObject, ...]) -> tuple[list[Cutout], Any]
             if material.cutout:
                 part[o.faces_of(slot)] = numbers.setdefault(material.cutout, len(numbers))
     return list(numbers), np.concatenate(parts)
+
+
+def pack_alphas(cutouts: list[Cutout]) -> tuple[NDArray[np.uint8], list[list[int]]]:
+    """All their texels, each picture once. And for each: its first texel, its width and height, and its two wraps."""
+    alphas = {id(cutout.alpha): cutout.alpha.ravel() for cutout in cutouts}
+    firsts = dict(zip(alphas, np.cumsum([0, *map(len, alphas.values())]).tolist(), strict=False))
+    rows = [[firsts[id(c.alpha)], *c.alpha.shape[::-1], *map(WRAPS.index, c.mapping.wrap)] for c in cutouts]
+    return np.concatenate(list(alphas.values())), rows
 
 
 @wp.func

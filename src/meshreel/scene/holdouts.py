@@ -32,3 +32,8 @@ def without_holdouts(scene: Scene) -> Scene:
 
     rig = scene.rig and replace(scene.rig, meshes=list(compress(scene.rig.meshes, is_kept)))
     return replace(scene, objects=tuple(compress(scene.objects, is_kept)), motion=motion, rig=rig, remeshed=None)
+
+
+def as_source(pose: Pose) -> Pose:
+    """As a look's file keeps it: with holdouts hidden, and remeshed objects as their references."""
+    return replace(hiding_holdouts(pose), remeshed={}) if pose.remeshed else hiding_holdouts(pose)
