@@ -13,8 +13,8 @@ from meshreel.geometry.anchors import anchor_samples
 from meshreel.geometry.cutouts import bind_cutouts
 from meshreel.geometry.gbuffer import GBuffer
 from meshreel.geometry.holdouts import hold_out
-from meshreel.geometry.kernels import Mask, empty, kernel, launch, struct
-from meshreel.geometry.rasteriser import Raster, depth_of, draw, face_of
+from meshreel.geometry.kernels import Array, Mask, empty, kernel, launch, struct
+from meshreel.geometry.rasteriser import Raster, barycentrics, depth_of, draw, face_of
 from meshreel.scene.arrays import Floats
 from meshreel.scene.camera import Camera
 from meshreel.scene.frame import NO_DEPTH
@@ -24,6 +24,7 @@ from meshreel.scene.frame import NO_DEPTH
 class Centres:
     gbuffer: GBuffer
     raster: Any  # a Raster with one sample to a pixel
+    weights: Array  # [H, W] of vec3: barycentric, wherever there is a face
     depth: Mask  # also of the ground, and else NO_DEPTH
 
 
@@ -38,8 +39,9 @@ def find_centres(gbuffer: GBuffer, ground_level: float | None = None) -> Centres
         from_pixels = np.linalg.inv(plane[[0, 1, 3]])
         ground = np.array([plane[2] @ from_pixels, from_pixels[2]])
     depth = empty(gbuffer.shape, float, gbuffer.device)
-    launch(_read_depth, gbuffer.shape, gbuffer.device, raster.samples, *map(wp.vec3, ground), depth)
-    return Centres(gbuffer, raster, depth)
+    weights = empty(gbuffer.shape, wp.vec3, gbuffer.device)
+    launch(_read, gbuffer.shape, gbuffer.device, raster, *map(wp.vec3, ground), weights, depth)
+    return Centres(gbuffer, raster, weights, depth)
 
 
 def camera_to_pixels(camera: Camera, size: tuple[int, int]) -> Floats:  # [4, 4]
@@ -60,13 +62,15 @@ def ground_to_pixels(gbuffer: GBuffer, camera: Camera, level: float) -> Floats |
 
 
 @kernel
-def _read_depth(samples: wp.array2d[wp.int64], above: wp.vec3, below: wp.vec3, depth: Mask) -> None:
-    """The ground's is the ratio of two functions that are linear on the screen."""
+def _read(raster: Raster, above: wp.vec3, below: wp.vec3, weights: wp.array2d[wp.vec3], depth: Mask) -> None:
+    """The ground's depth is the ratio of two functions that are linear on the screen."""
     y, x = wp.tid()
     pixel = wp.vec3(float(x), float(y), 1.0)
     distance = NO_DEPTH
-    if face_of(samples[y, x]) >= 0:
-        distance = depth_of(samples[y, x])
+    sample = raster.samples[y, x]
+    if face_of(sample) >= 0:
+        distance = depth_of(sample)
+        weights[y, x] = barycentrics(raster, face_of(sample), x, y)
     elif wp.dot(above, pixel) * wp.dot(below, pixel) > 0.0:
         distance = wp.min(wp.dot(above, pixel) / wp.dot(below, pixel), NO_DEPTH)
     depth[y, x] = distance

@@ -44,7 +44,7 @@ class SurfacePasses:
             channels |= named(("N.X", "N.Y", "N.Z"), _normals(centres))
         if self._uvs is not None:
             uvs = empty((2, *gbuffer.shape), float, gbuffer.device)
-            launch(_read_uvs, gbuffer.shape, gbuffer.device, centres.raster, self._uvs, uvs)
+            launch(_read_uvs, gbuffer.shape, gbuffer.device, centres.raster.samples, centres.weights, self._uvs, uvs)
             channels |= named(("uv.U", "uv.V"), uvs)
         if "mask" in self._names:
             channels["mask.Y"] = gbuffer.matte.numpy()
@@ -68,7 +68,7 @@ def _normals(centres: Centres) -> Array:  # [3, H, W]
     gbuffer = centres.gbuffer
     up = wp.vec3(gbuffer.camera.world_to_camera[:3, 1])
     normals = empty((3, *gbuffer.shape), float, gbuffer.device)
-    arguments = gbuffer.raster, centres.raster, centres.depth, corner_normals(gbuffer), up
+    arguments = gbuffer.raster, centres.raster, centres.weights, centres.depth, corner_normals(gbuffer), up
     launch(_read_normals, gbuffer.shape, gbuffer.device, *arguments, normals)
     return normals
 
@@ -81,13 +81,15 @@ def _ranked_ids(gbuffer: GBuffer, ids: Array) -> Array:  # [F] -> [2 * RANKS, H,
 
 
 @kernel
-def _read_uvs(raster: Raster, corners: wp.array2d[wp.vec2], uvs: wp.array3d[float]) -> None:
+def _read_uvs(
+    samples: wp.array2d[wp.int64], points: wp.array2d[wp.vec3], corners: wp.array2d[wp.vec2], uvs: wp.array3d[float]
+) -> None:
     """V runs upwards, as in an ST map."""
     y, x = wp.tid()
-    face = face_of(raster.samples[y, x])
+    face = face_of(samples[y, x])
     uv = wp.vec2(0.0, 1.0)
     if face >= 0:
-        weights = barycentrics(raster, face, x, y)
+        weights = points[y, x]
         uv = weights[0] * corners[face, 0] + weights[1] * corners[face, 1] + weights[2] * corners[face, 2]
     uvs[0, y, x] = uv[0]
     uvs[1, y, x] = 1.0 - uv[1]
@@ -105,19 +107,33 @@ def normal_at(raster: Raster, normals: wp.array2d[wp.vec3], x: int, y: int) -> w
 
 @kernel
 def _read_normals(
-    raster: Raster, centres: Raster, depth: Mask, corners: wp.array2d[wp.vec3], up: wp.vec3, normals: wp.array3d[float]
+    raster: Raster,
+    centres: Raster,
+    points: wp.array2d[wp.vec3],
+    depth: Mask,
+    corners: wp.array2d[wp.vec3],
+    up: wp.vec3,
+    normals: wp.array3d[float],
 ) -> None:
     """Where faces meet, the centre's is blended with those of the samples on other faces."""
     y, x = wp.tid()
-    face = face_of(centres.samples[y, x])
-    normal = normal_at(centres, corners, x, y)
-    for row in range(SUPERSAMPLING * y, SUPERSAMPLING * (y + 1)):
-        for column in range(SUPERSAMPLING * x, SUPERSAMPLING * (x + 1)):
-            if face_of(raster.samples[row, column]) != face:
-                normal += 0.5 * normal_at(raster, corners, column, row)
-    if face < 0 and depth[y, x] < NO_DEPTH:
-        normal += up
-    normal = wp.normalize(normal)
+    samples = centres.samples
+    face = face_of(samples[y, x])
+    normal = wp.where(depth[y, x] < NO_DEPTH, up, wp.vec3(0.0))
+    if face >= 0:
+        if centres.anchors.shape[0] == 0:
+            normal = smooth_normal(corners, face, points[y, x])
+        else:
+            normal = normal_at(centres, corners, x, y)
+    others = (face_of(samples[y, wp.max(x - 1, 0)]) ^ face) | (face_of(samples[wp.max(y - 1, 0), x]) ^ face)
+    others = others | (face_of(samples[y, wp.min(x + 1, samples.shape[1] - 1)]) ^ face)
+    others = others | (face_of(samples[wp.min(y + 1, samples.shape[0] - 1), x]) ^ face)
+    if others != 0:
+        for row in range(SUPERSAMPLING * y, SUPERSAMPLING * (y + 1)):
+            for column in range(SUPERSAMPLING * x, SUPERSAMPLING * (x + 1)):
+                if face_of(raster.samples[row, column]) != face:
+                    normal += 0.5 * normal_at(raster, corners, column, row)
+        normal = wp.normalize(normal)
     for axis in range(3):
         normals[axis, y, x] = normal[axis]
 

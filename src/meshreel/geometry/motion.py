@@ -5,7 +5,7 @@ import warp as wp
 
 from meshreel.geometry.centres import Centres, camera_to_pixels
 from meshreel.geometry.kernels import Array, Mask, empty, kernel, launch, rgba, struct, upload
-from meshreel.geometry.rasteriser import Raster, barycentrics, face_of, interpolate
+from meshreel.geometry.rasteriser import Raster, face_of, interpolate
 from meshreel.scene.arrays import Floats
 from meshreel.scene.camera import Camera
 from meshreel.scene.frame import NO_DEPTH
@@ -16,9 +16,8 @@ LEAST_W = 0.01
 
 @wp.struct
 class _Move:
-    positions: wp.array[wp.vec3]  # [V], in the other camera's space
-    now: wp.mat44  # from camera space to pixels
-    then: wp.mat44
+    places: wp.array[wp.vec3]  # [V]: (x * w, y * w, w) in pixels
+    changes: wp.array[wp.vec3]  # [V]: of those
     # Homographies of pixels, less the identity, which leaves small motion its precision.
     ground: wp.mat33
     distance: wp.mat33
@@ -34,30 +33,49 @@ def motion_vectors(
     gbuffer = centres.gbuffer
     move = struct(
         _Move,
-        positions=upload(camera.to_camera_space(vertices).astype(np.float32), wp.vec3, gbuffer.device),
-        now=wp.mat44(camera_to_pixels(gbuffer.camera, gbuffer.size)),
-        then=wp.mat44(camera_to_pixels(camera, gbuffer.size)),
+        places=empty(len(vertices), wp.vec3, gbuffer.device),
+        changes=empty(len(vertices), wp.vec3, gbuffer.device),
         ground=wp.mat33((ground - np.eye(3)).round(12)),
         distance=wp.mat33((distance - np.eye(3)).round(12)),
     )
+    moved = upload(camera.to_camera_space(vertices).astype(np.float32), wp.vec3, gbuffer.device)
+    now, then = (wp.mat44(camera_to_pixels(each, gbuffer.size)) for each in (gbuffer.camera, camera))
+    launch(_move_vertices, len(vertices), gbuffer.device, gbuffer.raster.positions, moved, now, then, move)
     vectors = empty((2, *gbuffer.shape), float, gbuffer.device)
-    launch(_follow, gbuffer.shape, gbuffer.device, centres.raster, centres.depth, move, vectors)
+    launch(_follow, gbuffer.shape, gbuffer.device, centres.raster, centres.weights, centres.depth, move, vectors)
     return vectors
 
 
+@wp.func
+def _in_pixels(projection: wp.mat44, position: wp.vec3) -> wp.vec3:
+    place = projection * rgba(position, 1.0)
+    return wp.vec3(place[0], place[1], place[3])
+
+
 @kernel
-def _follow(raster: Raster, depth: Mask, move: _Move, vectors: wp.array3d[float]) -> None:
+def _move_vertices(
+    positions: wp.array[wp.vec3], moved: wp.array[wp.vec3], now: wp.mat44, then: wp.mat44, move: _Move
+) -> None:
+    vertex = wp.tid()
+    move.places[vertex] = _in_pixels(now, positions[vertex])
+    move.changes[vertex] = _in_pixels(then, moved[vertex]) - move.places[vertex]
+
+
+@kernel
+def _follow(raster: Raster, points: wp.array2d[wp.vec3], depth: Mask, move: _Move, vectors: wp.array3d[float]) -> None:
     y, x = wp.tid()
     face = face_of(raster.samples[y, x])
-    pixel = wp.vec3(float(x), float(y), 1.0)
-    change = wp.where(depth[y, x] < NO_DEPTH, move.ground, move.distance) * pixel
+    place = wp.vec3(float(x), float(y), 1.0)
+    change = wp.vec3()
     if face >= 0:
-        weights = barycentrics(raster, face, x, y)
         corners = raster.faces[face]
-        now = move.now * rgba(interpolate(raster.positions, corners, weights), 1.0)
-        then = move.then * rgba(interpolate(move.positions, corners, weights), 1.0)
-        pixel = wp.vec3(now[0], now[1], now[3]) / now[3]
-        change = wp.vec3(then[0] - now[0], then[1] - now[1], then[3] - now[3]) / now[3]
-    w = wp.max(1.0 + change[2], LEAST_W)
+        place = interpolate(move.places, corners, points[y, x])
+        change = interpolate(move.changes, corners, points[y, x])
+    elif depth[y, x] < NO_DEPTH:
+        change = move.ground * place
+    else:
+        change = move.distance * place
+    growth = change[2] / place[2]
+    scale = 1.0 / (place[2] * wp.max(1.0 + growth, LEAST_W))
     for axis in range(2):
-        vectors[axis, y, x] = (change[axis] - pixel[axis] * change[2]) / w
+        vectors[axis, y, x] = (change[axis] - place[axis] * growth) * scale
