@@ -4,26 +4,19 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 import warp as wp
 
-from meshreel.config.resolve import Config
 from meshreel.geometry.filters import resize, upload_image
 from meshreel.geometry.gbuffer import GBuffer
 from meshreel.geometry.ground_plane import GroundPlane
 from meshreel.geometry.kernels import Image, Size
 from meshreel.geometry.panorama import Panorama, ordinary_focus, screen_to_ray, span, view_span
-from meshreel.progress import Progress
 from meshreel.scene.environment import Environment
 from meshreel.scene.ground import Ground, find_site
 from meshreel.scene.shot import Shot
 from meshreel.texturing.look import Look
-
-if TYPE_CHECKING:
-    from meshreel.diffusion.model import Model
-    from meshreel.texturing.illustrator import Illustrator
 
 # A backdrop has at most this many rows for each of its stored pictures' rows, unless that is fewer than `LEAST_ROWS`.
 OVERSAMPLING = 1.25
@@ -63,26 +56,13 @@ def still_backdrop(look: Look, device: str) -> Backdrop:
     return Backdrop(lambda gbuffer: resized(gbuffer.size))
 
 
-def generated_backdrop(
-    model: "Model | Illustrator", look: Look, shot: Shot, config: Config, device: str, progress: Progress
-) -> Backdrop:
-    """The look's environment, with whatever it lacks for this shot."""
-    from meshreel.texturing.environment import paint_environment
-
-    if not config.preset.has_environment:
-        return still_backdrop(look, device)
-    site = find_site(shot)
-    environment = paint_environment(model, look, shot, config, progress, site)
-    return _backdrop(environment, site.ground if config.allows_ground else None, shot, device)
-
-
 def stored_backdrop(environment: Environment, shot: Shot, device: str, *, allows_ground: bool = True) -> Backdrop:
     """From what the environment holds, without a model."""
     ground = find_site(shot).ground if allows_ground and environment.tile is not None else None
-    return _backdrop(environment, ground, shot, device)
+    return environment_backdrop(environment, ground, shot, device)
 
 
-def _backdrop(environment: Environment, ground: Ground | None, shot: Shot, device: str) -> Backdrop:
+def environment_backdrop(environment: Environment, ground: Ground | None, shot: Shot, device: str) -> Backdrop:
     panorama = Panorama(environment, device)
     plane = GroundPlane(environment.tile, ground, device) if ground and environment.tile is not None else None
     focus = ordinary_focus(shot.camera(0))

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from meshreel.animation.backdrop import Backdrop, generated_backdrop, still_backdrop
+from meshreel.animation.backdrop import Backdrop, environment_backdrop, still_backdrop
 from meshreel.animation.binding import LookBinding
 from meshreel.animation.composite import Compositor, Lighter
 from meshreel.animation.finishing import Finisher
@@ -31,9 +31,11 @@ from meshreel.geometry.kernels import kernel_device
 from meshreel.geometry.tensors import as_image
 from meshreel.progress import Progress
 from meshreel.scene.frame import Frame
+from meshreel.scene.ground import find_site
 from meshreel.scene.scene import Scene
 from meshreel.scene.shot import Shot
 from meshreel.texturing.conditioning import Conditioner
+from meshreel.texturing.environment import paint_environment
 from meshreel.texturing.illustrator import Illustrator
 from meshreel.texturing.look import Look
 from meshreel.texturing.painting import source_atlas
@@ -162,3 +164,14 @@ def prepare_stage_two(
         batches=batches_for(model, canvas.size, config.batch_size),
         progress=progress,
     )
+
+
+def generated_backdrop(
+    model: Model | Illustrator, look: Look, shot: Shot, config: Config, device: str, progress: Progress
+) -> Backdrop:
+    """The look's environment, with whatever it lacks for this shot."""
+    if not config.preset.has_environment:
+        return still_backdrop(look, device)
+    site = find_site(shot)
+    environment = paint_environment(model, look, shot, config, progress, site)
+    return environment_backdrop(environment, site.ground if config.allows_ground else None, shot, device)
