@@ -9,8 +9,9 @@ from scipy import ndimage, optimize, signal
 from torch import Tensor
 
 from meshreel.geometry.registration import orientation_field
-from meshreel.geometry.tensors import fill_holes, resize, to_bytes
+from meshreel.geometry.tensors import dilate, fill_holes, resize, to_bytes
 from meshreel.scene.arrays import Floats
+from meshreel.texturing.blurring import blur_within
 
 # Pictures are compared at about this side, and at this many points.
 SIDE, MOST_POINTS = 256, 4000
@@ -59,19 +60,19 @@ def _find_affine(drawn: np.ndarray, guide: np.ndarray) -> Floats | None:  # [h, 
     points = np.c_[columns + 0.5 - size[0] / 2, rows + 0.5 - size[1] / 2, np.ones(len(rows))] * units.T
     fields = drawn, *np.gradient(drawn)[::-1]
 
-    def loss(parameters: Floats) -> tuple[float, Floats]:
+    def loss(parameters: Floats, expected: Floats | float = 0) -> tuple[float, Floats]:
         """The prior less the normalised correlation, and its gradient."""
         x, y = (points @ parameters.reshape(3, 2)).T
         found, *slopes = (ndimage.map_coordinates(field, [rows + y, columns + x], order=1) for field in fields)
         norm = np.linalg.norm(found) + 1e-9
         correlation = np.vdot(wanted, found).real / norm
         gradient = points.T @ ((wanted - correlation * found / norm).conj() * np.array(slopes)).real.T / norm
-        prior = PRIOR * parameters / reach**2
-        return float(prior @ parameters - correlation), 2 * prior - gradient.ravel()
+        prior = PRIOR * (parameters - expected) / reach**2
+        return float(prior @ (parameters - expected) - correlation), 2 * prior - gradient.ravel()
 
     guess = min([np.zeros(6), *(_best_shift(drawn, guide, s, reach) for s in SCALES)], key=lambda p: loss(p)[0])
-    best = optimize.minimize(loss, guess, jac=True, method="L-BFGS-B", options={"maxfun": 20, "maxls": 4})
-    if -best.fun < max(LEAST_CORRELATION, LEAST_GAIN - loss(np.zeros(6))[0]):
+    best = optimize.minimize(loss, guess, (guess,), jac=True, method="L-BFGS-B", options={"maxfun": 20, "maxls": 4})
+    if -loss(best.x)[0] < max(LEAST_CORRELATION, LEAST_GAIN - loss(np.zeros(6))[0]):
         return None
     return units * best.x.reshape(3, 2)
 
@@ -110,6 +111,16 @@ def colour_matched(picture: Tensor, start: Tensor, known: Tensor, *, locally: bo
         errors = resize((start - picture) * known, cells) / weights.clamp(min=1e-6)
         picture = picture + resize(fill_holes(errors, (4 * weights).clamp(max=1)), (known.shape[2], known.shape[1]))
     return picture.clamp(0, 1)
+
+
+def detail_matched(picture: Tensor, start: Tensor, known: Tensor, own: Tensor) -> Tensor:  # masks [1, H, W]
+    """Each redraw loses some contrast in fine detail, which would add up from view to view. On the `own` pixels, it
+    gets back as much as `start` has where that is `known`."""
+    inside = 1 - dilate(1 - known, 1)
+    energy, wanted = (sum((g * inside).square().sum() for g in torch.gradient(i, dim=(1, 2))) for i in (picture, start))
+    gain = min(MOST_CONTRAST, math.sqrt(max(1, float(wanted) / (float(energy) + 1e-6))))
+    coarse = blur_within(picture * own, own, CONTRAST_SCALE * picture.shape[1])
+    return (picture + (gain - 1) * own * (picture - coarse)).clamp(0, 1)
 
 
 def _cells(image: Tensor, scale: float) -> tuple[int, int]:

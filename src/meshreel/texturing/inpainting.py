@@ -13,6 +13,7 @@ from meshreel.config.prompt import Prompt
 from meshreel.diffusion.attention import Injector, plain
 from meshreel.diffusion.sampling import Estimate, Step, from_clean, sample
 from meshreel.geometry.tensors import alpha_of, fill_holes, resize
+from meshreel.texturing.blurring import blur_within
 from meshreel.texturing.conditioning import Conditioner
 from meshreel.texturing.growing_texture import GrowingTexture
 from meshreel.texturing.look import Trajectory
@@ -117,10 +118,3 @@ def _nearest_steps(steps: Sequence[Step], levels: Tensor) -> Tensor:
     """A level near 0 is past the last step."""
     known = levels.new_tensor([step.level for step in steps])
     return torch.where(levels > 0.1, (levels[..., None] - known).abs().argmin(-1), len(steps))
-
-
-def blur_within(premultiplied: Tensor, weights: Tensor, pixels: float) -> Tensor:  # [C, H, W], [1, H, W]
-    size = weights.shape[2], weights.shape[1]
-    width, height = (max(1, round(side / max(pixels, 1))) for side in size)
-    small = resize(torch.cat([premultiplied, weights]), (width, height))
-    return resize(small[:-1] / small[-1:].clamp(min=1e-3), size)

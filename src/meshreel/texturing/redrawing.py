@@ -6,7 +6,7 @@ from torch import Tensor
 
 from meshreel.diffusion.closed.request import Picture
 from meshreel.geometry.tensors import to_bytes
-from meshreel.texturing.alignment import colour_matched
+from meshreel.texturing.alignment import colour_matched, detail_matched
 from meshreel.texturing.illustrator import Illustrator
 from meshreel.texturing.inpainting import Inpainter
 from meshreel.texturing.look import Trajectory
@@ -48,7 +48,8 @@ class Redrawer(Inpainter):
             side=self.side,
             references=[] if self.first is None else [self.first],
         )
-        picture = colour_matched(picture, base, view.share_of(gains.isfinite()).floor())
+        known = view.share_of(gains.isfinite()).floor()
+        picture = detail_matched(colour_matched(picture, base, known), base, known, view.own_alpha.floor())
         if self.first is None:
             self.first = to_bytes(picture)
         return picture, Trajectory.none()

@@ -11,12 +11,13 @@ from torch import Tensor
 
 from meshreel.config.prompt import Prompt
 from meshreel.diffusion.closed.request import Picture
-from meshreel.geometry.tensors import alpha_of, resize, to_bytes
 from meshreel.geometry.kernels import Size
+from meshreel.geometry.tensors import alpha_of, resize, to_bytes
 from meshreel.scene.arrays import Floats
+from meshreel.scene.shading import SRGB_OFFSET
 from meshreel.texturing.blending import Blend
+from meshreel.texturing.blurring import blur_within
 from meshreel.texturing.illustrator import Illustrator
-from meshreel.texturing.inpainting import blur_within
 from meshreel.texturing.multiview import backdrop_of
 from meshreel.texturing.painting import Painter
 from meshreel.texturing.requests import Draft, redraw
@@ -26,7 +27,7 @@ MOST_VIEWS = 4
 # Round each view, as a share of what it shows.
 MARGIN = 0.04
 # A sheet has at most about this many times the model's own area, and this aspect either way.
-LARGEST_AREA, WIDEST = 1.3, 2.0
+LARGEST_AREA, WIDEST = 1.5, 2.0
 # A model lights each view for itself. What is coarser than this share of a view is blended with these soft weights.
 LIGHT_SCALE, SOFT_EXPONENT = 1 / 6, 1.0
 
@@ -100,13 +101,16 @@ def paint_sheet(
     backdrop = resize(backdrop_of(pictures[0], views[0].gbuffer), painter.size)
     if base is not None and not strength:
         return base, backdrop, to_bytes(sheet)
-    # Two-band blending (Brown and Lowe 2007)
+    sharp = painter.texturing.final_exponent
+    # One step of back-projection, as for further views.
+    errors = pictures - blend.render(blend.texture(pictures, sharp))
+    texture = blend.texture(pictures + errors * torch.stack([view.own_alpha.floor() for view in views]), sharp)
+    # Two-band blending (Brown and Lowe 2007), by ratio as light acts.
     pixels = LIGHT_SCALE * layout.view_side
     coarse = torch.stack(
         [blur_within(p * v.own_alpha, v.own_alpha, pixels) for p, v in zip(pictures, views, strict=True)]
     )
-    sharp = painter.texturing.final_exponent
-    texture = blend.texture(pictures, sharp) + blend.texture(coarse, SOFT_EXPONENT) - blend.texture(coarse, sharp)
+    texture *= (blend.texture(coarse, SOFT_EXPONENT) + SRGB_OFFSET) / (blend.texture(coarse, sharp) + SRGB_OFFSET)
     return texture.clamp(0, 1), backdrop, to_bytes(sheet)
 
 
