@@ -1,6 +1,6 @@
 """Stage 1: place the source views, unwrap the meshes, and paint them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -18,13 +18,13 @@ from meshreel.geometry.atlas import NO_SURFACE, Atlas
 from meshreel.geometry.tensors import to_bytes
 from meshreel.scene.matching import matching_faces, recast
 from meshreel.scene.parts import label_faces
-from meshreel.scene.scene import Material, Scene, SceneObject
+from meshreel.scene.scene import Scene, SceneObject
 from meshreel.scene.shot import Shot, make_shot
 from meshreel.texturing.conditioning import Conditioner
 from meshreel.texturing.environment import paint_environment
 from meshreel.texturing.illustrator import Illustrator
 from meshreel.texturing.look import Look, Trajectory
-from meshreel.texturing.own_texture import own_texture
+from meshreel.texturing.own_texture import Textures, own_texture, with_own_detail
 from meshreel.texturing.painting import Layout, Painter, source_atlas
 from meshreel.texturing.patches import pack
 from meshreel.texturing.placement import place_all, place_given
@@ -32,9 +32,6 @@ from meshreel.texturing.surface_painting import one_text, paint_surfaces, with_l
 from meshreel.texturing.surfaces import find_surfaces
 from meshreel.texturing.texgen import paint_texgen
 from meshreel.texturing.viewpoints import given_sources, place_sources
-
-# The pictures to start from: one for each material, or under None one for all.
-Textures = Mapping[Material | None, NDArray[np.uint8]]
 
 
 def paint_look(
@@ -93,9 +90,13 @@ def _paint_by_surface(
     placed = place_given(surfaces, config, given) if given else place_all(surfaces, config)
     base = None
     if textures is not None:
-        base = partial(own_texture, objects, image_of=lambda material: textures.get(material, textures.get(None)))
+        base = partial(own_texture, objects, textures=textures)
     painted = paint_surfaces(painter, prompt, surfaces, placed, base)
-    atlas, texture = pack([own.patch for own in painted], len(regions))
+    patches = [own.patch for own in painted]
+    if textures is not None and not config.repaint:
+        poses = (surface.layout_pose for surface in surfaces)
+        patches = [with_own_detail(*pair, textures, len(surfaces)) for pair in zip(patches, poses, strict=True)]
+    atlas, texture = pack(patches, len(regions))
     backdrops = (own.backdrop for own, surface in zip(painted, surfaces, strict=True) if not surface.region)
     backdrop = next(backdrops, None)
     look = Look(
