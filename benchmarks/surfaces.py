@@ -17,6 +17,7 @@ from meshreel.geometry.gbuffer import rasterise
 from meshreel.geometry.kernels import CPU
 from meshreel.geometry.lighting import Illuminator
 from meshreel.geometry.occluders import Tracer
+from meshreel.io.video import Pixels
 from meshreel.scene.arrays import Floats
 from meshreel.scene.shot import make_shot
 
@@ -85,7 +86,7 @@ def flicker(folder: Path, model: str) -> dict[str, Row]:
     return columns
 
 
-def strip(path: Path, model: str) -> Floats:
+def strip(path: Path, model: str) -> Pixels:
     return np.hstack(list(meshreel.render(path, PROMPT, model=model, size=SIZE))[1::5])
 
 
