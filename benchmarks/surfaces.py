@@ -18,7 +18,7 @@ from meshreel.geometry.kernels import CPU
 from meshreel.geometry.lighting import Illuminator
 from meshreel.geometry.occluders import Tracer
 from meshreel.io.video import Pixels
-from meshreel.scene.arrays import Floats
+from meshreel.scene.arrays import Bools, Floats
 from meshreel.scene.shot import make_shot
 
 SIZE = (320, 180)
@@ -70,7 +70,7 @@ def flicker(folder: Path, model: str) -> dict[str, Row]:
     shot = make_shot(scenes[0])
     atlas = unwrap([shot.scene.pose(0)], 40)
     looks = [meshreel.make_look(scene, PROMPT, model=model) for scene in scenes]
-    columns = {}
+    columns: dict[str, Row] = {}
     for light in ("none", "auto"):
         videos = (meshreel.render(s, look=look, size=SIZE, light=light) for s, look in zip(scenes, looks, strict=True))
         fixed, remeshed = (measure(video, shot, atlas) for video in videos)
@@ -95,5 +95,5 @@ def _true_alpha(path: Path) -> tuple[int, Floats]:
     return int(picture.stem), np.asarray(Image.open(picture))[..., 3] / 255
 
 
-def _overlap(ours: Floats, theirs: Floats) -> float:
+def _overlap(ours: Floats | Bools, theirs: Floats | Bools) -> float:
     return float(np.minimum(ours, theirs).sum() / np.maximum(ours, theirs).sum())

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from meshreel.geometry.following import follow_surface
@@ -140,3 +142,22 @@ def test_memory_does_not_grow_with_the_length():
 
     one_frame = meshes[0].positions.nbytes + meshes[0].faces.nbytes
     assert peak(12) < peak(3) + 2 * one_frame
+
+
+@given(st.integers(0, 10**6), st.sampled_from([1e-4, 1.0, 1e4]))
+def test_any_triangles_can_be_followed_and_drawn(seed, scale):
+    """On a lattice, so that some are flat, doubled or without area."""
+    rng = np.random.default_rng(seed)
+
+    def frame(count):
+        points = scale * rng.integers(-1, 2, (6, 3)) * rng.integers(2, size=3)
+        return MeshFrame(points, rng.integers(6, size=(count, 3)), rng.normal(0, scale, (6, 3)) if seed % 2 else None)
+
+    scene = remeshed_scene([frame(count) for count in rng.permutation([0, 1, *rng.integers(9, size=2)])])
+    for number in range(4):
+        pose = scene.pose(number / FPS)
+        gbuffer = rasterise(Viewpoint(pose, camera_at(20, 30, 6 * scale)), (8, 8))
+        probes = probes_of(gbuffer)
+        assert np.isfinite(pose.vertices).all()
+        assert (probes.faces < len(scene.faces)).all()
+        np.testing.assert_allclose(probes.weights.sum(1), 1, atol=1e-4)

@@ -85,7 +85,7 @@ def unwrap(
     for index in np.flatnonzero(areas):
         rows, corners = np.arange(starts[index], starts[index + 1]), parts[best[index]][index][objects[index].faces]
         meshes.append(_Mesh(objects[index].topology, rows, corners, 0 * rows, areas[[index]] / areas.sum()))
-    return _pack(meshes, starts[-1], areas.sum() * texels_per_unit**2, most_texels, progress)
+    return _pack(meshes, int(starts[-1]), areas.sum() * texels_per_unit**2, most_texels, progress)
 
 
 def unwrap_faces(pose: Pose, densities: Floats, most_texels: float, progress: Progress = silent) -> Atlas:  # [F]

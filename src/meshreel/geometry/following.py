@@ -82,7 +82,7 @@ class _Clip:
         self._fixed: NDArray[np.void] | None = None  # the positions that all frames so far have
         self.face_counts = np.zeros(len(times), np.int64)
         areas = np.array([self._store(index, mesh_at(index)) for index in range(len(times))])
-        self.start = int((areas >= FULL_SIZE * areas.max()).argmax())
+        self.start = int(((areas >= FULL_SIZE * areas.max()) & (self.face_counts > 0)).argmax())
         positions = self.arrays["vertices", self.start]
         self.centre = positions.mean(0)
         self.scale = float(np.ptp(positions, axis=0).max()) or 1.0
@@ -128,9 +128,7 @@ def follow_surface(times: Floats, mesh_at: Callable[[int], MeshFrame]) -> Remesh
     clip.arrays["rest", clip.start] = first.mesh.positions.astype(np.float32)
     for indices in range(clip.start + 1, len(times)), range(clip.start - 1, -1, -1):
         reference = _hand_on(clip, first, indices, reference)
-    spread = np.flatnonzero(clip.has_area)[:: len(times) // 16 + 1]
-    edges = [np.median(clip.frame(index).mesh.longest_edges) for index in spread]
-    reach = min(0.5 * float(np.median([*edges, np.median(first.mesh.longest_edges)])), MOST_REACH)
+    reach = min(0.5 * float(np.median(first.mesh.longest_edges)), MOST_REACH)
     for index in range(len(times)):
         followed, is_whole = _lay_on(clip, index, reference, reach)
         clip.arrays["followed", index] = clip.centre + clip.scale * followed
@@ -208,7 +206,7 @@ def _lying_on(frame: _Frame, first: Mesh) -> Bools:  # [F, len(_SPOTS)]
 def _with_holes_closed(clip: _Clip, reference: _Reference) -> _Reference:
     """Adds faces that lie partly on it. They span what a boolean has cut from it, and gives back at other times."""
     shown = np.flatnonzero(clip.has_area)
-    for index in shown[[-1, 0, len(shown) // 2]]:
+    for index in shown[[-1, 0, len(shown) // 2]] if len(shown) else ():
         frame = clip.frame(index)
         is_on_it = _lying_on(frame, reference.mesh)
         rows = np.flatnonzero(is_on_it.any(1) & ~is_on_it.all(1))

@@ -24,7 +24,7 @@ class Mesh:
 
     @cached_property
     def centres(self) -> Floats:  # [F, 3]
-        return sum(self.positions[corner] for corner in self.faces.T) / np.float64(3)
+        return self.positions[self.faces.T].mean(0)
 
     @cached_property
     def areas(self) -> Floats:  # [F]
