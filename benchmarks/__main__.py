@@ -29,6 +29,7 @@ def main() -> int:
         "closed",
         "parity",
         "gallery",
+        "surfaces",
         "truth",
         *PAPERS,
         "papers",
@@ -76,6 +77,8 @@ def main() -> int:
             module.run()
         case "frames":
             module.run(_model(options.model), device, options.frames or 24, options.peer)
+        case "surfaces":
+            module.run(RUNS / "surfaces", _model(options.model))
         case "fronts":
             module.run(_model(options.model))
         case "operations":

@@ -12,8 +12,16 @@ from meshreel.apps import demo
 from meshreel.diffusion import store
 from meshreel.diffusion.devices import choose_device, geometry_device
 from meshreel.geometry import kernels
+from meshreel.geometry.exposure import daylight
+from meshreel.geometry.gbuffer import rasterise
+from meshreel.geometry.lighting import Illuminator
+from meshreel.geometry.occluders import Tracer
+from meshreel.geometry.probes import probes_of, project_probes
 from meshreel.scene.shapes import torus
-from tests.hand_made import SHOT, HandMade, furry
+from meshreel.scene.shot import make_shot
+from tests.geometry.test_cutouts import changed, with_cutout
+from tests.hand_made import SHOT, HandMade, compositor_for, furry
+from tests.remeshed import metaballs, remeshed_scene
 from tests.scenes import camera_at, faces_of, gbuffer_of, quad, scene_of
 
 GPU = choose_device(None)
@@ -45,6 +53,24 @@ def test_light_and_painted_keys():
     options = {"keys": demo.KEYS, "frames": 20}
     ours, theirs = (next(iter(meshreel.render("example:yard", device=name, **options))) for name in ("cuda", "cpu"))
     assert decibels(ours, theirs) > 45
+
+
+def test_cut_outs_holdouts_and_remeshed_objects(videos):
+    frames = [metaballs([[-x, 0, 0], [x, 0, 0]]) for x in (0.3, 0.5, 0.7)]
+    scene = remeshed_scene(frames, quad(0.6, (0.6, 0.6, 1)), quad(0.3, (-0.8, 0, 1)), quad(2, (0, 0, -1)))
+    scene = changed(changed(with_cutout(scene, index=1), 2, is_holdout=True), 3, is_shadow_catcher=True)
+    shot = make_shot(replace(scene, cameras={"Front": lambda _: camera_at(10, 10)}))
+
+    def maps(device):
+        gbuffer = rasterise(shot.viewpoint(1), (256, 256), device)
+        light = Illuminator(shot, daylight(shot), Tracer(shot, device)).shade(gbuffer)
+        later = project_probes(rasterise(shot.viewpoint(2), (256, 256), device), probes)
+        texture = compositor_for(videos[0].canvas, device, shot).shade(gbuffer)
+        return gbuffer.matte.numpy(), light.diffuse.numpy()[..., :3], texture.numpy(), later.coordinates
+
+    probes = probes_of(rasterise(shot.viewpoint(1), (64, 64)))
+    for ours, theirs in zip(*(maps(video.device) for video in videos), strict=True):
+        assert decibels(255 * ours, 255 * theirs) > 40
 
 
 def test_shading(videos):
