@@ -1,5 +1,6 @@
 import contextlib
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from meshreel import MeshreelError, load_look, render
+from meshreel.geometry.gbuffer import rasterise
 from meshreel.io.look_file import look_bytes
-from tests.scenes import cube, scene_of
+from meshreel.scene.scene import Viewpoint
+from tests.geometry.test_cutouts import with_cutout
+from tests.scenes import camera_at, cube, faces_of, quad, scene_of
 from tests.texturing.stage import box, object_of, pixels_of, stage
 
 VERSION_1 = Path(__file__).parents[1] / "data/version-1.look"
@@ -22,6 +26,16 @@ def test_a_look_comes_back_whole(tiny_look, tmp_path):
     assert (loaded.provenance, loaded.full_prompt) == (tiny_look.provenance, tiny_look.full_prompt)
     assert [o.topology for o in loaded.objects] == [o.topology for o in tiny_look.objects]
     np.testing.assert_array_equal(loaded.picture(), tiny_look.picture())
+
+
+def test_source_views_keep_their_cut_outs(tiny_look, tmp_path):
+    source = Viewpoint(with_cutout(scene_of(cube(), quad(at=(0, 0, 2))), index=1).pose(0), camera_at(20, 10, 9))
+    one_view = {"sources": (source,), "trajectory": tiny_look.trajectory[[0]], "sides": ("",), "source_regions": ()}
+    atlas = replace(tiny_look.atlas, uvs=np.zeros((14, 3, 2), np.float32))
+    look = replace(tiny_look, atlas=atlas, face_regions=np.zeros(14, np.uint8), **one_view)
+    (loaded,) = load_look(look.save(tmp_path / "leaf.look")).sources
+    np.testing.assert_array_equal(*(faces_of(rasterise(view, (32, 32))) for view in (source, loaded)))
+    assert loaded.pose.objects[1].has_cutouts
 
 
 def test_a_version_1_file_opens_and_renders():

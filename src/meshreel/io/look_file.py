@@ -19,7 +19,7 @@ from meshreel.config.prompt import Prompt, Reference
 from meshreel.config.resolve import CLOSED, Provenance
 from meshreel.errors import MeshreelError
 from meshreel.geometry.atlas import Atlas
-from meshreel.io import environment_file
+from meshreel.io import cutouts_file, environment_file
 from meshreel.io.files import replacing
 from meshreel.io.lights_file import build_lights
 from meshreel.io.scenes.files import check_file
@@ -48,7 +48,8 @@ _TENSORS: dict[str, tuple[str, tuple[str | int, ...]]] = {
     "trajectory.noise": ("float16", ("steps", "views", "channels", "latent height", "latent width")),
     "parts": ("uint8", ("faces",)),
     **environment_file.TENSORS,  # only where the header says so
-    "reference.pixels": ("uint8", ("reference height", "reference width", 3)),  # likewise
+    **cutouts_file.TENSORS,  # only where a face has one
+    "reference.pixels": ("uint8", ("reference height", "reference width", 3)),  # only where the header says so
     "reference.embedding": ("float32", (2, "patches", "embedding")),
 }
 _EXTRAS = ("vae", "lora", "clip_skip", "distilled", "ip_adapter", "text_encoder", "quantise")
@@ -81,6 +82,7 @@ def look_bytes(look: Look) -> bytes:
         "source.depth_range": [(source.camera.near, source.camera.far) for source in sources],
         "source.part": look.regions_painted,
         "parts": look.face_regions,
+        **cutouts_file.cutout_arrays(look.objects),
     }
     if look.has_latents:
         arrays |= {f"trajectory.{name}": array for name, array in vars(look.trajectory).items()}
@@ -168,7 +170,7 @@ def _build(header: dict[str, Any], tensors: dict[str, NDArray[Any]]) -> Look:
     )
     if any(o.faces.min() < 0 or o.faces.max() >= o.vertex_count for o in objects):
         raise ValueError("a face uses a vertex that is not there")
-    poses = _build_poses(objects, tensors)
+    poses = _build_poses(cutouts_file.with_cutouts(objects, tensors), tensors)
     columns = (tensors[f"source.{name}"] for name in ("pose", "world_to_camera", "camera_to_clip", "depth_range"))
     sources = tuple(
         Viewpoint(poses[p], Camera(w, c, *depths.tolist())) for p, w, c, depths in zip(*columns, strict=True)

@@ -16,6 +16,7 @@ from meshreel.geometry.probes import Probes
 from meshreel.geometry.texture import TEXELS_PER_PIXEL
 from meshreel.runtime.keys import KeyRender
 from meshreel.runtime.render import Render
+from meshreel.scene.holdouts import as_source
 from meshreel.scene.matching import matching_faces
 from meshreel.scene.scene import Pose, Viewpoint
 from meshreel.scene.shot import Shot
@@ -52,7 +53,7 @@ def look_from_keys(run: Render, keys: KeyRender) -> Look:
         atlas=atlas,
         texture=_to_bytes(colours[:, :3])[donors],
         backdrop=backdrop,
-        sources=tuple(Viewpoint(s.pose, s.camera.with_aspect(keys.size[0] / keys.size[1])) for s in sources),
+        sources=tuple(Viewpoint(as_source(s.pose), s.camera.with_aspect(keys.size[0] / keys.size[1])) for s in sources),
         trajectory=Trajectory.none(),
         sides=("",) * len(sources),
         face_regions=np.zeros(len(atlas.uvs), np.uint8),

@@ -13,7 +13,7 @@ from meshreel.geometry.atlas import first_at_full_size
 from meshreel.geometry.fragments import fragments_of
 from meshreel.geometry.gbuffer import rasterise
 from meshreel.scene.framing import aimed_camera, find_subject, fit_lens, fitting_distance
-from meshreel.scene.holdouts import hiding_holdouts
+from meshreel.scene.holdouts import as_source
 from meshreel.scene.scene import Pose, Scene, Viewpoint
 from meshreel.scene.scenery import find_scenery
 from meshreel.scene.shot import Shot, frame_rate
@@ -57,7 +57,7 @@ def side_words(sources: Sequence[Viewpoint], front: float) -> list[str]:
 
 
 def _full_pose(frames: Sequence[Viewpoint]) -> Pose:
-    poses = [hiding_holdouts(frame.pose) for frame in frames]
+    poses = [as_source(frame.pose) for frame in frames]
     return poses[int(first_at_full_size(np.array([pose.object_areas.sum() for pose in poses])))]
 
 
@@ -82,7 +82,7 @@ def ring_around(pose: Pose, framed: Pose | None = None) -> tuple[list[Viewpoint]
 
 def automatic_sources(shot: Shot) -> list[Viewpoint]:
     """The thesis's: a ring, two closer views, and any other scale that the shot needs."""
-    frames = shot.spread(9)
+    frames = [replace(frame, pose=as_source(frame.pose)) for frame in shot.spread(9)]
     ring, close = ring_around(_full_pose(shot.references() or frames))
     sources = ring + close
     scales = [scale for source in (sources[0], sources[-1]) if (scale := frame_heights_per_unit(source))]
