@@ -17,7 +17,7 @@ from meshreel.texturing.illustrator import Illustrator
 from meshreel.texturing.requests import Draft, redraw
 
 # No features hold a closed model to the look, so full --consistency takes this share off its strength instead.
-HELD = 0.4
+HELD = 0.6
 
 
 def in_one_text(prompt: Prompt) -> Prompt:

@@ -15,6 +15,7 @@ from meshreel.texturing.blurring import blur_within
 
 # Pictures are compared at about this side, and at this many points.
 SIDE, MOST_POINTS = 256, 4000
+RIM = 4  # pixels
 # What is searched: shifts as a share of the longer side, and scales.
 MOST_SHIFT, SCALES = 0.1, np.linspace(0.88, 1.12, 9)
 # A warp that moves the picture by `MOST_SHIFT` must correlate this much better than none. That settles a stripe.
@@ -24,7 +25,9 @@ LEAST_CORRELATION, LEAST_GAIN, LEAST_PIXELS = 0.3, 0.04, 0.4
 # A change of contrast is undone up to this factor, and only as far as colours vary by more than `FLAT`.
 MOST_CONTRAST, FLAT = 1.5, 0.02
 # Contrast is measured at this share of the side, and colours are matched down to this one.
-CONTRAST_SCALE, COLOUR_SCALE = 1 / 16, 1 / 5
+CONTRAST_SCALE, COLOUR_SCALE = 1 / 16, 1 / 10
+# Fine detail is smaller than this many pixels, about one latent pixel.
+DETAIL = 8
 
 
 def registered(picture: Tensor, start: Tensor, depth: Tensor) -> Tensor:  # [3, H, W] twice, [1, H, W]
@@ -50,7 +53,9 @@ def _find_affine(drawn: np.ndarray, guide: np.ndarray) -> Floats | None:  # [h, 
     size = np.array(guide.shape[::-1])
     reach = MOST_SHIFT * size.max()
     drawn, guide = (ndimage.gaussian_filter(field, 0.7) for field in (drawn, guide))
-    rows, columns = np.nonzero(np.abs(guide) > 0.2 * np.abs(guide).max())
+    # A picture that was moved has an edge along its border, which matches nothing.
+    strengths = np.pad(np.abs(guide)[RIM:-RIM, RIM:-RIM], RIM)
+    rows, columns = np.nonzero(strengths > 0.2 * strengths.max())
     if len(rows) < size.max() / 2:
         return None
     stride = len(rows) // MOST_POINTS + 1
@@ -113,13 +118,16 @@ def colour_matched(picture: Tensor, start: Tensor, known: Tensor, *, locally: bo
     return picture.clamp(0, 1)
 
 
-def detail_matched(picture: Tensor, start: Tensor, known: Tensor, own: Tensor) -> Tensor:  # masks [1, H, W]
-    """Each redraw loses some contrast in fine detail, which would add up from view to view. On the `own` pixels, it
-    gets back as much as `start` has where that is `known`."""
+def detail_matched(picture: Tensor, start: Tensor, known: Tensor, own: Tensor, enlarged: float = 1) -> Tensor:
+    """Each redraw loses some contrast in fine detail, which would add up from view to view.
+
+    The `own` pixels [1, H, W] get back the gradients that `start` had where it is `known`, before it was `enlarged` in
+    area. A picture that has them already stays as it is.
+    """
     inside = 1 - dilate(1 - known, 1)
     energy, wanted = (sum((g * inside).square().sum() for g in torch.gradient(i, dim=(1, 2))) for i in (picture, start))
-    gain = min(MOST_CONTRAST, math.sqrt(max(1, float(wanted) / (float(energy) + 1e-6))))
-    coarse = blur_within(picture * own, own, CONTRAST_SCALE * picture.shape[1])
+    gain = min(MOST_CONTRAST, math.sqrt(max(1, min(enlarged, MOST_CONTRAST) * float(wanted) / (float(energy) + 1e-6))))
+    coarse = blur_within(picture * own, own, DETAIL)
     return (picture + (gain - 1) * own * (picture - coarse)).clamp(0, 1)
 
 

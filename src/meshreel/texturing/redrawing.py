@@ -33,10 +33,10 @@ class Redrawer(Inpainter):
     def _draw(self, view: SurfaceView, base: Tensor, gains: Tensor) -> tuple[Tensor, Trajectory]:
         draft = self._draft(view, base, gains)
         share = float(gains.isinf().float().mean()) if len(gains) else 1
+        enlarged = float(gains[gains.isfinite()].median().nan_to_num(1).clamp(min=1))
         strength = self.repaint
         if share < 1 - LEAST_KNOWN:
-            blurred = float(gains[gains.isfinite()].median().log2().clamp(0, 1))
-            least = JOIN_STRENGTH + (ENLARGE_STRENGTH - JOIN_STRENGTH) * blurred
+            least = JOIN_STRENGTH + (ENLARGE_STRENGTH - JOIN_STRENGTH) * min(1, enlarged - 1)
             strength = min(self.repaint, least + (FILL_STRENGTH - least) * min(1, share / MUCH_UNKNOWN))
         picture = redraw(
             self.model,
@@ -49,7 +49,7 @@ class Redrawer(Inpainter):
             references=[] if self.first is None else [self.first],
         )
         known = view.share_of(gains.isfinite()).floor()
-        picture = detail_matched(colour_matched(picture, base, known), base, known, view.own_alpha.floor())
+        picture = detail_matched(colour_matched(picture, base, known), base, known, view.own_alpha.floor(), enlarged)
         if self.first is None:
             self.first = to_bytes(picture)
         return picture, Trajectory.none()
