@@ -150,6 +150,7 @@ def _record_frames(scene: Any, recording: Recording, own_aspect: bool, bakery: B
         surfaces: dict[object, Surface] = {}
         if not time:
             _check_size(_instances(graph, rendered), recording)
+        roles: dict[object, dict[str, bool]] = {}
         shown = set()
         for key, instance in _instances(graph, rendered):
             item = instance.object
@@ -157,7 +158,10 @@ def _record_frames(scene: Any, recording: Recording, own_aspect: bool, bakery: B
             if is_new := key not in nodes:
                 nodes[key] = recording.node(item.name)
                 owner = (instance.parent or item).original
-                traits = {"groups": holders.of(owner), **role_of(item, owner, scene, held_out)}
+                kind = (owner, item.original, item.data.as_pointer())
+                if kind not in roles:
+                    roles[kind] = role_of(item, owner, scene, held_out)
+                traits = {"groups": holders.of(owner), **roles[kind]}
             surface = _shared_surface(surfaces, item, recording if is_new else None)
             whole = partial(_shared_surface, surfaces, item, recording)
             recording.deform(item.name, nodes[key], surface, time, whole, **traits)

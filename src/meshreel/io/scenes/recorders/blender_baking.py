@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,7 +60,11 @@ class Bakery:
         if not self._stands:
             return
         _empty_scene(bpy.context.scene)
-        baked = {key: self._baked(stand) for key, stand in self._stands.items() if "remeshes" not in stand.entry}
+        baked = {}
+        for key, stand in self._stands.items():
+            if "remeshes" not in stand.entry:
+                with suppress(RuntimeError):  # its materials stay marked, and a notice names them
+                    baked[key] = self._baked(stand)
         for entry in self._recording.json["meshes"]:
             entry |= baked.get(entry["positions"]["file"], {})
 
@@ -77,8 +82,8 @@ class Bakery:
             if lost := [node.image.filepath for node in inputs.pictures if not node.image.size[0]]:
                 refusal = {"refusal": f"Its texture {lost[0]!r} is missing or damaged. Put it back."}
                 materials[slot] = materials[slot] | (refusal if self._quantity == "colour" else {})
-            elif inputs.depends_on_view and self._quantity == "opacity":  # glass
-                materials[slot] = materials[slot] | {"untraced": [*{*materials[slot]["untraced"]} - {"opacity"}]}
+            elif self._quantity == "opacity" and not inputs.has_shapes:
+                materials[slot] = self._settled(materials[slot])
             elif "SHADERTORGB" in inputs.kinds:  # only EEVEE has it
                 continue
             elif texture := self._on_square(stand, stand.materials[slot].name_full, copy, inputs):
@@ -93,8 +98,11 @@ class Bakery:
                 materials[slot] = self._with_texture(materials[slot], texture)
         return {"materials": materials, "uv_sets": uv_sets}
 
+    def _settled(self, material: Json) -> Json:
+        return material | {"untraced": [each for each in material["untraced"] if each != self._quantity]}
+
     def _with_texture(self, material: Json, texture: Json) -> Json:
-        material = material | {"untraced": [*{*material["untraced"]} - {self._quantity}]}
+        material = self._settled(material)
         if self._quantity == "opacity":
             return material | {"opacity": {"texture": texture, "channel": "red"}}
         return material | {"colour": [1] * 4, "texture": texture, "uses_vertex_colours": False, "emission": [0] * 3}
@@ -180,6 +188,7 @@ def _empty_scene(scene: Any) -> None:
     bpy.context.view_layer.active_layer_collection = bpy.context.view_layer.layer_collection
     bpy.context.view_layer.material_override = None
     scene.background_set = None
+    scene.frame_set(scene.frame_start)
     scene.render.engine = "CYCLES"
     scene.render.bake.use_selected_to_active = False
     scene.cycles.device = "CPU"

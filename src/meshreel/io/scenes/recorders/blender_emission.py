@@ -23,8 +23,10 @@ class Inputs:
     kinds: set[str] = field(default_factory=set)  # of all other nodes, with UV for the default UVs
 
     @property
-    def depends_on_view(self) -> bool:
-        return not self.kinds.isdisjoint(_VIEWED)
+    def has_shapes(self) -> bool:
+        """As a cut-out has, and neither glass nor a fade."""
+        patterns = {kind for kind in self.kinds if kind.startswith("TEX_")} - {"TEX_COORD"}
+        return bool(self.pictures or patterns) and self.kinds.isdisjoint(_VIEWED)
 
     @property
     def depends_on_mesh(self) -> bool:
@@ -64,7 +66,7 @@ def _note(source: Source, inputs: Inputs) -> Iterator[Source]:
     elif (kind, source.socket.name) == ("TEX_COORD", "UV") or (kind == "UVMAP" and not node.uv_map):
         inputs.kinds.add("UV")
     elif kind.startswith("TEX_") and "Vector" in node.inputs and not source.input("Vector").node:
-        inputs.kinds.add("TEX_COORD")  # a pattern then lies on Generated coordinates
+        inputs.kinds |= {kind, "TEX_COORD"}  # a pattern then lies on Generated coordinates
     else:
         inputs.kinds.add(kind)
     yield from (source.input(index) for index, socket in enumerate(node.inputs) if socket.is_linked)

@@ -118,6 +118,8 @@ def scalar_of(source: Source) -> Scalar:
         case "SEPARATE_COLOR" if node.mode == "RGB" and source.input(0).kind == "TEX_IMAGE":
             whole = scalar_of(source.input(0))
             return Scalar(whole.values, whole.picture, source.socket.name.lower()) if whole.channel == "grey" else whole
+        case "VERTEX_COLOR" if source.socket.name == "Alpha":  # it fades, and glTF's importer multiplies by it
+            return Scalar(np.ones(()))
         case "RGBTOBW":
             return scalar_of(source.input(0))
         case "LIGHT_PATH":
