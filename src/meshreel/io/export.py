@@ -113,7 +113,7 @@ def _in_own_uvs(objects: Sequence[SceneObject], whole: _Sheet) -> list[_Sheet]:
     if not is_left.any():
         return sheets
     owners = np.searchsorted(np.cumsum([len(o.faces) for o in objects]), whole.rows[is_left], side="right")
-    names = [objects[index].name for index in np.unique(owners)]
+    names = [objects[index].name for index in np.unique(owners).tolist()]
     log.warning("Left in the look's atlas, as their own UVs overlap, repeat or are missing: %s.", listing(names))
     return [*sheets, replace(whole, rows=whole.rows[is_left], uvs=whole.uvs[is_left])]
 

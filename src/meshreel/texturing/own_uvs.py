@@ -86,7 +86,7 @@ def _overlap(uvs: NDArray[np.float32]) -> float:  # [N, 3, 2]
     order = np.linspace(1, 2, len(uvs)).repeat(3)
     nearest = []
     for depths in (order, order[::-1]):
-        vertices = np.c_[uvs.reshape(-1, 2) * [2, -2] + [-1, 1], -depths]
+        vertices = np.c_[uvs.reshape(-1, 2) * [2, -2] + [-1, 1], -depths].astype(np.float64)
         gbuffer = rasterise_mesh(vertices, faces, camera, (PROBE_SIDE, PROBE_SIDE), aspect=1, supersampling=1)
         nearest.append(fragments_of(gbuffer).points)
     first, last = nearest

@@ -21,7 +21,7 @@ _CODECS = {b"v/1\x01": "exr", b"#?": "hdr", b"\x89PNG": "png", b"\xff\xd8": "mjp
 
 
 def are_finite(arrays: Iterable[ArrayLike]) -> bool:
-    return all((np.abs(values) < 1e38).all() for values in arrays)
+    return all((np.abs(np.asarray(values)) < 1e38).all() for values in arrays)
 
 
 def report_damaged(names: list[str]) -> None:
@@ -37,7 +37,10 @@ def strongest(asset: Asset, lamps: Mapping[str, Lamp]) -> dict[str, Lamp]:
 
     def peak(lamp: Lamp, name: str) -> float:
         tracks = (clip.lighting.get((lamp.node, name)) for clip in asset.clips)
-        return max(np.max(values) for values in [lamp.parameters[name], *(track.keys for track in tracks if track)])
+        return max(
+            float(np.asarray(values).max())
+            for values in [lamp.parameters[name], *(track.keys for track in tracks if track)]
+        )
 
     def rank(name: str) -> tuple[bool, float]:
         lamp = lamps[name]

@@ -30,7 +30,7 @@ def read_material(document: Document, index: int | None) -> Material:
         uses_vertex_colours=True,
         emission=tuple(strength * part for part in _factor(material.get("emissiveFactor", Material.emission), 3)),
         emission_texture=_texture(document, material.get("emissiveTexture")),
-        opacity=texture and _opacity(material, texture, colour[3]),
+        opacity=_opacity(material, texture, colour[3]) if texture else None,
     )
 
 
