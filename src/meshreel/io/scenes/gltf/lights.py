@@ -65,19 +65,19 @@ def mended(lamp: Lamp, tracks: Mapping[str, Track]) -> dict[str, Track]:
 
 def _blender_strength(lamp: Lamp, track: Track) -> Track:
     """A sun's keys stay in W/m2, and a lamp's are not divided by 4 pi."""
-    per_watt = strength_of(lamp.kind, 1, 1) / np.max(lamp.gain)
+    per_watt = strength_of(lamp.kind, 1, 1) / np.asarray(lamp.gain).max()
     factor = per_watt / LUMENS_PER_WATT if lamp.kind == "point" and per_watt > 2 else per_watt
     converted = replace(track, values=track.values * factor)
-    stated = np.max(lamp.parameters["strength"])
+    stated = np.asarray(lamp.parameters["strength"]).max()
     return track if _holds(track, stated) and not _holds(converted, stated) else converted
 
 
 def _blender_inner(lamp: Lamp, inner: Track | None, outer: Track | None) -> Track | None:
     """The inner angle's keys are the spot's blend, and there are none if only its size changes."""
     keyed = inner or outer
-    if not keyed or not (widest := np.max(lamp.parameters["outer"])):
+    if not keyed or not (widest := np.asarray(lamp.parameters["outer"]).max()):
         return None
-    blend = 1 - np.max(lamp.parameters["inner"]) / widest
+    blend = 1 - np.asarray(lamp.parameters["inner"]).max() / widest
     if inner and not _holds(inner, blend):
         return inner
     sizes = np.array([outer(time) if outer else [widest] for time in keyed.times])
@@ -115,5 +115,5 @@ def _lamp(light: Json, node: int, from_blender: bool) -> Lamp:
 def _fit(lamps: list[Lamp], mode: Mapping[str, float]) -> int:
     """The file does not name its mode. But Blender keeps watts in float32 and writes float64, so only the right
     mode gives watts that float32 holds exactly."""
-    watts = np.array([np.max(lamp.parameters["strength"]) / mode[lamp.kind] for lamp in lamps])
+    watts = np.array([np.asarray(lamp.parameters["strength"]).max() / mode[lamp.kind] for lamp in lamps])
     return int(np.isclose(watts, watts.astype(np.float32), rtol=1e-13, atol=0).sum())
