@@ -106,7 +106,7 @@ def _in_own_uvs(objects: Sequence[SceneObject], whole: _Sheet) -> list[_Sheet]:
     sheets = []
     is_left = whole.uvs.any((1, 2))
     for found in texture_sets(objects, atlas):
-        patch = Patch(np.arange(len(found.rows)), atlas.uvs[found.rows], whole.pixels)
+        patch = replace(Patch.cut(atlas, whole.pixels, found.rows), faces=np.arange(len(found.rows)))
         pixels = to_bytes(patch.resampled(found.layout))
         sheets.append(_Sheet(found.name, whole.look, pixels, found.rows, found.layout.uvs, False))
         is_left &= ~np.isin(whole.rows, found.rows)
@@ -161,6 +161,8 @@ def _takes_light(look: Look) -> bool:
 
 def _with_alpha(sheet: _Sheet, objects: Sequence[SceneObject]) -> _Sheet:
     """glTF takes a cut-out from the base colour's picture."""
+    if not any(o.has_cutouts for o in objects):
+        return sheet
     from meshreel.geometry.tensors import to_bytes
     from meshreel.texturing.own_texture import own_opacity, regions_of
 

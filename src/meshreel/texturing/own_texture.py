@@ -65,17 +65,8 @@ def regions_of(objects: Sequence[SceneObject]) -> Iterator[Region]:
         start += len(o.faces)
 
 
-def own_texture(
-    objects: Sequence[SceneObject], atlas: Atlas, textures: Textures = {}, image_of: Any = None
-) -> Tensor:  # [3, H, W]
+def own_texture(objects: Sequence[SceneObject], atlas: Atlas, textures: Textures) -> Tensor:  # [3, H, W]
     """Base colour plus emission."""
-    if image_of:
-        own = [
-            (texture.file, region.material) for region in regions_of(objects) for texture in region.material.textures
-        ]
-        found = ((file, image_of(key)) for file, material in own for key in (material, file))
-        textures = {file: np.zeros((1, 1, 3), np.uint8) for file, _ in own}
-        textures |= {file: pixels for file, pixels in (*found, (None, image_of(None))) if pixels is not None}
     return bake_regions(objects, atlas, 3, lambda region: _colour_shader(region, atlas, textures))
 
 

@@ -184,7 +184,7 @@ def cutouts():
 def colours():
     """Each card is matte or glows, so under a white sky Cycles shows its colours."""
     new()
-    _, _, bark = leaves()
+    leaf, _, bark = leaves()
     cards = {name: Card(name) for name in ("Painted", "Tiled", "Glowing", "Shifted", "Pattern", "Layered")}
     mesh = cards["Painted"].item.data
     paint = mesh.color_attributes.active_color = mesh.color_attributes.new("Paint", "FLOAT_COLOR", "POINT")
@@ -207,6 +207,9 @@ def colours():
     mix = card.node("MixShader", {0: card.image(bark)[0], 1: card.shader.outputs[0], 2: glow.outputs[0]})
     card.feed(card.output, {"Surface": mix.outputs[0]})
     shoot("colours")
+    card = Card("Autumn")
+    colour, alpha = card.image(leaf)
+    card.feed(card.shader, {"Base Color": card.node("HueSaturation", {"Color": colour}).outputs[0], "Alpha": alpha})
     save("colours", "glb", "obj", "fbx", "usdz")
     (result := folder / "baked blend").mkdir()
     blender_colours.record(str(folder / "colours.blend"), Recording(result, LIMITS))

@@ -1,4 +1,3 @@
-
 import DracoPy
 import meshopt
 import numpy as np

@@ -1,11 +1,13 @@
 """Cut-outs, colours, lenses and changing meshes come through a .blend and its exports as Cycles has them."""
 
+import io
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from PIL import Image
 from scipy.ndimage import map_coordinates
 
 from meshreel import load_scene
@@ -91,6 +93,12 @@ def test_own_colours_are_those_that_cycles_shows(folder, ending, names):
         colours = decode_srgb(np.dstack([map_coordinates(plane, texels, order=1, mode="nearest") for plane in texture]))
         errors[name] = np.abs(colours - truths[name]).mean()
     assert {name: error for name, error in errors.items() if error > 0.01} == {}
+
+
+def test_an_adjusted_leaf_is_baked_texel_for_texel_without_a_dark_rim(folder):
+    (material,) = next(o.materials for o in read(folder, "baked").objects if o.name == "Autumn")
+    baked, leaf = (Image.open(file).convert("RGB") for file in (io.BytesIO(material.texture()), folder / "leaf.png"))
+    assert_allclose(np.int16(baked), np.int16(leaf), atol=1)
 
 
 @pytest.mark.parametrize("ending", ["blend", "usdz", "fbx"])

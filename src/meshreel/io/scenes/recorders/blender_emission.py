@@ -77,6 +77,8 @@ def _rewire(tree: Any, quantity: str) -> None:
         if node.type == "GROUP" and node.node_tree:
             node.node_tree = node.node_tree.copy()
             _rewire(node.node_tree, quantity)
+        elif node.type == "TEX_IMAGE" and node.image and node.image.alpha_mode == "STRAIGHT":
+            node.image.alpha_mode = "CHANNEL_PACKED"  # or Cycles would darken the colour where alpha is low
         elif node.type == "MIX_SHADER" and quantity == "colour":
             _drop_transparency(tree, node)
     wires = [(link.from_socket, link.to_socket) for link in tree.links if link.is_valid and not link.is_muted]
