@@ -115,6 +115,7 @@ def test_a_painting_that_is_dropped_on_its_frame_updates_the_shot_and_stays_with
     red, green, _ = frames_of(next(server.folder.glob("takes/*.mp4")))[0].mean((0, 1))
     assert green > 4 * red
 
+    assert server.set(size="96x64")["keys"]["paintings"]
     tab.field("Angle").fill("90")
     expect(tab(".track .mark.painted")).to_have_count(0)
     tab.button("Go back to it").click()
@@ -207,3 +208,26 @@ def test_a_take_from_keys_is_exported_as_exr_frames_in_other_numbers(server, tab
     with zipfile.ZipFile(archive) as frames:
         assert frames.namelist() == ["box-Take-1.1002.exr", "box-Take-1.1003.exr"]
         assert "Z" in OpenEXR.File(frames.extract(frames.namelist()[0], tmp_path)).channels()
+
+
+def test_new_words_for_one_object_keep_the_rest_of_the_look(server, tmp_path):
+    server.drop(two_boxes(tmp_path / "two.glb"))
+    server.set(prompt="red", **QUICK)
+    (first,) = server.run("looks")["looks"]
+    assert server.set(part="Right=blue")["plan"]["repainted"] == ["Right"]
+    (second,) = server.run()["looks"]
+    before, after = (load_look(server.folder / f"looks/{name}.look") for name in (first, second))
+    width, height = before.atlas.size
+    columns, rows = (before.atlas.uvs.mean(1) * (width, height)).astype(int).T
+    is_same = (before.texture[rows, columns] == after.texture[rows, columns]).all(1)
+    assert is_same[:12].all()
+    assert not is_same[12:].all()
+    assert "repainted" not in server.set(part="")["plan"]
+
+
+def test_keys_stay_under_any_size_of_their_aspect(server, tmp_path):
+    server.with_box(prompt="", angle="10")
+    Image.new("RGB", (32, 32), "green").save(tmp_path / "green.png")
+    server.drop(tmp_path / "green.png")
+    assert server.set(size="64x64", angle="10.0")["keys"]["paintings"]
+    assert server.set(size="720p")["other_keys"] == [[0, 1]]

@@ -7,10 +7,11 @@ from pathlib import Path
 import meshreel
 from meshreel.apps.studio.edits import in_scene, with_look
 from meshreel.apps.studio.fields import mistakes
-from meshreel.apps.studio.keys import current_keys, with_keys
+from meshreel.apps.studio.keys import measured_keys, with_keys
 from meshreel.apps.studio.project import Project
 from meshreel.apps.studio.records import Setup
-from meshreel.apps.studio.review import aspect_of, review
+from meshreel.apps.studio.review import review
+from meshreel.apps.studio.scenes import aspect_of
 from meshreel.apps.studio.sorting import is_animation
 from meshreel.io.keys import PICTURES, UNREAD, find_keys
 
@@ -42,7 +43,7 @@ def take_in(project: Project, shot: str, folder: Path, frame: int, *, is_on_fram
 
 def _add_keys(project: Project, shot_id: str, paths: Mapping[int, Path]) -> None:
     setup = project.shots[shot_id].setup
-    shot, keys = project.scenes.shot(setup), current_keys(setup)
+    shot, keys = project.scenes.shot(setup), measured_keys(project.scenes, setup)
     for frame in paths:
         shot.select(range(frame, frame + 1))
     added = {frame: project.paintings.add(path, aspect_of(shot)) for frame, path in paths.items()}

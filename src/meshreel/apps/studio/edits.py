@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from meshreel.apps.studio.fields import known
 from meshreel.apps.studio.keys import FRAMING, current_keys, with_keys
+from meshreel.apps.studio.order import FOR_A_NEW_LOOK, holds_all
 from meshreel.apps.studio.project import Project
 from meshreel.apps.studio.records import RECIPE, Setup, TakeRecord
 from meshreel.errors import MeshreelError
@@ -40,6 +41,13 @@ def with_look(project: Project, setup: Setup, name: str) -> Setup:
 
 def with_looks_words(project: Project, setup: Setup) -> Setup:
     return with_typed(project, setup, setup.looks_recipe)
+
+
+def with_looks_kept(project: Project, setup: Setup) -> Setup:
+    """Under other words. What only a new look would heed is put back, unless some object needs one."""
+    if holds_all(project.scenes.open(setup), [project.looks.load(name) for name in setup.looks]):
+        setup = setup.with_values({name: setup.looks_recipe.get(name, "") for name in FOR_A_NEW_LOOK})
+    return setup.with_looks(setup.looks)
 
 
 def with_view_of_keys(setup: Setup, index: int) -> Setup:

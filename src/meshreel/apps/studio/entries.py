@@ -58,6 +58,7 @@ def _listed(kind: str, name: str, entry: Entry) -> dict[str, Any]:
     }
     if isinstance(entry, LookRecord):
         listed |= {"seed": str(entry.seed), "model": Path(entry.made_by).name}
+        listed["part"] = Setup(scene="", options=entry.options).recipe["part"]
     return listed
 
 

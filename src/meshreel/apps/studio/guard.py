@@ -17,6 +17,7 @@ _HEADERS = {
     "x-content-type-options": "nosniff",
 }
 LOGIN = "/api/login"
+REQUEST_BYTES = 200_000
 
 
 class Session:
@@ -62,6 +63,11 @@ class Guard:
             return JSONResponse({"error": "Only the studio's own page may ask this."}, 403)
         if path != LOGIN and not self._session.admits(connection):
             return JSONResponse({"error": "Log in first."}, 401)
+        # Only uploads, which go straight to disk, may be large.
+        length = headers.get("content-length", "0")
+        is_large = "transfer-encoding" in headers or not length.isdecimal() or int(length) > REQUEST_BYTES
+        if is_large and connection.scope["method"] != "PUT":
+            return JSONResponse({"error": "That is too much text."}, 413)
         return None
 
 

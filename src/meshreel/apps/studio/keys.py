@@ -4,12 +4,13 @@ import hashlib
 import json
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import meshreel
-from meshreel.apps.studio.fields import CLAY
+from meshreel.apps.studio.fields import CLAY, SOURCE, keywords, mistakes
 from meshreel.apps.studio.records import KeySet, Setup, View
-from meshreel.apps.studio.scenes import is_plain_name
+from meshreel.apps.studio.scenes import Scenes, aspect_of, is_plain_name
 from meshreel.errors import MeshreelError
 from meshreel.io.files import replacing, staging
 from meshreel.io.images import read_image
@@ -17,27 +18,34 @@ from meshreel.io.keys import has_aspect
 
 # The options that say what a frame shows.
 FRAMING = tuple(name for name in CLAY if name != "light")
+_BUT_SIZE = tuple(name for name in FRAMING if name != "size")
 
 
 def current_keys(setup: Setup) -> KeySet:
     view = setup.only(FRAMING)
-    return next((keys for keys in setup.keys if _framing(keys.view) == _framing(view)), KeySet(view=view))
+    return next((keys for keys in setup.keys if _shows(keys, view)), KeySet(view=view))
+
+
+def measured_keys(scenes: Scenes, setup: Setup) -> KeySet:
+    """The current keys, which then know if a size that is given or taken away changes their view."""
+    return current_keys(setup).but(camera_aspect=aspect_of(scenes.shot(setup.only(_BUT_SIZE))))
 
 
 def with_keys(setup: Setup, keys: KeySet) -> Setup:
-    others = [each for each in setup.keys if _framing(each.view) != _framing(keys.view)]
+    others = [each for each in setup.keys if not _shows(each, keys.view)]
     return setup.but(keys=tuple(each for each in (*others, keys) if each.paintings or each.suggested))
 
 
-def _framing(view: View) -> View:
-    """Another size in the same aspect shows the same."""
-    options = {name: text.strip() for name, text in view.options.items()}
-    try:
-        if size := meshreel.Settings(size=options.get("size")).size:  # type: ignore[arg-type]
-            options["size"] = f"{size[0] / size[1]:.2f}"
-    except MeshreelError:
-        pass
-    return view.but(options=options)
+def _shows(keys: KeySet, view: View) -> bool:
+    """Another size in the same aspect shows the same, as does another spelling of a number."""
+
+    def framing(each: View) -> tuple[object, ...]:
+        wrong = mistakes(each.options)
+        settings = meshreel.Settings(**keywords({n: text for n, text in each.options.items() if n not in wrong}))
+        aspect = settings.size[0] / settings.size[1] if settings.size else keys.camera_aspect
+        return each.only(SOURCE), replace(settings, size=None), round(aspect, 2)
+
+    return framing(keys.view) == framing(view)
 
 
 class Paintings:

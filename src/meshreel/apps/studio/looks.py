@@ -31,11 +31,6 @@ class Looks(Library[LookRecord]):
                 partial.write_bytes(data)
         return name
 
-    def unused_seed(self, prompt: str, first: int) -> int:
-        """Past those from `first` on that these words have had, so that each press gives new candidates."""
-        used = {entry.seed for entry in self.entries().values() if entry.prompt.split() == prompt.split()}
-        return next(seed for seed in range(first, first + len(used) + 1) if seed not in used) % 2**64
-
 
 def _record_of(look: meshreel.Look) -> LookRecord:
     return LookRecord(prompt=look.prompt, seed=look.provenance.seed, made_by=look.provenance.model)

@@ -1,5 +1,6 @@
 """From a setup to the arguments of `render`. The checks, the job and the shown command all take them from here."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from meshreel.config.methods import METHODS
 from meshreel.io.inputs import Inputs
 from meshreel.io.numbering import first_frame, shifted, with_first_frame
 from meshreel.runtime.makers import check_options
+from meshreel.scene.matching import match_objects
 
 # They shape a new look, and a render refuses or passes over them.
 FOR_A_NEW_LOOK = ("part", "environment")
@@ -52,6 +54,19 @@ def order_of(project: Project, setup: Setup, export: Export | None = None) -> Or
     needs_look = inputs.needs_model and inputs.needs_look
     names = tuple(scene.objects[index].name for index in bare)
     return Order(scene, prompt, looks, options, needs_look, inputs.needs_model, names)
+
+
+def look_to_repaint(project: Project, setup: Setup) -> meshreel.Look | None:
+    """The picked one, if only objects of its own have new words, and a model made it."""
+    if not (setup.repainted and setup.looks[0] in project.looks):
+        return None
+    look = project.looks.load(setup.looks[0])
+    return look if not look.is_painted and holds_all(project.scenes.open(setup), [look]) else None
+
+
+def holds_all(scene: meshreel.Scene, looks: Sequence[meshreel.Look]) -> bool:
+    matches = [match_objects(scene.objects, look.objects) for look in looks]
+    return all(any(match[index] is not None for match in matches) for index in range(len(scene.objects)))
 
 
 def looks_of(setup: Setup) -> tuple[str, ...]:

@@ -11,8 +11,7 @@ from PIL import Image, ImageFilter
 
 from meshreel.apps.studio.fields import CLAY, keywords
 from meshreel.apps.studio.records import View
-from meshreel.apps.studio.review import aspect_of
-from meshreel.apps.studio.scenes import Scenes
+from meshreel.apps.studio.scenes import Scenes, aspect_of
 from meshreel.config.options import Settings
 from meshreel.io.encoders import Pixels, png_bytes
 from meshreel.io.files import replacing

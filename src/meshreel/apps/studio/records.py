@@ -45,6 +45,7 @@ class KeySet(Record):
     paintings: dict[int, str] = {}  # file names, by frame
     suggested: tuple[int, ...] = ()
     coverage: float = 0  # of the suggested frames
+    camera_aspect: float = 0  # what the view has without a size, if that is known
 
 
 class Setup(View):
@@ -65,6 +66,17 @@ class Setup(View):
     @property
     def looks_in_use(self) -> tuple[str, ...]:
         return self.looks if self.recipe == self.looks_recipe else ()
+
+    @property
+    def repainted(self) -> list[str]:
+        """If only some objects have new words, their lines of `part`: the look can stay, with those painted again."""
+        now, then = self.recipe, self.looks_recipe
+        lines, earlier = (
+            dict(line.partition("=")[::2] for line in r.get("part", "").splitlines()) for r in (now, then)
+        )
+        if len(self.looks) != 1 or now | {"part": ""} != then | {"part": ""} or earlier.keys() - lines.keys():
+            return []
+        return [f"{name}={words}" for name, words in lines.items() if earlier.get(name) != words]
 
     def with_values(self, values: Mapping[str, str]) -> Self:
         """Of the prompt and of options. An empty one is unset."""

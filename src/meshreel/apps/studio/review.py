@@ -8,9 +8,10 @@ from typing import Any
 
 from meshreel.apps.studio.fields import CLAY, keywords, mistakes
 from meshreel.apps.studio.keys import current_keys
-from meshreel.apps.studio.order import looks_of, order_of
+from meshreel.apps.studio.order import look_to_repaint, looks_of, order_of
 from meshreel.apps.studio.project import Project
 from meshreel.apps.studio.records import Setup, View
+from meshreel.apps.studio.scenes import aspect_of
 from meshreel.apps.studio.wording import cause_of
 from meshreel.config.options import PROMPT, Settings, Sun, checked
 from meshreel.config.prompt_syntax import check_syntax, split_loras
@@ -68,6 +69,8 @@ def review(project: Project, setup: Setup) -> Review:
         with check("keys" if has_keys else "render", may_name_another=True):
             order = order_of(project, setup)
             found.plan = {"needs_look": order.needs_look, "bare": order.bare[:MOST_NAMES]}
+            if order.needs_look and look_to_repaint(project, setup):
+                found.plan["repainted"] = [line.partition("=")[0] for line in setup.repainted]
     return found
 
 
@@ -99,10 +102,6 @@ def _clay(view: View, shot: Shot) -> dict[str, Any]:
         and (settings.camera or next(iter(shot.scene.cameras), "")) in shot.scene.cameras,
         "sun": sun and {"angle": sun.angle, "height": sun.height, "colour": f"#{bytes(sun.colour).hex()}"},
     }
-
-
-def aspect_of(shot: Shot) -> float:
-    return shot.size[0] / shot.size[1] if shot.size else float(shot.camera(0).aspect)
 
 
 def _check_looks(project: Project, setup: Setup, scene: Scene) -> None:

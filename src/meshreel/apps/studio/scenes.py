@@ -31,7 +31,7 @@ class Scenes:
         self._reading = threading.RLock()
         self._open = lru_cache(3)(self._read)
         self._shot = lru_cache(8)(self._make_shot)
-        self._lent = lru_cache(None)(lambda name: lent_clips(self._project / name))
+        self._lent = lru_cache(None)(lambda name: lent_clips(self._project / name, self.open(View(scene=name))))
 
     def names(self) -> list[str]:
         """The latest upload first. Beside each folder, a note lists those of its files that are scenes."""
@@ -111,6 +111,10 @@ class Scenes:
     def _make_shot(self, text: str) -> Shot:
         view = View.model_validate_json(text)
         return shot_of(self.open(view), meshreel.Settings(**keywords(view.options)))
+
+
+def aspect_of(shot: Shot) -> float:
+    return shot.size[0] / shot.size[1] if shot.size else float(shot.camera(0).aspect)
 
 
 def is_plain_name(name: str) -> bool:

@@ -14,6 +14,9 @@ from meshreel.io.scenes.load import READERS, read_scene
 from meshreel.scene.matching import match_objects
 from meshreel.scene.scene import Scene
 
+# Mixamo's characters come with a clip of two frames.
+POSE_SECONDS = 0.1
+
 
 def find_scenes(folder: Path) -> tuple[list[str], list[str]]:
     """Their names in the folder, with the one that the user most likely means first; and why others cannot be read."""
@@ -39,17 +42,16 @@ def find_scenes(folder: Path) -> tuple[list[str], list[str]]:
     return scenes, [str(error) for error in errors]
 
 
-def lent_clips(scene: Path) -> dict[str, str]:
+def lent_clips(scene: Path, character: Scene) -> dict[str, str]:
     """Of the files beside a scene that can play on it: each clip's label, by its name as `--clip` takes it."""
-    clips = {}
+    clips: dict[str, str] = {}
     for file in _scene_files(sorted(scene.parent.iterdir())):
         if file != scene and file.suffix.lower() not in sequence.READERS:
             with suppress(MeshreelError):
                 donor = _contents(file)
-                if len(donor.clips) == 1 and _plays_on(scene, file, donor):
-                    clips[file.name] = file.name
-                elif _plays_on(scene, file, donor):
-                    clips |= {f"{file.name}:{clip}": f"{file.name}: {clip}" for clip in donor.clips}
+                if _plays_on(scene, character, file, donor):
+                    each = {f"{file.name}:{clip}": f"{file.name}: {clip}" for clip in donor.clips}
+                    clips |= each if len(each) > 1 else {file.name: file.name}
     return clips
 
 
@@ -85,22 +87,30 @@ def _contents(path: Path) -> Scene:
         CONFINED.reset(before)
 
 
-def _rank(path: Path, scene: Scene) -> tuple[bool, bool, int, float]:
-    """A sequence comes before a still. Of a character and its animations, it has most triangles and least motion."""
-    has_skin = scene.rig is not None and any(mesh.skin for mesh in scene.rig.meshes)
-    return not path.exists(), has_skin, len(scene.faces), -sum(scene.clips.values())
+def _rank(path: Path, scene: Scene) -> tuple[bool, bool, bool, int, float]:
+    """A sequence comes before a still. A character comes before its animations: it holds only a pose, or else has
+    most triangles and least motion."""
+    seconds, has_skin = sum(scene.clips.values()), _has_skin(scene)
+    return not path.exists(), has_skin, has_skin and seconds < POSE_SECONDS, len(scene.faces), -seconds
+
+
+def _has_skin(scene: Scene) -> bool:
+    return scene.rig is not None and any(mesh.skin for mesh in scene.rig.meshes)
 
 
 def _lends(file: Path, donor: Scene, character_file: Path, character: Scene) -> bool:
     """Whether it is the same character again, in another animation."""
     is_same = None not in match_objects(donor.objects, character.objects)
-    return is_same and file.suffix.lower() not in sequence.READERS and _plays_on(character_file, file, donor)
+    is_pose = file.suffix.lower() in sequence.READERS
+    return is_same and not is_pose and _plays_on(character_file, character, file, donor)
 
 
-def _plays_on(scene: Path, file: Path, donor: Scene) -> bool:
+def _plays_on(scene: Path, character: Scene, file: Path, donor: Scene) -> bool:
     """One without a mesh has no other use, so it is offered in any case, and choosing it tells why it does not fit."""
     if not (donor.clips and donor.objects):
         return bool(donor.clips)
+    if _has_skin(donor) and None not in match_objects(donor.objects, character.objects):
+        return True
     with suppress(MeshreelError):
         meshreel.load_scene(scene, clip=file, confined=True)
         return True

@@ -1,5 +1,6 @@
 """What a job does. It works from the setup as it was when the job was asked for."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ from meshreel.apps.studio.exports import FORMATS
 from meshreel.apps.studio.fields import keywords
 from meshreel.apps.studio.jobs import Jobs
 from meshreel.apps.studio.keys import current_keys
-from meshreel.apps.studio.order import Order, order_of
+from meshreel.apps.studio.order import Order, look_to_repaint, order_of
 from meshreel.apps.studio.project import Project
 from meshreel.apps.studio.records import RECIPE, Export, JobRecord, Setup, TakeRecord
 from meshreel.apps.studio.running import Running
@@ -89,12 +90,19 @@ class Work:
         """A seed that the user typed gives a render its look, and candidates their start."""
         setup = self.job.setup
         options = {name: value for name, value in keywords(setup.options).items() if name in _OF_A_LOOK}
-        if takes_new_seed or "seed" not in options:
-            options["seed"] = self.project.looks.unused_seed(setup.prompt, int(options.get("seed", 0)))
-        scene = self.project.scenes.open(setup)
-        return self._keep(
-            meshreel.make_look(scene, setup.prompt, model=self._model(), progress=self.running.progress, **options)
-        )
+        if base := look_to_repaint(self.project, setup):
+            options |= {"look": base, "part": setup.repainted}
+        elif takes_new_seed or "seed" not in options:
+            options["seed"] = self._unused_seed(int(options.get("seed", 0)))
+        scene, prompt = self.project.scenes.open(setup), None if base else setup.prompt
+        look = meshreel.make_look(scene, prompt, model=self._model(), progress=self.running.progress, **options)
+        return self._keep(look)
+
+    def _unused_seed(self, first: int) -> int:
+        """The first from there on that these words have not had, so that each press gives new candidates."""
+        looks = [*self.project.looks.entries().values(), *self.project.deleted_looks.entries().values()]
+        used = {look.seed for look in looks if look.prompt.split() == self.job.setup.prompt.split()}
+        return next(seed for seed in itertools.count(first) if seed not in used) % 2**64
 
     def _look_for_the_rest(self, order: Order) -> str:
         """Only a render makes a look for some objects alone, so this asks for one frame."""

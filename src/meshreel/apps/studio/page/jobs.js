@@ -23,7 +23,10 @@ export function buildJobs(section) {
   const plan = h("p.plan");
   const list = h("ul");
   section.append(plan, list);
-  watch(() => planned(store.state), (text) => (plan.textContent = text));
+  watch(
+    () => [planned(store.state), Object.keys(store.state.problems)[0]],
+    ([text, field]) => redraw(plan, h("span", {}, text), field && button("Show", () => revealField(field))),
+  );
   watch(
     () => store.state.jobs.map(({ id, kind, state, count, scene, prompt, error }) => ({ id, kind, state, count, scene, prompt, error })),
     (jobs) => redraw(list, jobs.map((job) => jobRow(job, job === jobs.find(isActive)))),
@@ -64,7 +67,8 @@ function planned({ plan, problems, clay, keys, looks, looks_state, values }) {
   const count = Object.keys(keys.paintings).length;
   const sources = [
     looks_state === "used" && looks.length > 0 && (looks.length > 1 ? "the picked looks" : "the picked look"),
-    plan.needs_look && (plan.bare.length > 0 ? `a new look for ${plural(plan.bare.length, "other object")}` : "a new look"),
+    plan.repainted && `the picked look with ${plural(plan.repainted.length, "part")} painted again`,
+    plan.needs_look && !plan.repainted && (plan.bare.length > 0 ? `a new look for ${plural(plan.bare.length, "other object")}` : "a new look"),
     count > 0 && plural(count, "painted key"),
   ].filter(Boolean);
   const frames = values.frames ? `frames ${values.frames}` : plural(clay.count, "frame");

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Body
 
 from meshreel.apps.studio import edits
-from meshreel.apps.studio.keys import current_keys, with_keys
+from meshreel.apps.studio.keys import current_keys, measured_keys, with_keys
 from meshreel.apps.studio.records import Setup
-from meshreel.apps.studio.review import aspect_of
 from meshreel.apps.studio.routes import State, TheStudio, changed
+from meshreel.apps.studio.scenes import aspect_of
 from meshreel.io.images import GENERATED
 
 router = APIRouter(prefix="/shots/{shot}")
@@ -57,7 +57,7 @@ def remove_look(studio: TheStudio, shot: str, look: str) -> State:
 
 @router.post("/look/keep")
 def keep_looks(studio: TheStudio, shot: str) -> State:
-    studio.project.shots.change(shot, lambda setup: setup.with_looks(setup.looks))
+    studio.project.shots.change(shot, lambda setup: edits.with_looks_kept(studio.project, setup))
     return changed(studio)
 
 
@@ -77,7 +77,7 @@ def suggest_keys(studio: TheStudio, shot: str) -> State:
     choice = choose_keys(framed, aspect_of(framed), with_background=is_painted)
 
     def suggest(now: Setup) -> Setup:
-        keys = current_keys(setup.but(keys=now.keys))
+        keys = measured_keys(studio.project.scenes, setup.but(keys=now.keys))
         return with_keys(now, keys.but(suggested=choice.frames, coverage=choice.coverage))
 
     studio.project.shots.change(shot, suggest)

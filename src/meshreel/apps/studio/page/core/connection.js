@@ -5,10 +5,12 @@ import { logIn } from "./login.js";
 import { notify, store, ui } from "./store.js";
 import { toast } from "./toasts.js";
 
+// In milliseconds.
 const TYPING_PAUSE = 200;
 const RETRY = 1000;
+const OUT_OF_SIGHT = 3000;
 // The server answers well within this, even with no news.
-const SILENCE = 30_000;
+const SILENCE = 15_000;
 
 let queue = Promise.resolve();
 let typing;
@@ -22,7 +24,8 @@ export function connect() {
 async function follow(ready) {
   for (;;) {
     try {
-      const known = store.isOnline && store.state ? { boot: store.state.boot, revision: store.state.revision } : {};
+      // A browser has six connections to a server for all its tabs, so one that is out of sight holds none.
+      const known = store.isOnline && store.state && !document.hidden ? { boot: store.state.boot, revision: store.state.revision } : {};
       const news = await get("state", known, { signal: store.state && AbortSignal.timeout(SILENCE) });
       store.form ??= await get("form");
       receive(news);
@@ -30,12 +33,16 @@ async function follow(ready) {
       ready();
       if (Object.keys(store.unsent).length > 0) sendTypedSoon(TYPING_PAUSE);
     } catch (error) {
+      if (error.name === "TimeoutError" && (await answers())) continue; // it is reading a large scene
       setOnline(error.status === 401 && !store.state);
       await (error.status === 401 ? logIn() : pause(RETRY));
     }
-    // A browser has six connections to a server for all its tabs, so one that is out of sight holds none.
-    if (document.hidden) await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
+    if (document.hidden) await new Promise((resolve) => setTimeout((document.onvisibilitychange = resolve), OUT_OF_SIGHT));
   }
+}
+
+function answers() {
+  return get("form", null, { signal: AbortSignal.timeout(SILENCE / 3) }).catch(() => false);
 }
 
 function setOnline(isOnline) {

@@ -13,6 +13,7 @@ export function problemOf(name, control) {
       line.textContent = problem;
       if (control) control.ariaInvalid = Boolean(problem);
       if (problem) queueMicrotask(() => line.closest("details")?.setAttribute("open", ""));
+      if (problem && control === document.activeElement) line.scrollIntoView({ block: "nearest" });
     },
   );
   return line;

@@ -50,7 +50,7 @@ function picked() {
 function pickedLooks() {
   const list = h("div.picked", { role: "group", "aria-label": "Picked look" });
   watch(
-    () => [picked(), store.state.looks_state],
+    () => [picked(), store.state.plan?.repainted ? "used" : store.state.looks_state],
     ([looks, state]) => {
       list.dataset.state = state;
       const card = ({ id, name, seed }) =>
@@ -69,11 +69,12 @@ function pickedLooks() {
 function remedies() {
   const box = h("div.remedies");
   watch(
-    () => [picked(), store.state.looks_state, "look" in store.state.problems, store.state.scenes, store.state.values.scene],
-    ([looks, state, hasProblem, scenes, open]) => {
+    () => [picked(), store.state.looks_state, "look" in store.state.problems, store.state.scenes, store.state.values.scene, store.state.plan?.repainted],
+    ([looks, state, hasProblem, scenes, open, repainted]) => {
       const note = (text) => h("p.note", {}, text);
       if (looks.length === 0) return redraw(box);
       if (state === "unused") return redraw(box, note("This method draws without a look."));
+      if (repainted) return redraw(box, note(`Render paints ${new Intl.ListFormat("en").format(repainted)} again, and keeps the rest of this look.`));
       if (state === "outdated") {
         const actions = [button("Put them back", () => actOnShot("look/revert")), button("Keep this look", () => actOnShot("look/keep"))];
         return redraw(box, note("The words or the model have changed, so Render makes a new look."), actions);
@@ -97,7 +98,8 @@ function candidates() {
   watch(
     () => {
       const { values, recipe, looks, looks_state } = store.state;
-      const own = store.library.looks.filter(({ scene, prompt }) => scene === values.scene && prompt && prompt === recipe.prompt.slice(0, store.form.listed_characters));
+      const words = [...recipe.prompt].slice(0, store.form.listed_characters).join("");
+      const own = store.library.looks.filter(({ scene, prompt, part }) => scene === values.scene && words && prompt === words && part === recipe.part);
       return own.slice(0, MOST_CANDIDATES).reverse().map(({ id, seed }) => ({ id, seed, isPicked: looks_state === "used" && looks.includes(id) }));
     },
     (looks) => {

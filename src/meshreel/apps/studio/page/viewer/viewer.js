@@ -4,6 +4,7 @@ import { button, fillMenu, h } from "../core/dom.js";
 import { icon } from "../core/icons.js";
 import { segments } from "../core/segments.js";
 import { setUi, store, ui, watch } from "../core/store.js";
+import { isActive } from "../jobs.js";
 import { showDetails } from "../library/details.js";
 import { ClayLayer } from "./clay.js";
 import { acceptGestures, placement } from "./gestures.js";
@@ -61,8 +62,21 @@ function followChanges() {
     () => [store.state.shot, store.state.clay?.view, store.state.take?.id],
     () => {
       const isCurrent = store.state.take?.is_current;
-      if (!isFirst && (!isCurrent || ui.mode === "clay") && !liveJob()) setUi({ mode: isCurrent ? "take" : "clay" });
+      const flips = isFirst ? !isCurrent : !isCurrent || ui.mode === "clay";
+      if (flips && !liveJob()) setUi({ mode: isCurrent ? "take" : "clay" });
       isFirst = false;
+    },
+  );
+  // A take that this tab has watched being made plays at once, unless another job is waiting.
+  let lastJob = null;
+  watch(
+    () => [store.state.jobs.some(isActive), store.state.take?.id],
+    ([isBusy, take]) => {
+      if (isBusy) lastJob = store.state.jobs.find(isActive).id;
+      else if (take && take === lastJob && ui.follows && !document.hidden) {
+        lastJob = null;
+        setUi({ frame: 0, isPlaying: matchMedia("(prefers-reduced-motion: no-preference)").matches });
+      }
     },
   );
   watch(() => store.state.values.scene, () => setUi({ selected: "" }));
