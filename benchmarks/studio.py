@@ -99,7 +99,8 @@ def scrubbing(session: Session) -> Rows:
 
 def rendering(session: Session, rounds: int) -> Rows:
     """The studio's time runs from the press until the take is in the page. The first round is not counted."""
-    model, rows = meshreel.load_model(session.model), Rows()
+    model: Any = meshreel.load_model(session.model)
+    rows: Rows = {}
     output = session.folder / "python.mp4"
     for seed in range(rounds + 1):
         for look in session.state()["looks"]:

@@ -33,7 +33,7 @@ def _model_options(project: Project, take: TakeRecord, name: str) -> dict[str, A
     made_by = take.options.get("model") or next((project.looks[look].made_by for look in take.looks), name)
     if made_by not in project.models.names and take.looks:
         return {}
-    options = {"model": name} | project.models.options(name)
+    options: dict[str, Any] = {"model": name} | project.models.options(name)
     options = {option: value for option, value in options.items() if option not in PRIVATE_OPTIONS}
     if "lora" in options:
         options["lora"] = [f"{_whole(lora)}:{weight}" for lora, weight in Settings(lora=options["lora"]).lora or ()]

@@ -8,10 +8,10 @@ from meshreel.apps.studio.order import FOR_A_NEW_LOOK, holds_all
 from meshreel.apps.studio.project import Project
 from meshreel.apps.studio.records import RECIPE, Setup, TakeRecord
 from meshreel.errors import MeshreelError
+from meshreel.scene.framing import Stance
 
-_STANCE = ("angle", "height", "distance")
 # These mean nothing in another scene.
-_OF_A_SCENE = ("clip", "up", "camera", "frames", *_STANCE)
+_OF_A_SCENE = ("clip", "up", "camera", "frames", *Stance._fields)
 
 
 def with_typed(project: Project, setup: Setup, values: Mapping[str, str]) -> Setup:

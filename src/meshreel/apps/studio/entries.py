@@ -37,11 +37,12 @@ def libraries(project: Project) -> dict[str, list[dict[str, Any]]]:
     # Up to 0.4.0, only its takes knew which scene a look was made for.
     scenes = {look: take.scene for take in takes.values() for look in take.looks}
     looks = {name: look.but(scene=look.scene or scenes.get(name, "")) for name, look in project.looks.entries().items()}
-    deleted = [("takes", project.deleted_takes.entries()), ("looks", project.deleted_looks.entries())]
+    deleted = [_listed("takes", name, take) for name, take in project.deleted_takes.entries().items()]
+    deleted += [_listed("looks", name, look) for name, look in project.deleted_looks.entries().items()]
     return {
         "takes": [_listed("takes", name, take) for name, take in takes.items()],
         "looks": [_listed("looks", name, look) for name, look in looks.items()],
-        "bin": [_listed(kind, name, entry) for kind, own in deleted for name, entry in own.items()],
+        "bin": deleted,
     }
 
 
@@ -56,6 +57,8 @@ def _listed(kind: str, name: str, entry: Entry) -> dict[str, Any]:
         "scene_label": scene_label(entry.scene),
         "is_damaged": entry.is_damaged,
     }
+    if isinstance(entry, TakeRecord):
+        listed["keys"] = len(entry.paintings)
     if isinstance(entry, LookRecord):
         listed |= {"seed": str(entry.seed), "model": Path(entry.made_by).name}
         listed["part"] = Setup(scene="", options=entry.options).recipe["part"]
@@ -65,7 +68,7 @@ def _listed(kind: str, name: str, entry: Entry) -> dict[str, Any]:
 def shown_take(project: Project, name: str, setup: Setup | None = None) -> dict[str, Any]:
     """With a `setup`, it also tells whether that would render the same."""
     take = project.takes[name]
-    shown = {"id": name, "name": name_of(take), "keyframes": take.keyframes, "notes": take.notes}
+    shown: dict[str, Any] = {"id": name, "name": name_of(take), "keyframes": take.keyframes, "notes": take.notes}
     try:
         frames = Settings(frames=take.options.get("frames")).frames or range(0)  # type: ignore[arg-type]
         shown |= video_facts(project.takes.file(name)) | {"first": frames.start}

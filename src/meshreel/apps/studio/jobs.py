@@ -95,7 +95,7 @@ class Jobs:
             running = self.running = Running(name, self._folder / name)
         self._changed()
         try:
-            with running.listening(), plain_memory_errors():
+            with running.notices.listening(), plain_memory_errors():
                 self._work(running)
             with self._lock:
                 self.stop(name)

@@ -10,7 +10,7 @@ from pathlib import Path
 import meshreel
 from meshreel.apps.studio.fields import CLAY, SOURCE, keywords, mistakes
 from meshreel.apps.studio.records import KeySet, Setup, View
-from meshreel.apps.studio.scenes import Scenes, aspect_of, is_plain_name
+from meshreel.apps.studio.scenes import Scenes, aspect_of, has_own_camera, is_plain_name
 from meshreel.errors import MeshreelError
 from meshreel.io.files import replacing, staging
 from meshreel.io.images import read_image
@@ -27,8 +27,9 @@ def current_keys(setup: Setup) -> KeySet:
 
 
 def measured_keys(scenes: Scenes, setup: Setup) -> KeySet:
-    """The current keys, which then know if a size that is given or taken away changes their view."""
-    return current_keys(setup).but(camera_aspect=aspect_of(scenes.shot(setup.only(_BUT_SIZE))))
+    """The current keys, which then know if another size or duration changes their view."""
+    shot = scenes.shot(setup.only(_BUT_SIZE))
+    return current_keys(setup).but(camera_aspect=aspect_of(shot), has_own_camera=has_own_camera(setup, shot.scene))
 
 
 def with_keys(setup: Setup, keys: KeySet) -> Setup:
@@ -43,7 +44,8 @@ def _shows(keys: KeySet, view: View) -> bool:
         wrong = mistakes(each.options)
         settings = meshreel.Settings(**keywords({n: text for n, text in each.options.items() if n not in wrong}))
         aspect = settings.size[0] / settings.size[1] if settings.size else keys.camera_aspect
-        return each.only(SOURCE), replace(settings, size=None), round(aspect, 2)
+        duration = None if keys.has_own_camera else settings.duration
+        return each.only(SOURCE), replace(settings, size=None, duration=duration), round(aspect, 2)
 
     return framing(keys.view) == framing(view)
 

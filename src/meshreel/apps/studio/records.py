@@ -46,6 +46,7 @@ class KeySet(Record):
     suggested: tuple[int, ...] = ()
     coverage: float = 0  # of the suggested frames
     camera_aspect: float = 0  # what the view has without a size, if that is known
+    has_own_camera: bool = False  # the file's, whose path does not depend on the shot's duration
 
 
 class Setup(View):

@@ -11,7 +11,7 @@ from meshreel.apps.studio.keys import current_keys
 from meshreel.apps.studio.order import look_to_repaint, looks_of, order_of
 from meshreel.apps.studio.project import Project
 from meshreel.apps.studio.records import Setup, View
-from meshreel.apps.studio.scenes import aspect_of
+from meshreel.apps.studio.scenes import aspect_of, has_own_camera
 from meshreel.apps.studio.wording import cause_of
 from meshreel.config.options import PROMPT, Settings, Sun, checked
 from meshreel.config.prompt_syntax import check_syntax, split_loras
@@ -24,6 +24,7 @@ from meshreel.scene.shot import Shot
 
 # The page lists this many objects and materials. Any other can be clicked.
 MOST_NAMES = 500
+MOST_NOTES = 5
 
 
 @dataclass
@@ -52,8 +53,8 @@ def review(project: Project, setup: Setup) -> Review:
     with check("scene"):
         found.choices["clips"] = list(project.scenes.clips(setup.scene).items())
         with check("clip"):
-            scene = project.scenes.open(setup)
-            found.choices |= _choices(scene)
+            scene, notes = project.scenes.open_with_notes(setup)
+            found.choices |= _choices(scene) | {"notes": [project.plainly(note) for note in notes[:MOST_NOTES]]}
             with check("camera", may_name_another=True):
                 shot = project.scenes.shot(setup)
                 found.clay = _clay(setup.only(CLAY), shot)
@@ -88,7 +89,6 @@ def _choices(scene: Scene) -> dict[str, Any]:
 def _clay(view: View, shot: Shot) -> dict[str, Any]:
     settings, camera = Settings(**keywords(view.options)), shot.camera(0)
     x, y, z = (-camera.forward).tolist()
-    is_placed = settings.camera is None and any(name in view.options for name in ("angle", "height", "distance"))
     sun = settings.light if isinstance(settings.light, Sun) else None
     return {
         "view": view.model_dump(),
@@ -98,8 +98,7 @@ def _clay(view: View, shot: Shot) -> dict[str, Any]:
         "angle": round(math.degrees(math.atan2(x, z))),
         "height": round(math.degrees(math.atan2(y, math.hypot(x, z)))),
         "distance": settings.distance or 1,
-        "is_files_camera": not is_placed
-        and (settings.camera or next(iter(shot.scene.cameras), "")) in shot.scene.cameras,
+        "is_files_camera": has_own_camera(view, shot.scene),
         "sun": sun and {"angle": sun.angle, "height": sun.height, "colour": f"#{bytes(sun.colour).hex()}"},
     }
 

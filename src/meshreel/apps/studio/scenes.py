@@ -10,6 +10,7 @@ from pathlib import Path
 
 import meshreel
 from meshreel.apps.studio.fields import CLAY, keywords
+from meshreel.apps.studio.notices import Notices
 from meshreel.apps.studio.records import View
 from meshreel.apps.studio.sorting import find_scenes, lent_clips
 from meshreel.errors import MeshreelError
@@ -17,6 +18,7 @@ from meshreel.io.files import replacing, writing
 from meshreel.io.inputs import shot_of
 from meshreel.io.scenes.load import EXAMPLE
 from meshreel.scene.examples import EXAMPLES
+from meshreel.scene.framing import Stance
 from meshreel.scene.shot import Shot
 
 EXAMPLE_SCENES = [f"{EXAMPLE}{name}" for name in EXAMPLES]
@@ -97,6 +99,10 @@ class Scenes:
         return f"{Path(self.source(name)).parent}{os.sep}{clip}"
 
     def open(self, view: View) -> meshreel.Scene:
+        return self.open_with_notes(view)[0]
+
+    def open_with_notes(self, view: View) -> tuple[meshreel.Scene, list[str]]:
+        """The notes say what reading it has assumed or left out."""
         with self._reading:
             return self._open(view.scene, view.options.get("clip"), view.options.get("up"))
 
@@ -105,8 +111,10 @@ class Scenes:
         framing = view.only(tuple(name for name in CLAY if name != "light"))
         return self._shot(framing.model_dump_json())
 
-    def _read(self, name: str, clip: str | None, up: str | None) -> meshreel.Scene:
-        return meshreel.load_scene(self.source(name), clip=clip and self.clip_source(name, clip), up=up, confined=True)
+    def _read(self, name: str, clip: str | None, up: str | None) -> tuple[meshreel.Scene, list[str]]:
+        clip = clip and self.clip_source(name, clip)
+        with Notices().listening() as notices:
+            return meshreel.load_scene(self.source(name), clip=clip, up=up, confined=True), notices.all
 
     def _make_shot(self, text: str) -> Shot:
         view = View.model_validate_json(text)
@@ -115,6 +123,13 @@ class Scenes:
 
 def aspect_of(shot: Shot) -> float:
     return shot.size[0] / shot.size[1] if shot.size else float(shot.camera(0).aspect)
+
+
+def has_own_camera(view: View, scene: meshreel.Scene) -> bool:
+    """The file's, and not one that meshreel places."""
+    if camera := view.options.get("camera"):
+        return camera in scene.cameras
+    return bool(scene.cameras) and view.options.keys().isdisjoint(Stance._fields)
 
 
 def is_plain_name(name: str) -> bool:

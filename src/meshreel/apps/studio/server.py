@@ -13,6 +13,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from meshreel.apps.studio.notices import quiet_requests
 from meshreel.config.options import Settings
 from meshreel.errors import MeshreelError, require
 from meshreel.io.files import writing
@@ -37,7 +38,7 @@ def serving(folder: Path, host: str, port: int | None, model_options: Mapping[st
     from meshreel.apps.studio.studio import Studio
 
     name = f"[{host}]" if ":" in host else host
-    with _claimed(folder), _listening(host, port) as listener:
+    with _claimed(folder), _listening(host, port) as listener, quiet_requests():
         studio = Studio(folder, model_options)
         shutil.rmtree(studio.project.cache / "drops", ignore_errors=True)
         # A web site can point a name of its own at 127.0.0.1, and must not get in under it.

@@ -46,7 +46,7 @@ class Shots:
             shot.write(self._folder / f"{name}.json")
             self.all = dict(sorted((self.all | {name: shot}).items(), key=lambda item: item[1].created))
 
-    def update(self, name: str, **changes: str) -> None:
+    def update(self, name: str, /, **changes: str) -> None:
         """Of what has no history."""
         with self._lock:
             self.put(name, self[name].but(**changes))

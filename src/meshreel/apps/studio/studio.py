@@ -108,7 +108,7 @@ class Studio:
                 about |= {
                     "status": "Stopping" if running.is_stopping else running.status,
                     "share": running.share,
-                    "notice": self.project.plainly(running.notice),
+                    "notice": self.project.plainly("".join(running.notices.all[-1:])),
                     "first": first,
                     "made": (running.made.start, running.made.stop),
                 }

@@ -46,8 +46,8 @@ def video_frame(path: Path, index: int) -> Image.Image:
             time = (index - 0.5) / video_facts(path)["fps"]
             container.seek(max(0, int(time * av.time_base)))
             for frame in container.decode(video=0):
-                if frame.time >= time:
-                    return frame.to_image()  # type: ignore[no-untyped-call, unused-ignore]
+                if (frame.time or 0) >= time:
+                    return frame.to_image()
     except (av.FFmpegError, IndexError) as error:
         raise MeshreelError("Its video is damaged.") from error
     raise MeshreelError("The take has no such frame.")

@@ -55,6 +55,8 @@ class Work:
         path = video.save(running.folder / f"take{WITH_ALPHA if video.transparent else OPAQUE}", watch=running.watch)
         setup = self.job.setup
         model = {"model": project.models.chosen(setup.options)} if order.needs_model else {}
+        # A render from keys alone ends by saying which frame to paint next.
+        advice = [] if order.prompt or order.looks else running.notices.all[-1:]
         earlier = [*project.takes.entries().values(), *project.deleted_takes.entries().values()]
         take = TakeRecord(
             number=1 + max([len(earlier), *(take.number for take in earlier)]),
@@ -65,7 +67,7 @@ class Work:
             looks=tuple(order.looks),
             paintings=current_keys(setup).paintings,
             keyframes=tuple(video.keyframes()),
-            notes=tuple(map(project.plainly, running.warnings)),
+            notes=tuple(map(project.plainly, dict.fromkeys(running.notices.warnings + advice))),
         )
         project.takes.add(running.name, path, take)
         if self.job.shot in project.shots.all:

@@ -1,7 +1,7 @@
 // The inspector: all that the open shot renders from. An option without a place of its own goes under Advanced.
 import { edit } from "../core/connection.js";
 import { h } from "../core/dom.js";
-import { store, valueOf } from "../core/store.js";
+import { store, valueOf, watch } from "../core/store.js";
 import { menu, option, problemOf, row, section } from "./fields.js";
 import { keysPanel } from "./keys.js";
 import { lookPanel } from "./look.js";
@@ -21,7 +21,7 @@ export function buildInspector(aside) {
   const placed = new Set(["camera", "part"]);
   const options = (names) => names.map((name) => placed.add(name) && option(name, { hint: () => hintOf(name), suggestions: SUGGESTIONS[name] }));
   aside.append(
-    section("Scene", true, row("scene", "Scene", menu("scene", () => store.state.scenes)), row("clip", "Clip", menu("clip", clips))),
+    section("Scene", true, row("scene", "Scene", menu("scene", () => store.state.scenes)), row("clip", "Clip", menu("clip", clips)), sceneNotes()),
     section("Look", true, lookPanel()),
     section("Objects", false, objectsPanel()),
     section("Keys", false, keysPanel()),
@@ -29,6 +29,12 @@ export function buildInspector(aside) {
     section("Output", true, options(OUTPUT), h("div", {}, problemOf("render"))),
   );
   aside.append(section("Advanced", false, options(Object.keys(store.form.fields).filter((name) => !placed.has(name)))));
+}
+
+function sceneNotes() {
+  const notes = h("p.note.warning");
+  watch(() => store.state.choices.notes ?? [], (all) => (notes.textContent = all.join("\n")));
+  return notes;
 }
 
 function hintOf(name) {

@@ -87,7 +87,8 @@ function card(entry) {
   const { kind, id, name, prompt, scene_label, is_damaged } = entry;
   const isDeleted = ui.shelf === "bin";
   const image = h("img", { src: address(`${kind}/${id}/picture`), alt: "", loading: "lazy", draggable: "false", onerror: () => image.removeAttribute("src") });
-  const about = is_damaged ? "Its record cannot be read" : kind === "takes" ? (name === prompt ? "" : prompt) : `seed ${entry.seed}`;
+  const facts = [name !== prompt && kind === "takes" && prompt, entry.keys > 0 && plural(entry.keys, "painted key"), entry.seed && `seed ${entry.seed}`];
+  const about = is_damaged ? "It cannot be read" : facts.filter(Boolean).join(" · ");
   const text = h("span.text", {}, h("b", {}, name), h("span", {}, about), h("span", {}, [scene_label, dateOf(entry)].filter(Boolean).join(" · ")));
   const title = isDeleted ? "Restore" : kind === "takes" ? "Open, with its scene, look and settings" : "Use this look";
   const item = h(

@@ -4,6 +4,7 @@ import { button, fillMenu, h } from "../core/dom.js";
 import { icon } from "../core/icons.js";
 import { segments } from "../core/segments.js";
 import { setUi, store, ui, watch } from "../core/store.js";
+import { toast } from "../core/toasts.js";
 import { isActive } from "../jobs.js";
 import { showDetails } from "../library/details.js";
 import { ClayLayer } from "./clay.js";
@@ -73,9 +74,11 @@ function followChanges() {
     () => [store.state.jobs.some(isActive), store.state.take?.id],
     ([isBusy, take]) => {
       if (isBusy) lastJob = store.state.jobs.find(isActive).id;
-      else if (take && take === lastJob && ui.follows && !document.hidden) {
+      else if (take && take === lastJob) {
         lastJob = null;
-        setUi({ frame: 0, isPlaying: matchMedia("(prefers-reduced-motion: no-preference)").matches });
+        const { notes } = store.state.take;
+        if (notes.length > 0) toast(notes.join("\n"), { topic: "notes" });
+        if (ui.follows && !document.hidden) setUi({ frame: 0, isPlaying: matchMedia("(prefers-reduced-motion: no-preference)").matches });
       }
     },
   );
