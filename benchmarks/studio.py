@@ -75,7 +75,7 @@ def opened(model: str) -> Iterator[Session]:
                 flags = ["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
                 browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
                 tab = browser.new_page(viewport={"width": 1366, "height": 768})
-                tab.goto(re.findall(r"http://[\d.:]+", next(iter(server.stdout or ())))[0])
+                tab.goto(re.findall(r"http://[\d.]+:\d+", next(iter(server.stdout or ())))[0])
                 tab.locator("canvas.clay[data-frame]").wait_for(timeout=300_000)
                 yield Session(tab, Path(folder), model)
             finally:

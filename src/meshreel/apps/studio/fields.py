@@ -30,6 +30,8 @@ from meshreel.io.images import GENERATED, TRANSPARENT
 SOURCE = ("clip", "up")
 LISTED = (*SOURCE, "model")
 _UNITS = {"DEGREES": "\u00b0", "SECONDS": "s", "RATE": "fps", "WxH": "px", "FRAMES": "frames"}
+# Where the command line's placeholder does not tell.
+_OWN_UNITS = {"distance": "\u00d7", "light": "\u00b0", "focus": "m"}
 _LABELS = {
     "fps": "Frame rate",
     "preset": "Quality",
@@ -86,7 +88,7 @@ def _offered() -> dict[str, Field]:
             kind = narrowed.get(name, about["kind"])
             default = "" if option.default is None else kind.show(option.default)
             text = backgrounds if name == "background" else about["help"]
-            offered[name] = Field(name, kind, text, default, _UNITS.get(about["metavar"], ""))
+            offered[name] = Field(name, kind, text, default, _OWN_UNITS.get(name) or _UNITS.get(about["metavar"], ""))
     return offered
 
 

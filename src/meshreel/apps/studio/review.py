@@ -17,6 +17,7 @@ from meshreel.config.options import PROMPT, Settings, Sun, checked
 from meshreel.config.prompt_syntax import check_syntax, split_loras
 from meshreel.errors import MeshreelError
 from meshreel.scene.framing import MOVES
+from meshreel.scene.lens import lens_of
 from meshreel.scene.matching import match_objects
 from meshreel.scene.parts import label_faces
 from meshreel.scene.scene import Scene
@@ -58,8 +59,11 @@ def review(project: Project, setup: Setup) -> Review:
             with check("camera", may_name_another=True):
                 shot = project.scenes.shot(setup)
                 found.clay = _clay(setup.only(CLAY), shot)
+                settings = Settings(**keywords(setup.options))
                 with check("frames"):
-                    shot.select(Settings(**keywords(setup.options)).frames)
+                    shot.select(settings.frames)
+                with check("focus", may_name_another=True):
+                    lens_of(shot, settings)
             with check("look"):
                 _check_looks(project, setup, scene)
             with check("part"):

@@ -41,7 +41,7 @@ function showShot() {
   const remove = async () => {
     dialog.close();
     const restore = { label: "Undo", run: () => act(`shots/${shot}/restore`) };
-    if (await act(`shots/${shot}/delete`)) toast(`Deleted the shot ${name}. Its takes stay.`, { action: restore });
+    if (await act(`shots/${shot}/delete`)) toast(`Deleted the shot ${name}. Its takes stay.`, { topic: "deleted", action: restore });
   };
   const dialog = openDialog(
     "Shot",

@@ -51,9 +51,16 @@ function shortcutOf({ key, target, ctrlKey, metaKey, altKey, shiftKey }) {
   const isCommand = (ctrlKey || metaKey) && !altKey;
   if (isCommand && key === "Enter") return () => startJob("render");
   if (target.matches("textarea, input:not([type=range])")) return null;
-  if (isCommand && key.toLowerCase() === "z") return () => actOnShot(shiftKey ? "redo" : "undo");
+  if (isCommand && key.toLowerCase() === "z") return shiftKey ? () => actOnShot("redo") : undo;
   if (isCommand || target.matches("select") || (key === " " && target.matches("button, summary, a"))) return null;
   return PLAIN[key];
+}
+
+/** A deletion that is still announced comes first. */
+function undo() {
+  const offer = document.querySelector(".toast[data-topic=deleted] button");
+  if (offer) offer.click();
+  else actOnShot("undo");
 }
 
 export function showShortcuts() {

@@ -28,7 +28,15 @@ export function buildInspector(aside) {
     section("Camera and light", false, row("camera", "Camera", menu("camera", cameras, { change: chooseCamera })), options([...STANCE, "light", ...LENS])),
     section("Output", true, options(OUTPUT), h("div", {}, problemOf("render"))),
   );
-  aside.append(section("Advanced", false, options(Object.keys(store.form.fields).filter((name) => !placed.has(name)))));
+  aside.append(section("Advanced", false, options(Object.keys(store.form.fields).filter((name) => !placed.has(name)))), helpLine(aside));
+}
+
+/** It tells of the field that has the focus. */
+function helpLine(aside) {
+  const line = h("p.note.help-line", { "aria-live": "polite" });
+  aside.addEventListener("focusin", ({ target }) => (line.textContent = target.closest(".field")?.title ?? ""));
+  aside.addEventListener("focusout", () => (line.textContent = ""));
+  return line;
 }
 
 function sceneNotes() {

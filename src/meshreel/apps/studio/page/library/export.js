@@ -28,7 +28,7 @@ export function showExport({ id, name }) {
       "form.stack.loose",
       { onsubmit, oninput: () => (problem.textContent = "") },
       line("Format", format),
-      inputs.map((input) => line(export_fields[input.name].label, input, export_fields[input.name].help)),
+      inputs.map((input) => line(export_fields[input.name].label, input, export_fields[input.name].help.replace(/,(?=\w)/g, ", "))),
       problem,
       h("div.row", {}, h("span.note.grow", {}, "It is rendered again from the take's settings."), h("button.primary", {}, "Export")),
     ),

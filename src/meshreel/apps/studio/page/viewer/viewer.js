@@ -39,7 +39,7 @@ export function buildViewer(section) {
   watch(() => ui.tool, (tool) => (stage.dataset.tool = tool));
   watch(() => mode() === "clay" || (liveJob() !== null && !hasLiveFrame()), (isHidden) => (result.hidden = isHidden));
   watch(() => liveJob() === null, (isHidden) => (live.hidden = isHidden));
-  watch(aspect, (ratio) => picture.style.setProperty("--aspect", ratio));
+  watch(aspect, (ratio) => stage.style.setProperty("--aspect", ratio));
   watch(() => ui.wipe, (share) => picture.style.setProperty("--wipe", share));
   watch(
     () => (store.state.clay || shownTake() ? "" : Object.values(store.state.problems).at(-1)),
@@ -58,16 +58,16 @@ export function buildViewer(section) {
 
 /** A new take comes into view, and another camera, clip or sun brings the clay back. */
 function followChanges() {
-  let isFirst = true;
+  const isCurrent = () => Boolean(store.state.take?.is_current);
+  let isLoading = true;
   watch(
-    () => [store.state.shot, store.state.clay?.view, store.state.take?.id],
+    () => [store.state.shot, store.state.clay?.view],
     () => {
-      const isCurrent = store.state.take?.is_current;
-      const flips = isFirst ? !isCurrent : !isCurrent || ui.mode === "clay";
-      if (flips && !liveJob()) setUi({ mode: isCurrent ? "take" : "clay" });
-      isFirst = false;
+      if (liveJob() ? !isLoading : !isCurrent()) setUi({ mode: "clay", follows: !liveJob() });
     },
   );
+  watch(() => store.state.take?.id, () => !isLoading && isCurrent() && ui.mode === "clay" && setUi({ mode: "take" }));
+  isLoading = false;
   // A take that this tab has watched being made plays at once, unless another job is waiting.
   let lastJob = null;
   watch(
