@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from meshreel import load_look
 from meshreel.apps.studio.wording import cause_of, in_page_words
 from tests.apps.studio.driver import Server, box, tetrahedron
 from tests.apps.studio.test_ordinary_jobs import rigged
@@ -79,6 +80,15 @@ def test_an_animation_that_is_dropped_later_joins_the_open_character(server, tmp
     assert (state["shot"], state["values"]["clip"], state["clay"]["count"]) == (shot, "run.glb", 12)
 
 
+def test_extending_a_look_for_a_closer_shot_picks_one_with_more_views(server):
+    server.with_box()
+    (first,) = server.run("looks")["looks"]
+    server.set(height="-60", distance="0.6", size="96x96")
+    (second,) = server.run("extend")["looks"]
+    before, after = (load_look(server.folder / f"looks/{name}.look") for name in (first, second))
+    assert len(after.sources) > len(before.sources)
+
+
 def test_the_frames_worth_painting_are_suggested(server):
     shot = server.with_box(camera="orbit", duration="0.5", background="white")["shot"]
     keys = server.post(f"shots/{shot}/keys/suggest")["keys"]
@@ -95,6 +105,11 @@ def test_the_frames_worth_painting_are_suggested(server):
             "depth_strength",
         ),
         ("/p/scenes/0a1b/my box.glb: It is cut short.", "my box.glb: It is cut short.", None),
+        (
+            "/p/looks/0123456789ab.look has seen 9%. `meshreel look --extend` adds views.",
+            "The look has seen 9%. Extend, beside the look, adds views.",
+            None,
+        ),
         ("Paint frame 8 next. `meshreel keys --frames 8` adds its guides.", "Paint frame 8 next.", "frames"),
     ],
 )

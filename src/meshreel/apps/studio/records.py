@@ -140,7 +140,7 @@ class Export(Record):
 
 
 class JobRecord(Record):
-    kind: Literal["looks", "render", "export"]
+    kind: Literal["looks", "extend", "render", "export"]
     shot: str
     setup: Setup
     created: float

@@ -52,12 +52,13 @@ class Studio:
         with self._reviewing:
             return self._reviews(setup.model_dump_json(), tuple(name in self.project.looks for name in setup.looks))
 
-    def start(self, shot: str, kind: Literal["looks", "render"], count: int) -> None:
+    def start(self, shot: str, kind: Literal["looks", "extend", "render"], count: int) -> None:
         setup = self.project.shots[shot].setup
-        setup = setup.but(keys=(current_keys(setup),)) if kind == "render" else setup.with_looks(()).but(keys=())
+        setup = setup.but(keys=(current_keys(setup),) if kind == "render" else ())
+        setup = setup.with_looks(()) if kind == "looks" else setup
         found = self.review(setup)
         for field, problem in found.problems.items():
-            if kind == "render" or field not in _NO_MATTER_TO_A_NEW_LOOK:
+            if kind != "looks" or field not in _NO_MATTER_TO_A_NEW_LOOK:
                 raise RefusedError(field, problem)
         if not setup.prompt.strip() and (kind == "looks" or not found.plan):
             others = ", pick a look, or paint a key" if kind == "render" else " first"

@@ -9,6 +9,8 @@ from meshreel.io.scenes.load import EXAMPLE
 
 _FLAG = re.compile(r"(?<![\w-])--([a-z][a-z-]*)")
 _COMMAND = re.compile(r"(?:(?<=[.\n])|^)\s*[^.`\n]*`meshreel [^`]*`[^.\n]*\.")
+_LOOK_FILE = re.compile(r"^[0-9a-f]{12}\.look")
+_EXTEND = re.compile(r"`meshreel look --extend`( with this --size)?")
 _PLACES = {*FIELDS, *EXPORT_FIELDS, *LISTED, "look", "keys"}
 
 
@@ -16,6 +18,7 @@ def in_page_words(message: object, folder: Path) -> str:
     """Files go by their own names, options by their labels, and advice to run a command is left out."""
     inside = re.escape(f"{folder}{os.sep}") + r"(?:(?:scenes|keys|cache[/\\]drops)[/\\]\w+[/\\]|looks[/\\])?"
     text = re.sub(inside, "", str(message))
+    text = _EXTEND.sub("Extend, beside the look,", _LOOK_FILE.sub("The look", text))
     text = _COMMAND.sub("", text).strip() or text
     return _FLAG.sub(_labelled, text).replace(EXAMPLE, "")
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import meshreel
-from meshreel.apps.studio.entries import download_stem
+from meshreel.apps.studio.entries import download_stem, name_of
 from meshreel.apps.studio.exports import FORMATS
 from meshreel.apps.studio.fields import keywords
 from meshreel.apps.studio.jobs import Jobs
 from meshreel.apps.studio.keys import current_keys
-from meshreel.apps.studio.order import Order, look_to_repaint, order_of
+from meshreel.apps.studio.order import FOR_A_NEW_LOOK, Order, look_to_repaint, order_of
 from meshreel.apps.studio.project import Project
 from meshreel.apps.studio.records import RECIPE, Export, JobRecord, Setup, TakeRecord
 from meshreel.apps.studio.running import Running
@@ -34,6 +34,8 @@ class Work:
     def run(self) -> None:
         if self.job.kind == "render":
             self._render()
+        if self.job.kind == "extend":
+            self._extend()
         if self.job.export:
             self._export(self.job.export)
         while self.job.kind == "looks" and self.job.count > 0:
@@ -74,6 +76,19 @@ class Work:
             project.shots.update(self.job.shot, take=running.name)
         project.changed(library=True)
 
+    def _extend(self) -> None:
+        """Each look gets views of what this shot shows and it has not seen. The looks as they were stay too."""
+        setup, looks = self.job.setup, self.project.looks
+        options = {name: value for name, value in self._look_options().items() if name not in FOR_A_NEW_LOOK}
+        scene, model, progress = self.project.scenes.open(setup), self._model(), self.running.progress
+        extended = []
+        for name in setup.looks_in_use:
+            look = meshreel.make_look(
+                scene, look=looks.load(name), extend=True, model=model, progress=progress, **options
+            )
+            extended.append(self._keep(look, name=f"{name_of(looks[name])}, extended"))
+        self._offer(setup, tuple(extended))
+
     def _export(self, export: Export) -> None:
         project, made = self.project, self.running.folder / "export"
         stem = download_stem(project.takes[export.take])
@@ -91,7 +106,7 @@ class Work:
     def _new_look(self, *, takes_new_seed: bool) -> str:
         """A seed that the user typed gives a render its look, and candidates their start."""
         setup = self.job.setup
-        options = {name: value for name, value in keywords(setup.options).items() if name in _OF_A_LOOK}
+        options = self._look_options()
         if base := look_to_repaint(self.project, setup):
             options |= {"look": base, "part": setup.repainted}
         elif takes_new_seed or "seed" not in options:
@@ -99,6 +114,9 @@ class Work:
         scene, prompt = self.project.scenes.open(setup), None if base else setup.prompt
         look = meshreel.make_look(scene, prompt, model=self._model(), progress=self.running.progress, **options)
         return self._keep(look)
+
+    def _look_options(self) -> dict[str, Any]:
+        return {name: value for name, value in keywords(self.job.setup.options).items() if name in _OF_A_LOOK}
 
     def _unused_seed(self, first: int) -> int:
         """The first from there on that these words have not had, so that each press gives new candidates."""
@@ -114,17 +132,19 @@ class Work:
         list(self._video(order, save_look=path, frames=0, keys=None))
         return self._keep(meshreel.load_look(path))
 
-    def _keep(self, look: meshreel.Look) -> str:
+    def _keep(self, look: meshreel.Look, name: str = "") -> str:
         setup = self.job.setup
-        name = self.project.looks.add(look, scene=setup.scene, prompt=setup.prompt, options=setup.only(RECIPE).options)
+        prompt = look.prompt if self.job.kind == "extend" else setup.prompt  # as typed, with any LoRA's tag
+        options = setup.only(RECIPE).options
+        kept = self.project.looks.add(look, name=name, scene=setup.scene, prompt=prompt, options=options)
         self.project.changed(library=True)
-        return name
+        return kept
 
     def _offer(self, asked: Setup, looks: tuple[str, ...]) -> None:
         """The shot takes them only if it still asks for the same, and the user has picked nothing else."""
 
         def pick(now: Setup) -> Setup:
-            is_waiting = _asks_the_same(now, asked) and now.looks_in_use == looks[:-1]
+            is_waiting = _asks_the_same(now, asked) and now.looks_in_use == asked.looks_in_use
             return now.with_looks(looks) if is_waiting else now
 
         if self.job.shot in self.project.shots.all:

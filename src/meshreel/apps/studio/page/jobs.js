@@ -50,7 +50,7 @@ export function buildJobs(section) {
 function jobRow(job, isNext) {
   const { id, kind, state, count, scene, prompt, error } = job;
   const action = (label, path) => button(label, () => act(`jobs/${id}/${path}`), { "data-id": `${id} ${path}` });
-  const what = { render: "Render", export: "Export", looks: plural(count, "look") }[kind];
+  const what = { render: "Render", export: "Export", extend: "More views", looks: plural(count, "look") }[kind];
   return h(
     "li.job",
     { "data-state": state },

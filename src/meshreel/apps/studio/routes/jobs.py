@@ -16,7 +16,7 @@ router = APIRouter(prefix="/jobs")
 def start(
     studio: TheStudio,
     shot: Annotated[str, Body()],
-    kind: Annotated[Literal["looks", "render"], Body()],
+    kind: Annotated[Literal["looks", "extend", "render"], Body()],
     count: Annotated[int, Body(ge=1, le=limits.CANDIDATES)] = 1,
 ) -> State:
     studio.start(shot, kind, count)

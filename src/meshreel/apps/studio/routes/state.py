@@ -17,7 +17,7 @@ from meshreel.io.guides import PASSES
 
 router = APIRouter()
 # In seconds: how often a waiting request looks for a change, and how long it waits with a job running and without.
-GLANCE, PROGRESS, PATIENCE = 0.1, 0.5, 10
+GLANCE, PROGRESS, PATIENCE = 0.1, 1, 10
 
 
 @router.get("/form")

@@ -16,12 +16,14 @@ export function lookPanel() {
   const prompt = textBox("prompt", "textarea", { rows: 2, "aria-label": "Prompt", placeholder: "tiger stripes in snow" });
   prompt.addEventListener("input", () => post("jobs/warm-up").catch(() => {}), { once: true });
   const count = h("select.count", { "aria-label": "How many looks" }, COUNTS.map((each) => new Option(each, each, each === 4, each === 4)));
+  const extend = button("Extend", () => startJob("extend"), { title: "Add views to the look, for what this shot shows and it has not seen" });
+  watch(() => store.state.looks_state !== "used", (isHidden) => (extend.hidden = isHidden));
   return [
     h("div.stack", {}, prompt, problemOf("prompt", prompt)),
     row("model", "Model", menu("model", () => store.form.models, { read: model })),
     knownWords(),
     h("div.stack", {}, pickedLooks(), problemOf("look"), remedies()),
-    h("div.row", {}, button("Make looks", () => startJob("looks", Number(count.value)), { class: "grow" }), count),
+    h("div.row", {}, button("Make looks", () => startJob("looks", Number(count.value)), { class: "grow" }), count, extend),
     candidates(),
   ];
 }

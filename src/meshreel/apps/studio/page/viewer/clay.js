@@ -1,9 +1,12 @@
 // Draws clay frames from the server. Requests do not pile up: each is for the latest wish.
 // A moving playhead gets drafts, as large as the server can draw in time; at rest the frame is drawn in full.
+// Drafts go without the lights where even the smallest are slow, and while the camera is dragged.
 import { Refusal, address, request } from "../core/api.js";
 import { clamp } from "../core/dom.js";
 
 const DRAFT_MILLISECONDS = 45;
+const SLOW_MILLISECONDS = 85;
+const SLOW_DRAFTS = 3;
 const REST_MILLISECONDS = 200;
 const LEAST_SIDE = 160;
 const MOST_SIDE = 1280;
@@ -17,6 +20,7 @@ export class ClayLayer {
   #busyLanes = new Set();
   #restTimer;
   #draftSide = 288;
+  #slowDrafts = 0; // in a row, of this scene
 
   /** `report` hears of a refusal, and gets "" when a frame is drawn again. */
   constructor(canvas, report) {
@@ -24,8 +28,9 @@ export class ClayLayer {
     this.report = report;
   }
 
-  /** `wish` is { view, selected, boot, frame, count, isPlaying }, or null while no clay is seen. */
+  /** `wish` is { view, selected, boot, frame, count, isPlaying, dragged }, or null while no clay is seen. */
   show(wish) {
+    if (wish && wish.view.scene !== this.#wish?.view.scene) this.#slowDrafts = 0;
     this.#wish = wish;
     this.#isAtRest = false;
     clearTimeout(this.#restTimer);
@@ -53,7 +58,7 @@ export class ClayLayer {
   #nextRequest() {
     const { frame, count, isPlaying } = this.#wish;
     const full = this.#fullSide;
-    const draft = Math.min(full, 32 * Math.round(this.#draftSide / 32));
+    const draft = Math.min(full - 32, 32 * Math.round(this.#draftSide / 32));
     const sideOf = (number) => this.#frames.get(number)?.side ?? 0;
     if (!sideOf(frame)) return { frame, side: draft, isDraft: true };
     if (!isPlaying) return this.#isAtRest && sideOf(frame) < full ? { frame, side: full } : null;
@@ -78,7 +83,10 @@ export class ClayLayer {
 
   /** Gives false if asking again would be of no use. */
   async #fetch({ frame, side, isDraft }) {
-    const { view, selected, boot, frame: wanted } = this.#wish;
+    const { selected, boot, dragged, frame: wanted } = this.#wish;
+    const { scene, options } = this.#wish.view;
+    const isUnlit = isDraft && (dragged ? dragged === "camera" : this.#slowDrafts >= SLOW_DRAFTS);
+    const view = { scene, options: isUnlit ? { ...options, light: "none" } : options };
     const viewKey = this.#viewKey;
     const started = performance.now();
     try {
@@ -100,7 +108,9 @@ export class ClayLayer {
   }
 
   #adapt(milliseconds) {
-    const factor = clamp(Math.sqrt(DRAFT_MILLISECONDS / milliseconds), 0.8, 1.1);
+    const isSlow = milliseconds > SLOW_MILLISECONDS;
+    if (this.#slowDrafts < SLOW_DRAFTS) this.#slowDrafts = isSlow ? this.#slowDrafts + (this.#draftSide === LEAST_SIDE) : 0;
+    const factor = clamp(Math.sqrt(DRAFT_MILLISECONDS / milliseconds), 0.7, 1.1);
     this.#draftSide = clamp(this.#draftSide * factor, LEAST_SIDE, this.#fullSide);
   }
 

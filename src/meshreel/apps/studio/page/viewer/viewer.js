@@ -110,7 +110,7 @@ function clayWish() {
   const options = Object.entries({ ...clay.view.options, ...ui.dragged }).sort();
   const frame = Math.min(Math.floor((currentFrame() / span().fps) * clay.fps + 1e-3), clay.count - 1);
   const view = { scene: clay.view.scene, options: Object.fromEntries(options) };
-  return { view, selected: ui.selected, boot, frame, count: clay.count, isPlaying: ui.isPlaying, isOnline: store.isOnline };
+  return { view, selected: ui.selected, boot, frame, count: clay.count, isPlaying: ui.isPlaying, dragged: ui.dragged && ui.tool, isOnline: store.isOnline };
 }
 
 function toolbar() {
