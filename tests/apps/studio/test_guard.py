@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
@@ -12,6 +13,7 @@ from meshreel.apps.studio.server import serving
 from meshreel.config import limits
 from meshreel.config.options import FARM, FILE_OPTIONS, MODEL, options_in
 from tests.apps.studio.driver import Server
+from tests.diffusion.closed.mock_comfy import MockComfy, a_graph
 from tests.gltf_builder import Gltf
 
 
@@ -67,6 +69,24 @@ def test_a_record_chooses_no_server_and_no_workflow(server):
     ]
 
 
+def test_a_workflow_runs_only_in_the_studio_that_was_started_with_it(tmp_path, tiny_folder):
+    (tmp_path / "flow.json").write_text(json.dumps(a_graph()))
+    with closing(MockComfy()) as comfy:
+        with Server(tmp_path / "project", tmp_path / "flow.json", comfy=comfy.url) as server:
+            server.with_box()
+            take = server.run()["take"]["id"]
+            assert comfy.url not in server.get(f"takes/{take}")["command"]
+        assert not [path for path in server.folder.rglob("*.json") if comfy.url in path.read_text()]
+        asked = len(comfy.graphs)
+        with Server(server.folder, tiny_folder, comfy=comfy.url) as server:
+            assert server.post(f"takes/{take}/open")["looks_state"] == "used"
+            server.run()
+            assert server.set(model="none")["looks_state"] == "used"
+            server.run()
+            assert "flow.json" not in server.get(f"takes/{take}")["command"]
+        assert len(comfy.graphs) == asked > 0
+
+
 def test_a_file_over_the_limit_is_refused_and_leaves_nothing(server, monkeypatch):
     monkeypatch.setattr(limits, "UPLOAD_BYTES", 1_000_000)
     answer = server.http.put("drops/0123abcd", params={"name": "big.glb"}, content=bytes(1_000_001))
@@ -79,6 +99,7 @@ def test_only_its_own_page_under_its_own_name_gets_in(server):
     for headers in ({"origin": "http://example.invalid"}, {"sec-fetch-site": "same-site"}):
         assert server.http.post("bin/empty", headers=headers).status_code == 403
     assert server.http.post("bin/empty", headers={"origin": server.address}).status_code == 200
+    assert server.http.post("login", json={"password": "x" * 300_000}).status_code == 413
     assert "default-src 'self';" in server.http.get(server.address).headers["content-security-policy"]
 
 

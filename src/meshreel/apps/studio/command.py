@@ -3,10 +3,10 @@
 import os
 import shlex
 import subprocess
-from pathlib import Path
 from typing import Any
 
 from meshreel.apps.studio.edits import setup_of
+from meshreel.apps.studio.models import whole_path
 from meshreel.apps.studio.order import order_of
 from meshreel.apps.studio.project import Project
 from meshreel.apps.studio.records import TakeRecord
@@ -36,13 +36,8 @@ def _model_options(project: Project, take: TakeRecord, name: str) -> dict[str, A
     options: dict[str, Any] = {"model": name} | project.models.options(name)
     options = {option: value for option, value in options.items() if option not in PRIVATE_OPTIONS}
     if "lora" in options:
-        options["lora"] = [f"{_whole(lora)}:{weight}" for lora, weight in Settings(lora=options["lora"]).lora or ()]
-    return {option: _whole(value) if option in FILE_OPTIONS else value for option, value in options.items()}
-
-
-def _whole(name: str) -> str:
-    path = Path(name).expanduser()
-    return str(path.absolute()) if name != "pocket" and path.exists() else name
+        options["lora"] = [f"{whole_path(lora)}:{weight}" for lora, weight in Settings(lora=options["lora"]).lora or ()]
+    return {option: whole_path(value) if option in FILE_OPTIONS else value for option, value in options.items()}
 
 
 def _flags(name: str, value: object) -> list[str]:

@@ -7,6 +7,7 @@ from meshreel.apps.studio.keys import FRAMING, current_keys, with_keys
 from meshreel.apps.studio.order import FOR_A_NEW_LOOK, holds_all
 from meshreel.apps.studio.project import Project
 from meshreel.apps.studio.records import RECIPE, Setup, TakeRecord
+from meshreel.config.resolve import NO_MODEL
 from meshreel.errors import MeshreelError
 from meshreel.scene.framing import Stance
 
@@ -34,7 +35,7 @@ def with_look(project: Project, setup: Setup, name: str) -> Setup:
     """The fields then show its words. Its model is chosen only if the studio offers that."""
     look = project.looks[name]
     values = {option: look.options.get(option, "") for option in RECIPE if option != "model"}
-    if look.made_by in project.models.names:
+    if look.made_by in project.models.names and NO_MODEL not in (look.made_by, setup.options.get("model")):
         values["model"] = look.made_by
     return with_typed(project, setup, values | {"prompt": look.prompt}).with_looks((name,))
 

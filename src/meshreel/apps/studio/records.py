@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from meshreel.apps.studio.exports import FormatName
+from meshreel.config.resolve import NO_MODEL
 from meshreel.io.files import replacing
 
 log = logging.getLogger(__name__)
@@ -61,6 +62,8 @@ class Setup(View):
     def recipe(self) -> dict[str, str]:
         """White space makes no difference to it."""
         texts = {"prompt": self.prompt} | {name: self.options.get(name, "") for name in RECIPE}
+        if texts["model"] == NO_MODEL:  # which shows any look as it is
+            texts["model"] = self.looks_recipe.get("model", "")
         lines = {name: [" ".join(line.split()) for line in text.strip().splitlines()] for name, text in texts.items()}
         return {name: ("\n" if name == "part" else " ").join(filter(None, own)) for name, own in lines.items()}
 

@@ -21,6 +21,7 @@ from meshreel.apps.studio.review import Review, review
 from meshreel.apps.studio.wording import scene_label, scene_stem
 from meshreel.apps.studio.work import Work
 from meshreel.config.options import Settings
+from meshreel.config.resolve import NO_MODEL
 from meshreel.errors import MeshreelError
 from meshreel.scene.names import distinct
 
@@ -63,6 +64,9 @@ class Studio:
         if not setup.prompt.strip() and (kind == "looks" or not found.plan):
             others = ", pick a look, or paint a key" if kind == "render" else " first"
             raise RefusedError("prompt", f"Write a prompt{others}.")
+        draws = kind != "render" or (found.plan is not None and found.plan["needs_look"])
+        if draws and self.project.models.chosen(setup.options) == NO_MODEL:
+            raise RefusedError("model", "Making a look takes a model. Pick one.")
         self.jobs.submit(JobRecord(kind=kind, shot=shot, setup=setup, count=count, created=time.time()))
 
     def start_export(self, export: Export) -> None:

@@ -14,24 +14,58 @@ export function buildBar(bar, panes) {
   const shots = h("select", { "aria-label": "Shot", onchange: () => act(`shots/${shots.value}/open`) });
   const undo = iconButton("undo", "Undo", () => actOnShot("undo"));
   const redo = iconButton("redo", "Redo", () => actOnShot("redo"));
-  const render = h("button.primary", { type: "button", title: "Ctrl+Enter", onclick: () => startJob("render") }, "Render");
+  const render = h(
+    "button.primary",
+    { type: "button", title: "Ctrl+Enter", onclick: () => startJob("render") },
+    "Render",
+  );
   bar.append(
     h("h1", {}, h("img", { src: "icon.svg", alt: "" }), h("span.wide", {}, "meshreel")),
     h("div.row.shots", {}, shots, iconButton("more", "Rename, duplicate or delete the shot", showShot)),
     h("div.row.history", {}, undo, redo),
     h("span.spacer"),
-    h("div.row.wide", {}, iconButton("theme", "Light or dark", switchTheme), iconButton("help", "Keyboard", showShortcuts)),
+    h(
+      "div.row.wide",
+      {},
+      iconButton("theme", "Light or dark", switchTheme),
+      iconButton("help", "Keyboard", showShortcuts),
+    ),
     button([icon("import"), h("span.wide", {}, "Import")], () => chooseFiles(), { "aria-label": "Import" }),
     render,
   );
-  watch(() => [store.state.shots, store.state.shot], ([all, open]) => fillMenu(shots, all, open));
-  watch(() => store.state.can_undo, (can) => (undo.ariaDisabled = !can));
-  watch(() => store.state.can_redo, (can) => (redo.ariaDisabled = !can));
-  watch(() => store.busy > 0, (isBusy) => bar.classList.toggle("is-busy", isBusy));
+  watch(
+    () => [store.state.shots, store.state.shot],
+    ([all, open]) => fillMenu(shots, all, open),
+  );
+  watch(
+    () => store.state.can_undo,
+    (can) => (undo.ariaDisabled = !can),
+  );
+  watch(
+    () => store.state.can_redo,
+    (can) => (redo.ariaDisabled = !can),
+  );
+  watch(
+    () => store.busy > 0,
+    (isBusy) => bar.classList.toggle("is-busy", isBusy),
+  );
 
-  const choices = [["inspector", "Shot"], ["library", "Library"]];
-  panes.append(segments("Panel", choices, () => ui.pane, (pane) => setUi({ pane })));
-  watch(() => ui.pane, (pane) => (document.body.dataset.pane = pane));
+  const choices = [
+    ["inspector", "Shot"],
+    ["library", "Library"],
+  ];
+  panes.append(
+    segments(
+      "Panel",
+      choices,
+      () => ui.pane,
+      (pane) => setUi({ pane }),
+    ),
+  );
+  watch(
+    () => ui.pane,
+    (pane) => (document.body.dataset.pane = pane),
+  );
   document.documentElement.style.colorScheme = localStorage.getItem("theme") ?? "";
 }
 
@@ -41,7 +75,8 @@ function showShot() {
   const remove = async () => {
     dialog.close();
     const restore = { label: "Undo", run: () => act(`shots/${shot}/restore`) };
-    if (await act(`shots/${shot}/delete`)) toast(`Deleted the shot ${name}. Its takes stay.`, { topic: "deleted", action: restore });
+    if (await act(`shots/${shot}/delete`))
+      toast(`Deleted the shot ${name}. Its takes stay.`, { topic: "deleted", action: restore });
   };
   const dialog = openDialog(
     "Shot",

@@ -40,7 +40,9 @@ export function acceptDrops() {
     highlight(false);
     const frame = frameOfDrop(event);
     const items = [...event.dataTransfer.items].filter(({ kind }) => kind === "file");
-    const found = items.map((item) => (item.webkitGetAsEntry()?.isDirectory ? filesIn(item.webkitGetAsEntry()) : item.getAsFile()));
+    const found = items.map((item) =>
+      item.webkitGetAsEntry()?.isDirectory ? filesIn(item.webkitGetAsEntry()) : item.getAsFile(),
+    );
     upload((await Promise.all(found)).flat(), frame);
   });
 }
@@ -49,7 +51,7 @@ export function acceptDrops() {
 async function filesIn(folder) {
   const reader = folder.createReader();
   const files = [];
-  for (let entries; (entries = await new Promise(reader.readEntries.bind(reader))).length > 0; ) {
+  for (let entries; (entries = await new Promise(reader.readEntries.bind(reader))).length > 0;) {
     for (const entry of entries.filter(({ name }) => !name.startsWith(".") && name !== "guides")) {
       files.push(...(entry.isDirectory ? await filesIn(entry) : [await new Promise(entry.file.bind(entry))]));
     }

@@ -28,11 +28,27 @@ export function buildJobs(section) {
     ([text, field]) => redraw(plan, h("span", {}, text), field && button("Show", () => revealField(field))),
   );
   watch(
-    () => store.state.jobs.map(({ id, kind, state, count, scene, prompt, error }) => ({ id, kind, state, count, scene, prompt, error })),
-    (jobs) => redraw(list, jobs.map((job) => jobRow(job, job === jobs.find(isActive)))),
+    () =>
+      store.state.jobs.map(({ id, kind, state, count, scene, prompt, error }) => ({
+        id,
+        kind,
+        state,
+        count,
+        scene,
+        prompt,
+        error,
+      })),
+    (jobs) =>
+      redraw(
+        list,
+        jobs.map((job) => jobRow(job, job === jobs.find(isActive))),
+      ),
   );
   // Playing would take a job's processor time.
-  watch(() => store.state.jobs.some(isActive), (isBusy) => isBusy && setUi({ isPlaying: false }));
+  watch(
+    () => store.state.jobs.some(isActive),
+    (isBusy) => isBusy && setUi({ isPlaying: false }),
+  );
   watch(
     () => [store.state.jobs, store.isOnline],
     ([jobs, isOnline]) => {
@@ -56,7 +72,9 @@ function jobRow(job, isNext) {
     { "data-state": state },
     h("strong.status", {}, { waiting: isNext ? "Starting" : "Waiting", stopped: "Stopped", failed: "Failed" }[state]),
     h("span.subject", {}, [`${what} of ${scene}`, prompt].filter(Boolean).join(" · ")),
-    isActive(job) ? action("Stop", "stop") : [action(state === "failed" ? "Try again" : "Go on", "resume"), action("Discard", "discard")],
+    isActive(job)
+      ? action("Stop", "stop")
+      : [action(state === "failed" ? "Try again" : "Go on", "resume"), action("Discard", "discard")],
     h("p.detail", { role: error ? "alert" : null }, error),
   );
 }
@@ -68,7 +86,9 @@ function planned({ plan, problems, clay, keys, looks, looks_state, values }) {
   const sources = [
     looks_state === "used" && looks.length > 0 && (looks.length > 1 ? "the picked looks" : "the picked look"),
     plan.repainted && `the picked look with ${plural(plan.repainted.length, "part")} painted again`,
-    plan.needs_look && !plan.repainted && (plan.bare.length > 0 ? `a new look for ${plural(plan.bare.length, "other object")}` : "a new look"),
+    plan.needs_look &&
+      !plan.repainted &&
+      (plan.bare.length > 0 ? `a new look for ${plural(plan.bare.length, "other object")}` : "a new look"),
     count > 0 && plural(count, "painted key"),
   ].filter(Boolean);
   const frames = values.frames ? `frames ${values.frames}` : plural(clay.count, "frame");

@@ -65,5 +65,9 @@ function undo() {
 
 export function showShortcuts() {
   const rows = LIST.map(([keys, meaning]) => [h("dt", {}, h("kbd", {}, keys)), h("dd", {}, meaning)]);
-  openDialog("Keyboard", h("dl", {}, rows), h("p.note", {}, `This project is kept in the folder ${store.form.project}.`));
+  openDialog(
+    "Keyboard",
+    h("dl", {}, rows),
+    h("p.note", {}, `This project is kept in the folder ${store.form.project}.`),
+  );
 }

@@ -25,7 +25,10 @@ async function follow(ready) {
   for (;;) {
     try {
       // A browser has six connections to a server for all its tabs, so one that is out of sight holds none.
-      const known = store.isOnline && store.state && !document.hidden ? { boot: store.state.boot, revision: store.state.revision } : {};
+      const known =
+        store.isOnline && store.state && !document.hidden
+          ? { boot: store.state.boot, revision: store.state.revision }
+          : {};
       const news = await get("state", known, { signal: store.state && AbortSignal.timeout(SILENCE) });
       store.form ??= await get("form");
       receive(news);
@@ -37,7 +40,8 @@ async function follow(ready) {
       setOnline(error.status === 401 && !store.state);
       await (error.status === 401 ? logIn() : pause(RETRY));
     }
-    if (document.hidden) await new Promise((resolve) => setTimeout((document.onvisibilitychange = resolve), OUT_OF_SIGHT));
+    if (document.hidden)
+      await new Promise((resolve) => setTimeout((document.onvisibilitychange = resolve), OUT_OF_SIGHT));
   }
 }
 

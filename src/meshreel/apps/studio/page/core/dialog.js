@@ -5,7 +5,12 @@ export function openDialog(title, ...children) {
   const dialog = h(
     "dialog",
     { closedby: "any", "aria-label": title, onclose: () => dialog.remove() },
-    h("header", {}, h("h2", {}, title), iconButton("close", "Close", () => dialog.close())),
+    h(
+      "header",
+      {},
+      h("h2", {}, title),
+      iconButton("close", "Close", () => dialog.close()),
+    ),
     children,
   );
   document.body.append(dialog);

@@ -18,7 +18,8 @@ export function h(tag, attributes = {}, ...children) {
 
 const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 
-export const button = (label, onclick, attributes = {}) => h("button", { type: "button", onclick, ...attributes }, label);
+export const button = (label, onclick, attributes = {}) =>
+  h("button", { type: "button", onclick, ...attributes }, label);
 
 export const iconButton = (name, label, onclick, attributes = {}) =>
   h("button.icon", { type: "button", "aria-label": label, title: label, onclick, ...attributes }, icon(name));
@@ -41,7 +42,9 @@ export function redraw(container, ...children) {
 export function fillMenu(select, options, value) {
   const item = ([key, label]) =>
     Array.isArray(label) ? label.length > 0 && h("optgroup", { label: key }, label.map(item)) : new Option(label, key);
-  const isListed = options.some(([key, label]) => (Array.isArray(label) ? label.some(([k]) => k === value) : key === value));
+  const isListed = options.some(([key, label]) =>
+    Array.isArray(label) ? label.some(([k]) => k === value) : key === value,
+  );
   const all = isListed ? options : [...options, [value, value]];
   const text = JSON.stringify(all);
   if (select.listed !== text) select.replaceChildren(...present(all.map(item)));

@@ -21,7 +21,13 @@ export function logIn() {
       "dialog.narrow",
       { closedby: "none", "aria-label": "Log in", oncancel: (event) => event.preventDefault() },
       h("h2", {}, "meshreel studio"),
-      h("form.stack", { onsubmit }, h("label.stack", {}, "Password", password), problem, h("button.primary", {}, "Log in")),
+      h(
+        "form.stack",
+        { onsubmit },
+        h("label.stack", {}, "Password", password),
+        problem,
+        h("button.primary", {}, "Log in"),
+      ),
     );
     document.body.append(dialog);
     dialog.showModal();

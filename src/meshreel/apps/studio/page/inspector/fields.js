@@ -33,19 +33,38 @@ export function revealField(name) {
 /** Keeps a text box in step with a value. Setting the same text again would move the caret. */
 export function bindText(input, read, write) {
   input.addEventListener("input", () => write(input.value));
-  watch(() => [store.state.shot, read()], ([, text]) => input.value === text || (input.value = text));
+  watch(
+    () => [store.state.shot, read()],
+    ([, text]) => input.value === text || (input.value = text),
+  );
   return input;
 }
 
 export function textBox(name, tag = "input", attributes = {}) {
-  const input = h(tag, { id: `field-${name}`, autocomplete: "off", spellcheck: `${tag === "textarea"}`, ...attributes });
-  return bindText(input, () => valueOf(name), (text) => edit({ [name]: text }, { isTyping: true }));
+  const input = h(tag, {
+    id: `field-${name}`,
+    autocomplete: "off",
+    spellcheck: `${tag === "textarea"}`,
+    ...attributes,
+  });
+  return bindText(
+    input,
+    () => valueOf(name),
+    (text) => edit({ [name]: text }, { isTyping: true }),
+  );
 }
 
 /** `optionsOf` gives what `fillMenu` takes. */
-export function menu(name, optionsOf, { change = (value) => edit({ [name]: value }), read = () => valueOf(name) } = {}) {
+export function menu(
+  name,
+  optionsOf,
+  { change = (value) => edit({ [name]: value }), read = () => valueOf(name) } = {},
+) {
   const select = h("select", { id: `field-${name}`, onchange: () => change(select.value) });
-  watch(() => [optionsOf(), read()], ([options, value]) => fillMenu(select, options, value));
+  watch(
+    () => [optionsOf(), read()],
+    ([options, value]) => fillMenu(select, options, value),
+  );
   return select;
 }
 
@@ -64,18 +83,40 @@ export function option(name, { hint, suggestions } = {}) {
   const { label, help, unit, choices, default: usual } = store.form.fields[name];
   const sentence = `${help[0].toUpperCase()}${help.slice(1)}`;
   if (choices.length > 0) {
-    const options = [["", usual || "automatic"], ...choices.filter((each) => each !== usual).map((each) => [each, each])];
-    return row(name, label, menu(name, () => options, { read: () => (valueOf(name) === usual ? "" : valueOf(name)) }), { help: sentence });
+    const options = [
+      ["", usual || "automatic"],
+      ...choices.filter((each) => each !== usual).map((each) => [each, each]),
+    ];
+    return row(
+      name,
+      label,
+      menu(name, () => options, { read: () => (valueOf(name) === usual ? "" : valueOf(name)) }),
+      { help: sentence },
+    );
   }
   const input = textBox(name, "input", { list: suggestions && `list-${name}` });
-  watch(() => hint?.() ?? (usual || "automatic"), (text) => (input.placeholder = text));
-  const extra = suggestions && h("datalist", { id: `list-${name}` }, suggestions.map((each) => new Option(each)));
+  watch(
+    () => hint?.() ?? (usual || "automatic"),
+    (text) => (input.placeholder = text),
+  );
+  const extra =
+    suggestions &&
+    h(
+      "datalist",
+      { id: `list-${name}` },
+      suggestions.map((each) => new Option(each)),
+    );
   return row(name, label, input, { help: sentence, unit, extra });
 }
 
 export function section(title, isOpen, ...children) {
   const key = `section ${title}`;
-  const details = h("details", { open: JSON.parse(localStorage.getItem(key)) ?? isOpen }, h("summary", {}, title), h("div.body", {}, children));
+  const details = h(
+    "details",
+    { open: JSON.parse(localStorage.getItem(key)) ?? isOpen },
+    h("summary", {}, title),
+    h("div.body", {}, children),
+  );
   details.firstChild.addEventListener("click", () => localStorage.setItem(key, !details.open));
   return details;
 }

@@ -19,16 +19,35 @@ const same = (names = []) => names.map((name) => [name, name]);
 
 export function buildInspector(aside) {
   const placed = new Set(["camera", "part"]);
-  const options = (names) => names.map((name) => placed.add(name) && option(name, { hint: () => hintOf(name), suggestions: SUGGESTIONS[name] }));
+  const options = (names) =>
+    names.map((name) => placed.add(name) && option(name, { hint: () => hintOf(name), suggestions: SUGGESTIONS[name] }));
   aside.append(
-    section("Scene", true, row("scene", "Scene", menu("scene", () => store.state.scenes)), row("clip", "Clip", menu("clip", clips)), sceneNotes()),
+    section(
+      "Scene",
+      true,
+      row(
+        "scene",
+        "Scene",
+        menu("scene", () => store.state.scenes),
+      ),
+      row("clip", "Clip", menu("clip", clips)),
+      sceneNotes(),
+    ),
     section("Look", true, lookPanel()),
     section("Objects", false, objectsPanel()),
     section("Keys", false, keysPanel()),
-    section("Camera and light", false, row("camera", "Camera", menu("camera", cameras, { change: chooseCamera })), options([...STANCE, "light", ...LENS])),
+    section(
+      "Camera and light",
+      false,
+      row("camera", "Camera", menu("camera", cameras, { change: chooseCamera })),
+      options([...STANCE, "light", ...LENS]),
+    ),
     section("Output", true, options(OUTPUT), h("div", {}, problemOf("render"))),
   );
-  aside.append(section("Advanced", false, options(Object.keys(store.form.fields).filter((name) => !placed.has(name)))), helpLine(aside));
+  aside.append(
+    section("Advanced", false, options(Object.keys(store.form.fields).filter((name) => !placed.has(name)))),
+    helpLine(aside),
+  );
 }
 
 /** It tells of the field that has the focus. */
@@ -41,7 +60,10 @@ function helpLine(aside) {
 
 function sceneNotes() {
   const notes = h("p.note.warning");
-  watch(() => store.state.choices.notes ?? [], (all) => (notes.textContent = all.join("\n")));
+  watch(
+    () => store.state.choices.notes ?? [],
+    (all) => (notes.textContent = all.join("\n")),
+  );
   return notes;
 }
 
@@ -49,7 +71,11 @@ function hintOf(name) {
   const { clay } = store.state;
   if (!clay) return null;
   if (STANCE.includes(name)) return clay.is_files_camera ? "the scene's" : `${clay[name]}`;
-  const hints = { fps: Number(clay.fps.toFixed(3)), duration: Number((clay.count / clay.fps).toFixed(2)), frames: `0-${clay.count - 1}` };
+  const hints = {
+    fps: Number(clay.fps.toFixed(3)),
+    duration: Number((clay.count / clay.fps).toFixed(2)),
+    frames: `0-${clay.count - 1}`,
+  };
   return name in hints ? `${hints[name]}` : null;
 }
 
@@ -61,7 +87,11 @@ function clips() {
 
 function cameras() {
   const { cameras, moves } = store.state.choices;
-  return [["", "automatic"], ["The scene's", same(cameras)], ["Placed by meshreel", same(moves)]];
+  return [
+    ["", "automatic"],
+    ["The scene's", same(cameras)],
+    ["Placed by meshreel", same(moves)],
+  ];
 }
 
 /** The scene's own camera cannot be placed. */

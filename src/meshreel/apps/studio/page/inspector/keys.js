@@ -13,17 +13,30 @@ export function keysPanel() {
   let chosen = "";
   const hasTake = () => Boolean(playableTake()?.is_current);
   // Over a look, only what differs from its render counts as painted, so that is what to paint on.
-  const kind = () => (chosen === "take" && !hasTake() ? "" : chosen) || (hasTake() && store.state.looks.length > 0 ? "take" : "clay");
-  const kinds = menu("guide", () => [...(hasTake() ? ["take"] : []), ...store.form.guides].map((each) => [each, each]), {
-    read: kind,
-    change: (value) => (chosen = value),
-  });
+  const kind = () =>
+    (chosen === "take" && !hasTake() ? "" : chosen) || (hasTake() && store.state.looks.length > 0 ? "take" : "clay");
+  const kinds = menu(
+    "guide",
+    () => [...(hasTake() ? ["take"] : []), ...store.form.guides].map((each) => [each, each]),
+    {
+      read: kind,
+      change: (value) => (chosen = value),
+    },
+  );
   kinds.ariaLabel = "Kind of guide";
   const note = h("p.note");
-  watch(currentFrame, (frame) => (note.textContent = `Paint over the guide of frame ${frame}, and drop the painting on the timeline.`));
+  watch(
+    currentFrame,
+    (frame) => (note.textContent = `Paint over the guide of frame ${frame}, and drop the painting on the timeline.`),
+  );
   return [
     note,
-    h("div.row", {}, button("Download guide", () => downloadGuide(kind()), { class: "grow" }), kinds),
+    h(
+      "div.row",
+      {},
+      button("Download guide", () => downloadGuide(kind()), { class: "grow" }),
+      kinds,
+    ),
     h(
       "div.row",
       {},
@@ -51,12 +64,25 @@ function keyList() {
         const name = paintings[frame];
         const mark = h(name ? "i.mark.painted" : "i.mark.suggested");
         const label = [mark, h("b", {}, `Frame ${frame}`), h("span", {}, name ? "painted" : "worth painting")];
-        const remove = name && iconButton("close", `Remove the key of frame ${frame}`, () => actOnShot(`keys/remove/${frame}`));
-        return h("li", {}, button(label, () => goTo(frame), { "data-id": frame }), remove);
+        const remove =
+          name && iconButton("close", `Remove the key of frame ${frame}`, () => actOnShot(`keys/remove/${frame}`));
+        return h(
+          "li",
+          {},
+          button(label, () => goTo(frame), { "data-id": frame }),
+          remove,
+        );
       };
       const other = ([index, count]) =>
-        h("li.note", {}, `${plural(count, "key")} for another view`, button("Go back to it", () => actOnShot(`keys/return/${index}`)));
-      const covered = suggested.length > 0 && h("li.note", {}, `The suggested frames cover ${Math.round(100 * coverage)}% of the shot.`);
+        h(
+          "li.note",
+          {},
+          `${plural(count, "key")} for another view`,
+          button("Go back to it", () => actOnShot(`keys/return/${index}`)),
+        );
+      const covered =
+        suggested.length > 0 &&
+        h("li.note", {}, `The suggested frames cover ${Math.round(100 * coverage)}% of the shot.`);
       redraw(list, frames.map(line), covered, others.map(other));
       if (others.length > 0) list.closest("details")?.setAttribute("open", "");
     },

@@ -13,17 +13,40 @@ const model = () => valueOf("model") || store.form.models[0][0];
 const picture = (id) => h("img", { src: address(`looks/${id}/picture`), alt: "", loading: "lazy" });
 
 export function lookPanel() {
-  const prompt = textBox("prompt", "textarea", { rows: 2, "aria-label": "Prompt", placeholder: "tiger stripes in snow" });
+  const prompt = textBox("prompt", "textarea", {
+    rows: 2,
+    "aria-label": "Prompt",
+    placeholder: "tiger stripes in snow",
+  });
   prompt.addEventListener("input", () => post("jobs/warm-up").catch(() => {}), { once: true });
-  const count = h("select.count", { "aria-label": "How many looks" }, COUNTS.map((each) => new Option(each, each, each === 4, each === 4)));
-  const extend = button("Extend", () => startJob("extend"), { title: "Add views to the look, for what this shot shows and it has not seen" });
-  watch(() => store.state.looks_state !== "used", (isHidden) => (extend.hidden = isHidden));
+  const count = h(
+    "select.count",
+    { "aria-label": "How many looks" },
+    COUNTS.map((each) => new Option(each, each, each === 4, each === 4)),
+  );
+  const extend = button("Extend", () => startJob("extend"), {
+    title: "Add views to the look, for what this shot shows and it has not seen",
+  });
+  watch(
+    () => store.state.looks_state !== "used",
+    (isHidden) => (extend.hidden = isHidden),
+  );
   return [
     h("div.stack", {}, prompt, problemOf("prompt", prompt)),
-    row("model", "Model", menu("model", () => store.form.models, { read: model })),
+    row(
+      "model",
+      "Model",
+      menu("model", () => store.form.models, { read: model }),
+    ),
     knownWords(),
     h("div.stack", {}, pickedLooks(), problemOf("look"), remedies()),
-    h("div.row", {}, button("Make looks", () => startJob("looks", Number(count.value)), { class: "grow" }), count, extend),
+    h(
+      "div.row",
+      {},
+      button("Make looks", () => startJob("looks", Number(count.value)), { class: "grow" }),
+      count,
+      extend,
+    ),
     candidates(),
   ];
 }
@@ -37,7 +60,12 @@ function knownWords() {
     (kinds) => {
       details.hidden = !kinds;
       const lists = Object.entries(kinds ?? {}).map(([kind, words]) =>
-        h("div.chips", { role: "group", "aria-label": kind }, h("span.note", {}, kind), words.map((word) => button(word, () => add(word)))),
+        h(
+          "div.chips",
+          { role: "group", "aria-label": kind },
+          h("span.note", {}, kind),
+          words.map((word) => button(word, () => add(word))),
+        ),
       );
       details.replaceChildren(h("summary", {}, "The words that this model knows"), ...lists);
     },
@@ -60,7 +88,13 @@ function pickedLooks() {
           "figure",
           { "data-look": id },
           name && picture(id),
-          h("figcaption", {}, h("span", {}, name || "Look"), name && h("span.note", {}, `seed ${seed}`), iconButton("close", "Do not use this look", () => actOnShot(`look/remove/${id}`))),
+          h(
+            "figcaption",
+            {},
+            h("span", {}, name || "Look"),
+            name && h("span.note", {}, `seed ${seed}`),
+            iconButton("close", "Do not use this look", () => actOnShot(`look/remove/${id}`)),
+          ),
         );
       redraw(list, looks.map(card));
     },
@@ -71,14 +105,28 @@ function pickedLooks() {
 function remedies() {
   const box = h("div.remedies");
   watch(
-    () => [picked(), store.state.looks_state, "look" in store.state.problems, store.state.scenes, store.state.values.scene, store.state.plan?.repainted],
+    () => [
+      picked(),
+      store.state.looks_state,
+      "look" in store.state.problems,
+      store.state.scenes,
+      store.state.values.scene,
+      store.state.plan?.repainted,
+    ],
     ([looks, state, hasProblem, scenes, open, repainted]) => {
       const note = (text) => h("p.note", {}, text);
       if (looks.length === 0) return redraw(box);
       if (state === "unused") return redraw(box, note("This method draws without a look."));
-      if (repainted) return redraw(box, note(`Render paints ${new Intl.ListFormat("en").format(repainted)} again, and keeps the rest of this look.`));
+      if (repainted)
+        return redraw(
+          box,
+          note(`Render paints ${new Intl.ListFormat("en").format(repainted)} again, and keeps the rest of this look.`),
+        );
       if (state === "outdated") {
-        const actions = [button("Put them back", () => actOnShot("look/revert")), button("Keep this look", () => actOnShot("look/keep"))];
+        const actions = [
+          button("Put them back", () => actOnShot("look/revert")),
+          button("Keep this look", () => actOnShot("look/keep")),
+        ];
         return redraw(box, note("The words or the model have changed, so Render makes a new look."), actions);
       }
       const home = looks.map(({ scene }) => scene).find((scene) => scene !== open && new Map(scenes).has(scene));
@@ -101,12 +149,22 @@ function candidates() {
     () => {
       const { values, recipe, looks, looks_state } = store.state;
       const words = [...recipe.prompt].slice(0, store.form.listed_characters).join("");
-      const own = store.library.looks.filter(({ scene, prompt, part }) => scene === values.scene && words && prompt === words && part === recipe.part);
-      return own.slice(0, MOST_CANDIDATES).reverse().map(({ id, seed }) => ({ id, seed, isPicked: looks_state === "used" && looks.includes(id) }));
+      const own = store.library.looks.filter(
+        ({ scene, prompt, part }) => scene === values.scene && words && prompt === words && part === recipe.part,
+      );
+      return own
+        .slice(0, MOST_CANDIDATES)
+        .reverse()
+        .map(({ id, seed }) => ({ id, seed, isPicked: looks_state === "used" && looks.includes(id) }));
     },
     (looks) => {
       const choice = ({ id, seed, isPicked }) =>
-        button(picture(id), () => actOnShot(`look/use/${id}`), { "aria-label": `Seed ${seed}`, title: `Seed ${seed}`, "aria-pressed": isPicked, "data-id": id });
+        button(picture(id), () => actOnShot(`look/use/${id}`), {
+          "aria-label": `Seed ${seed}`,
+          title: `Seed ${seed}`,
+          "aria-pressed": isPicked,
+          "data-id": id,
+        });
       redraw(list, !(looks.length === 1 && looks[0].isPicked) && looks.map(choice));
     },
   );

@@ -7,7 +7,9 @@ import { bindText, revealField, row } from "./fields.js";
 
 /** The option holds a line of NAME=WORDS for each. */
 function parts() {
-  const lines = valueOf("part").split("\n").filter((line) => line.includes("="));
+  const lines = valueOf("part")
+    .split("\n")
+    .filter((line) => line.includes("="));
   return new Map(lines.map((line) => [line.slice(0, line.indexOf("=")), line.slice(line.indexOf("=") + 1)]));
 }
 
@@ -24,12 +26,24 @@ export function objectsPanel() {
   const names = h("select", { id: "field-object", onchange: () => select(names.value) });
   const words = h("input", { id: "field-part", autocomplete: "off" });
   const list = h("ul.lines");
-  bindText(words, () => parts().get(ui.selected) ?? "", (text) => setWords(ui.selected, text));
+  bindText(
+    words,
+    () => parts().get(ui.selected) ?? "",
+    (text) => setWords(ui.selected, text),
+  );
   watch(
     () => [store.state.choices.objects ?? [], store.state.choices.materials ?? [], ui.selected],
     ([objects, materials, selected]) => {
       const same = (all) => all.map((name) => [name, name]);
-      fillMenu(names, [["", "none"], ["Objects", same(objects)], ["Materials", same(materials)]], selected);
+      fillMenu(
+        names,
+        [
+          ["", "none"],
+          ["Objects", same(objects)],
+          ["Materials", same(materials)],
+        ],
+        selected,
+      );
       words.disabled = !selected;
       words.placeholder = selected ? "as in the prompt" : "click an object";
     },
@@ -41,7 +55,9 @@ export function objectsPanel() {
         h(
           "li",
           {},
-          button([h("b", {}, name), h("span", {}, text)], () => (select(name), revealField("part")), { "data-id": name }),
+          button([h("b", {}, name), h("span", {}, text)], () => (select(name), revealField("part")), {
+            "data-id": name,
+          }),
           iconButton("close", `Remove the words of ${name}`, () => setWords(name, "")),
         );
       redraw(list, all.map(line));

@@ -21,7 +21,12 @@ export async function remove(entry) {
   toast(`${entry.name} is in the bin.`, { topic: "deleted", action: { label: "Undo", run: () => restore(entry) } });
 }
 
-const DATES = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+const DATES = new Intl.DateTimeFormat(undefined, {
+  month: "short",
+  day: "numeric",
+  hour: "numeric",
+  minute: "2-digit",
+});
 const OLD_DATES = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
 
 export function dateOf({ created }) {

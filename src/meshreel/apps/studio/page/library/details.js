@@ -9,7 +9,12 @@ import { dateOf, open, remove } from "./actions.js";
 import { showExport } from "./export.js";
 
 const link = (label, path) => h("a.button", { href: address(path), download: true }, label);
-const table = (rows) => h("dl", {}, rows.filter(([, text]) => text).map(([label, text]) => [h("dt", {}, label), h("dd", {}, text)]));
+const table = (rows) =>
+  h(
+    "dl",
+    {},
+    rows.filter(([, text]) => text).map(([label, text]) => [h("dt", {}, label), h("dd", {}, text)]),
+  );
 
 export function showDetails(kind, id) {
   const entry = store.library[kind].find((each) => each.id === id);
@@ -20,10 +25,29 @@ export function showDetails(kind, id) {
   const compare = closing(() => setUi({ mode: "wipe", against: id }));
   const actions =
     kind === "takes"
-      ? [button("Open", closing(() => open(entry))), store.state.take && store.state.take.id !== id && button("Compare in the wipe", compare), !entry.is_damaged && button("Export…", closing(() => showExport(entry)))]
+      ? [
+          button(
+            "Open",
+            closing(() => open(entry)),
+          ),
+          store.state.take && store.state.take.id !== id && button("Compare in the wipe", compare),
+          !entry.is_damaged &&
+            button(
+              "Export…",
+              closing(() => showExport(entry)),
+            ),
+        ]
       : [
-          button("Use", closing(() => open(entry))),
-          store.state.looks_state === "used" && !store.state.looks.includes(id) && button("Add for other objects", closing(() => actOnShot(`look/add/${id}`))),
+          button(
+            "Use",
+            closing(() => open(entry)),
+          ),
+          store.state.looks_state === "used" &&
+            !store.state.looks.includes(id) &&
+            button(
+              "Add for other objects",
+              closing(() => actOnShot(`look/add/${id}`)),
+            ),
         ];
   const dialog = openDialog(
     kind === "takes" ? "Take" : "Look",
@@ -33,7 +57,16 @@ export function showDetails(kind, id) {
     ],
     body,
     problem,
-    h("footer.row.wrap", {}, actions, h("span.spacer"), button([icon("delete"), "Delete"], closing(() => remove(entry)))),
+    h(
+      "footer.row.wrap",
+      {},
+      actions,
+      h("span.spacer"),
+      button(
+        [icon("delete"), "Delete"],
+        closing(() => remove(entry)),
+      ),
+    ),
   );
   const complain = (error) => (problem.textContent = explain(error));
   if (kind === "looks") body.append(...aboutLook(entry));
@@ -42,7 +75,13 @@ export function showDetails(kind, id) {
 
 function aboutLook(entry) {
   const { id, prompt, seed, model, scene_label } = entry;
-  const rows = [["Prompt", prompt], ["Seed", seed], ["Model", model], ["Scene", scene_label], ["Made", dateOf(entry)]];
+  const rows = [
+    ["Prompt", prompt],
+    ["Seed", seed],
+    ["Model", model],
+    ["Scene", scene_label],
+    ["Made", dateOf(entry)],
+  ];
   return [table(rows), h("div.row", {}, link("Download", `looks/${id}/file`))];
 }
 
@@ -67,5 +106,15 @@ function commandBox(command) {
   const text = h("textarea.code", { readonly: true, rows: 3, "aria-label": "Command", spellcheck: "false" }, command);
   // Over plain HTTP from another machine there is no clipboard, and the text is left selected.
   const copy = () => (text.select(), navigator.clipboard?.writeText(command));
-  return h("div.stack", {}, h("div.row", {}, h("span.note.grow", {}, "The command that makes it again, from any folder"), button([icon("copy"), "Copy"], copy)), text);
+  return h(
+    "div.stack",
+    {},
+    h(
+      "div.row",
+      {},
+      h("span.note.grow", {}, "The command that makes it again, from any folder"),
+      button([icon("copy"), "Copy"], copy),
+    ),
+    text,
+  );
 }

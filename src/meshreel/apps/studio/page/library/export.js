@@ -8,8 +8,13 @@ import { toast } from "../core/toasts.js";
 
 export function showExport({ id, name }) {
   const { export_formats, export_fields } = store.form;
-  const line = (label, control, help) => h("label.field", {}, h("span", {}, label), h("span.control", {}, control), help && h("span.note.help", {}, help));
-  const format = h("select", { autofocus: true }, export_formats.map((each) => new Option(each)));
+  const line = (label, control, help) =>
+    h("label.field", {}, h("span", {}, label), h("span.control", {}, control), help && h("span.note.help", {}, help));
+  const format = h(
+    "select",
+    { autofocus: true },
+    export_formats.map((each) => new Option(each)),
+  );
   const inputs = Object.keys(export_fields).map((option) => h("input", { name: option, autocomplete: "off" }));
   const problem = h("p.problem", { role: "alert" });
   const onsubmit = async (event) => {
@@ -28,9 +33,16 @@ export function showExport({ id, name }) {
       "form.stack.loose",
       { onsubmit, oninput: () => (problem.textContent = "") },
       line("Format", format),
-      inputs.map((input) => line(export_fields[input.name].label, input, export_fields[input.name].help.replace(/,(?=\w)/g, ", "))),
+      inputs.map((input) =>
+        line(export_fields[input.name].label, input, export_fields[input.name].help.replace(/,(?=\w)/g, ", ")),
+      ),
       problem,
-      h("div.row", {}, h("span.note.grow", {}, "It is rendered again from the take's settings."), h("button.primary", {}, "Export")),
+      h(
+        "div.row",
+        {},
+        h("span.note.grow", {}, "It is rendered again from the take's settings."),
+        h("button.primary", {}, "Export"),
+      ),
     ),
   );
 }
@@ -43,7 +55,10 @@ export function announceExports() {
     (done) => {
       if (!done || done.job === earlier) return;
       const run = () => download(address(`takes/${done.take}/exports/${done.format}`));
-      toast(`The ${done.format} export is ready. It is also in the take's details.`, { action: { label: "Download", run }, stays: true });
+      toast(`The ${done.format} export is ready. It is also in the take's details.`, {
+        action: { label: "Download", run },
+        stays: true,
+      });
     },
   );
 }

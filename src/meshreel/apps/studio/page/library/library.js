@@ -27,7 +27,16 @@ export function searchLibrary() {
 }
 
 export function buildLibrary(aside) {
-  const shelves = segments("Shelf", [["takes", "Takes"], ["looks", "Looks"], ["bin", "Bin"]], () => ui.shelf, (shelf) => setUi({ shelf }));
+  const shelves = segments(
+    "Shelf",
+    [
+      ["takes", "Takes"],
+      ["looks", "Looks"],
+      ["bin", "Bin"],
+    ],
+    () => ui.shelf,
+    (shelf) => setUi({ shelf }),
+  );
   const note = h("p.note.empty");
   const total = h("span.note");
   const emptyBin = button("Empty the bin", confirmEmptying);
@@ -35,10 +44,13 @@ export function buildLibrary(aside) {
   const scroller = h("div.scroller", {}, list, note, end);
   aside.append(h("header", {}, shelves, search), scroller, h("footer", {}, total, emptyBin));
 
-  watch(() => [ui.shelf, search.value], () => {
-    limit = PAGE;
-    scroller.scrollTop = 0;
-  });
+  watch(
+    () => [ui.shelf, search.value],
+    () => {
+      limit = PAGE;
+      scroller.scrollTop = 0;
+    },
+  );
   watch(
     () => [ui.shelf, search.value, store.library.stamp, limit],
     ([shelf]) => {
@@ -52,7 +64,10 @@ export function buildLibrary(aside) {
     },
   );
   watch(currentIds, markCurrent);
-  new IntersectionObserver(([{ isIntersecting }]) => isIntersecting && showMore(PAGE), { root: scroller, rootMargin: "600px" }).observe(end);
+  new IntersectionObserver(([{ isIntersecting }]) => isIntersecting && showMore(PAGE), {
+    root: scroller,
+    rootMargin: "600px",
+  }).observe(end);
   list.addEventListener("focusin", ({ target }) => makeTabStop(target.closest("li")));
   list.addEventListener("keydown", onKey);
   search.addEventListener("keydown", ({ key }) => key === "ArrowDown" && focusCard(list.firstChild));
@@ -86,10 +101,26 @@ function show(entries) {
 function card(entry) {
   const { kind, id, name, prompt, scene_label, is_damaged } = entry;
   const isDeleted = ui.shelf === "bin";
-  const image = h("img", { src: address(`${kind}/${id}/picture`), alt: "", loading: "lazy", draggable: "false", onerror: () => image.removeAttribute("src") });
-  const facts = [name !== prompt && kind === "takes" && prompt, entry.keys > 0 && plural(entry.keys, "painted key"), entry.seed && `seed ${entry.seed}`];
+  const image = h("img", {
+    src: address(`${kind}/${id}/picture`),
+    alt: "",
+    loading: "lazy",
+    draggable: "false",
+    onerror: () => image.removeAttribute("src"),
+  });
+  const facts = [
+    name !== prompt && kind === "takes" && prompt,
+    entry.keys > 0 && plural(entry.keys, "painted key"),
+    entry.seed && `seed ${entry.seed}`,
+  ];
   const about = is_damaged ? "It cannot be read" : facts.filter(Boolean).join(" · ");
-  const text = h("span.text", {}, h("b", {}, name), h("span", {}, about), h("span", {}, [scene_label, dateOf(entry)].filter(Boolean).join(" · ")));
+  const text = h(
+    "span.text",
+    {},
+    h("b", {}, name),
+    h("span", {}, about),
+    h("span", {}, [scene_label, dateOf(entry)].filter(Boolean).join(" · ")),
+  );
   const title = isDeleted ? "Restore" : kind === "takes" ? "Open, with its scene, look and settings" : "Use this look";
   const item = h(
     `li.card.${kind}`,
@@ -148,7 +179,12 @@ function confirmEmptying() {
   const dialog = openDialog(
     "Empty the bin",
     h("p", {}, `This deletes ${plural(store.library.bin.length, "item")} for good.`),
-    h("div.row", {}, button("Keep them", () => dialog.close(), { autofocus: true }), button("Delete for good", () => (dialog.close(), act("bin/empty")))),
+    h(
+      "div.row",
+      {},
+      button("Keep them", () => dialog.close(), { autofocus: true }),
+      button("Delete for good", () => (dialog.close(), act("bin/empty"))),
+    ),
   );
   dialog.classList.add("narrow");
 }

@@ -109,7 +109,8 @@ export class ClayLayer {
 
   #adapt(milliseconds) {
     const isSlow = milliseconds > SLOW_MILLISECONDS;
-    if (this.#slowDrafts < SLOW_DRAFTS) this.#slowDrafts = isSlow ? this.#slowDrafts + (this.#draftSide === LEAST_SIDE) : 0;
+    if (this.#slowDrafts < SLOW_DRAFTS)
+      this.#slowDrafts = isSlow ? this.#slowDrafts + (this.#draftSide === LEAST_SIDE) : 0;
     const factor = clamp(Math.sqrt(DRAFT_MILLISECONDS / milliseconds), 0.7, 1.1);
     this.#draftSide = clamp(this.#draftSide * factor, LEAST_SIDE, this.#fullSide);
   }

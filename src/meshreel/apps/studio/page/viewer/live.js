@@ -12,7 +12,7 @@ export function followRender(canvas) {
   async function fetchLatest() {
     if (isFetching) return;
     isFetching = true;
-    for (let drawn = null; wish && wish !== drawn; ) {
+    for (let drawn = null; wish && wish !== drawn;) {
       drawn = wish;
       try {
         const response = await request(address(`jobs/${drawn.id}/frames/${drawn.place}`));

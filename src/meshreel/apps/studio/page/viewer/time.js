@@ -56,7 +56,9 @@ export function marks() {
 }
 
 export function jumpToMark(direction) {
-  const ahead = Object.values(marks()).flat().filter((frame) => direction * (frame - currentFrame()) > 0);
+  const ahead = Object.values(marks())
+    .flat()
+    .filter((frame) => direction * (frame - currentFrame()) > 0);
   if (ahead.length > 0) goTo(ahead.reduce((a, b) => (direction * (a - b) < 0 ? a : b)));
 }
 
