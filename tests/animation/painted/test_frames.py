@@ -145,6 +145,7 @@ def test_a_key_in_another_aspect_than_the_files_camera_is_named(tmp_path):
 
 def test_only_a_few_of_many_keys_are_held_at_a_time(tmp_path):
     keys = save_keys(tmp_path, {number: flat((number, 99, 99))[:24, :40] for number in range(0, 120, 3)})
+    gc.collect()  # the keys of earlier tests
     most = 0
     for number, _ in enumerate(meshreel.render(SCENE, keys=keys, fps=120, light="none")):
         if number % 40 == 39:
