@@ -101,6 +101,9 @@ class Inputs:
         if (settings.texture or "").lower() == OWN_TEXTURE and not self.looks:
             scene = with_baked_colours(scene)
         textures = None if settings.texture is None else _read_textures(settings.texture, scene, self.looks)
+        if sources and textures is not None and None not in textures:  # its own meshes are then the ones painted
+            sources = with_baked_colours(sources)
+            textures |= read_pictures(sources)
         background, backplate = self._read_background(settings)
         reference = None if settings.reference is None else _read_reference(settings.reference)
         plate = None if settings.plate is None else self._read_plate(settings.plate, settings)
