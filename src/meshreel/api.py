@@ -31,6 +31,7 @@ from meshreel.scene.scene import Scene
 from meshreel.texturing.look import Look
 
 if TYPE_CHECKING:
+    from meshreel.diffusion.closed.request import ImageModel
     from meshreel.diffusion.model import Model
 
 
@@ -41,7 +42,7 @@ def make_look(
     *,
     look: Look | PathLike | None = None,
     extend: bool = False,
-    model: Model | PathLike | None = None,
+    model: Model | ImageModel | PathLike | None = None,
     progress: Progress = silent,
     **options: Unpack[LookOptions],
 ) -> Look:
@@ -86,7 +87,7 @@ def make_candidates(
     prompt: str | None,
     count: int,
     *,
-    model: Model | PathLike | None = None,
+    model: Model | ImageModel | PathLike | None = None,
     progress: Progress = silent,
     **options: Unpack[LookOptions],
 ) -> Iterator[Look]:
@@ -113,7 +114,7 @@ def render(
     *,
     look: Looks = None,
     save_look: PathLike | None = None,
-    model: Model | PathLike | None = None,
+    model: Model | ImageModel | PathLike | None = None,
     progress: Progress = silent,
     **options: Unpack[RenderOptions],
 ) -> Video:
@@ -160,7 +161,7 @@ def pick_keys(
     *,
     count: int | str | None = None,
     look: Looks = None,
-    model: Model | PathLike | None = None,
+    model: Model | ImageModel | PathLike | None = None,
     progress: Progress = silent,
     **options: Unpack[RenderOptions],
 ) -> PickedKeys:

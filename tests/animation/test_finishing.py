@@ -17,6 +17,8 @@ from meshreel.scene.cryptomatte import OBJECTS, channel_names, name_hash
 from meshreel.scene.frame import NO_DEPTH, Frame
 from meshreel.scene.ground import Ground
 from meshreel.scene.shot import make_shot
+from tests.geometry.test_cutouts import changed
+from tests.remeshed import ball, remeshed_scene
 from tests.scenes import camera_at, quad, scene_of
 
 SIDE = 48
@@ -113,6 +115,16 @@ def test_the_ground_and_the_distance_move_as_a_floor_and_a_far_wall_would():
     for name in found:
         np.testing.assert_allclose(found[name][20:], expected[name][20:], atol=0.02, rtol=1e-3)
     assert np.abs(found["motion.X"][:10]).min() > 3
+
+
+def test_a_remeshed_ball_has_motion_and_a_matte_and_a_holdout_cuts_a_hole_in_every_pass():
+    scene = remeshed_scene([ball(number, (number / 4, 0, 0), 1.5) for number in range(3)], quad(0.25, (0, 0.75, 2)))
+    channels = channels_of(changed(replace(scene, cameras={"A": lambda _: FLAT}), 1, is_holdout=True), frames=1)[0]
+    blob = matte(channels, "Blob")
+    assert blob.sum() == pytest.approx(np.pi * 12**2 - 16, rel=0.03)
+    assert np.median(channels["motion.X"][blob == 1]) == pytest.approx(2, abs=0.1)
+    assert [channels[name][24, 26] for name in ("Z", "N.Z")] == pytest.approx([3.5, 1], abs=0.03)
+    assert [channels[name][18, 24] for name in ("Z", "N.Z", "motion.X", "mask.Y")] == [NO_DEPTH, 0, 0, 0]
 
 
 def test_the_shadow_is_where_the_light_is_blocked():
