@@ -90,7 +90,8 @@ def closed_facts(model: Illustrator, inputs: Inputs, preset: Preset) -> ModelFac
         raise MeshreelError(f"--method {settings.method} {NEEDS_LATENTS.format(model.name)}")
     if settings.reference and not getattr(model.model, "takes_references", True):
         raise MeshreelError(f"{model.name} takes no reference picture. Leave out --reference, or use another model.")
-    for name in ("guidance", "reference_strength"):
+    # A model that is loaded by its name speaks of --guidance itself.
+    for name in ["reference_strength"] if may_open(model.name) else ["guidance", "reference_strength"]:
         if getattr(settings, name) is not None:
             log.warning("--%s does not reach %s, which keeps its own.", name.replace("_", "-"), model.name)
     return ModelFacts(model.name, model.extras, 1, 1, 0, model.native_size, model.vae_factor)
