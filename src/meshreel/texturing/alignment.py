@@ -30,8 +30,11 @@ CONTRAST_SCALE, COLOUR_SCALE = 1 / 16, 1 / 10
 DETAIL = 8
 
 
-def registered(picture: Tensor, start: Tensor, depth: Tensor) -> Tensor:  # [3, H, W] twice, [1, H, W]
-    """With its edges where those of `start` and `depth` are. What was pushed out of the picture comes from `start`."""
+def registered(picture: Tensor, start: Tensor, depth: Tensor, unknown: Tensor | bool = False) -> Tensor:
+    """With its edges where those of `start` [3, H, W] and `depth` [1, H, W] are.
+
+    What was pushed out of the picture comes from `start`, or where that is `unknown` from the border.
+    """
     height, width = picture.shape[1:]
     factor = max(1, round(math.sqrt(height * width) / SIDE))
     images = picture, start, depth.expand_as(start)
@@ -45,7 +48,7 @@ def registered(picture: Tensor, start: Tensor, depth: Tensor) -> Tensor:  # [3, 
         return picture
     grid = torch.tensor((places + offsets) / (width / 2, height / 2)).to(picture)
     warped = F.grid_sample(picture[None], grid[None], "bicubic", "border", align_corners=False)[0]
-    return torch.where((grid.abs() < 1).all(2), warped.clamp(0, 1), start)
+    return torch.where((grid.abs() < 1).all(2) | unknown, warped.clamp(0, 1), start)
 
 
 def _find_affine(drawn: np.ndarray, guide: np.ndarray) -> Floats | None:  # [h, w] twice -> [3, 2]

@@ -75,7 +75,7 @@ def redraw(
         references=(*([prompt.reference.pixels] if prompt.reference else []), *references),
     )
     picture = from_bytes(model.draw(request, reuses=config.preset.reuses_keyframes), draft.image.device)
-    return registered(picture, draft.image, draft.depth) if registers else picture
+    return registered(picture, draft.image, draft.depth, draft.unknown) if registers else picture
 
 
 def _seed(seed: int, name: str) -> int:

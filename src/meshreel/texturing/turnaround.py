@@ -12,13 +12,12 @@ from torch import Tensor
 from meshreel.config.prompt import Prompt
 from meshreel.diffusion.closed.request import Picture
 from meshreel.geometry.kernels import Size
-from meshreel.geometry.tensors import alpha_of, resize, to_bytes
+from meshreel.geometry.tensors import alpha_of, to_bytes
 from meshreel.scene.arrays import Floats
 from meshreel.scene.shading import SRGB_OFFSET
 from meshreel.texturing.blending import Blend
 from meshreel.texturing.blurring import blur_within
 from meshreel.texturing.illustrator import Illustrator
-from meshreel.texturing.multiview import backdrop_of
 from meshreel.texturing.painting import Painter
 from meshreel.texturing.requests import Draft, redraw
 from meshreel.texturing.surface_view import SurfaceView
@@ -86,7 +85,7 @@ def paint_sheet(
     blend: Blend,
     base: Tensor | None,
 ) -> tuple[Tensor, Tensor, Picture]:
-    """The texture, the first view's background and the sheet. `views` have the layout's size."""
+    """The texture, a plain backdrop and the sheet. `views` have the layout's size."""
     assert isinstance(painter.model, Illustrator)
     drafts = [Draft.in_clay(view.gbuffer, view.depth) for view in views]
     if base is not None:
@@ -98,7 +97,9 @@ def paint_sheet(
     strength = 1 if base is None else painter.config.repaint
     sheet = redraw(painter.model, painter.config, prompt, draft, name="sheet", strength=strength, side=_words(sides))
     pictures = torch.stack(layout.split(sheet))
-    backdrop = resize(backdrop_of(pictures[0], views[0].gbuffer), painter.size)
+    # The views stand too close for any picture of the background to be left between them.
+    is_behind = draft.depth[0] == draft.depth.min()
+    backdrop = sheet[:, is_behind].median(1).values[:, None, None].repeat(1, *painter.size)
     if base is not None and not strength:
         return base, backdrop, to_bytes(sheet)
     sharp = painter.texturing.final_exponent
