@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-import numpy as np
 import torch
 
 from meshreel.diffusion.model import Model
+from meshreel.diffusion.sampling import Estimate
 from meshreel.geometry.fragments import render_texture
 from meshreel.geometry.tensors import alpha_of, from_bytes, resize, to_bytes
 from meshreel.geometry.texture import bind_pixels
@@ -37,7 +37,7 @@ def adopted(painter: Painter, look: Look) -> Look:
 
 
 def _encoded_views(painter: Painter, model: Model, look: Look) -> Trajectory:
-    """One step serves every level of noise."""
+    """Alike at each step of the schedule, on which any views that are added later are kept too."""
     backdrop, textures, clean = from_bytes(look.backdrop, model.geometry_device), None, []
     for source in look.sources:
         (gbuffer,) = painter.rasterise([source])
@@ -45,4 +45,4 @@ def _encoded_views(painter: Painter, model: Model, look: Look) -> Trajectory:
         picture = render_texture(gbuffer, textures) + (1 - alpha_of(gbuffer)) * backdrop
         clean.append(model.encode(picture[None].to(model.device))[0].cpu())
     noise = painter.screen_noise(range(len(clean)))("")
-    return Trajectory(np.zeros(1), torch.stack(clean)[None].half().numpy(), noise[None].half().cpu().numpy())
+    return Trajectory.of(painter.steps, [Estimate(torch.stack(clean), noise)] * len(painter.steps))
