@@ -25,7 +25,8 @@ from transformers import Qwen2Tokenizer, Qwen3Config, Qwen3ForCausalLM
 class Sizes:
     """The defaults are the published models'."""
 
-    text: tuple[int, int, int, int, int] = (2560, 9728, 36, 32, 8)  # Qwen3 4B: widths, layers, heads, key heads
+    text: tuple[int, int, int, int] = (2560, 9728, 32, 8)  # Qwen3 4B: widths, heads, key heads
+    text_layers: tuple[int, int] = (36, 36)  # Z-Image's and klein's
     vocabulary: int = 151936
     head_width: int = 128
     vae_channels: tuple[int, ...] = (128, 256, 512, 512)
@@ -37,17 +38,17 @@ class Sizes:
 
 
 # klein reads the text encoder's 27th layer.
-TINY = Sizes((8, 8, 27, 1, 1), 272, 16, (4, 4, 8, 8), 1, 2, (2, 4, 1), 2, (2, 1, 2))
+TINY = Sizes((8, 8, 1, 1), (2, 27), 272, 16, (4, 4, 8, 8), 1, 2, (2, 4, 1), 2, (2, 1, 2))
 
 
 def builders(family: str, sizes: Sizes) -> dict[str, Callable[[], Any]]:
     """By the names that the pipelines give their components."""
-    width, inner, layers, heads, key_heads = sizes.text
+    width, inner, heads, key_heads = sizes.text
     text = Qwen3Config(
         vocab_size=sizes.vocabulary,
         hidden_size=width,
         intermediate_size=inner,
-        num_hidden_layers=layers,
+        num_hidden_layers=sizes.text_layers[family != "z-image"],
         num_attention_heads=heads,
         num_key_value_heads=key_heads,
         head_dim=sizes.head_width,

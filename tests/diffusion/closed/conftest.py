@@ -1,6 +1,14 @@
 import pytest
 
 from benchmarks.random_transformers import save_random_transformer
+from tests.diffusion.closed.mock_comfy import MockComfy
+
+
+@pytest.fixture
+def comfy():
+    server = MockComfy()
+    yield server
+    server.close()
 
 
 @pytest.fixture(scope="session")

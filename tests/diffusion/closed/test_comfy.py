@@ -14,17 +14,10 @@ from meshreel.config.options import Settings
 from meshreel.diffusion.closed.comfy.server import Patience
 from meshreel.diffusion.closed.comfy.workflow import read_workflow
 from meshreel.diffusion.closed.load import is_closed, open_closed
-from tests.diffusion.closed.mock_comfy import MockComfy, a_graph, node
+from tests.diffusion.closed.mock_comfy import a_graph, node
 from tests.diffusion.closed.samples import a_request, noise
 
 REQUEST = a_request()
-
-
-@pytest.fixture
-def comfy():
-    server = MockComfy()
-    yield server
-    server.close()
 
 
 @pytest.fixture

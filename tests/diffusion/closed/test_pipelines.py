@@ -97,8 +97,8 @@ def test_a_picture_depends_on_its_request_alone(z_image):
 
 @given(st.integers(8, 8192), st.integers(8, 8192))
 def test_any_size_becomes_one_that_the_pipelines_take(width, height):
-    sides = fitting_size((width, height))
+    sides = fitting_size((width, height), 1024 * 1024)
     assert all(side % 16 == 0 and side >= 64 for side in sides)
     assert max(sides) <= 8 * min(sides)
     assert sides[0] * sides[1] <= 1024 * 1024
-    assert fitting_size(sides) == sides
+    assert fitting_size(sides, 1024 * 1024) == sides

@@ -8,9 +8,11 @@ import gguf
 import numpy as np
 import pytest
 import torch
+from diffusers import ZImageControlNetModel
 from huggingface_hub import constants
 from safetensors.torch import save_file
 
+from benchmarks.random_transformers import wake
 from meshreel import MeshreelError, load_model
 from meshreel.config.options import Settings
 from meshreel.diffusion.closed import families
@@ -110,6 +112,17 @@ def test_a_scaled_eight_bit_file_gives_the_weights_that_it_stands_for(folders, t
     assert_same(*(drawn(path, text_encoder=folders[family]) for path in paths))
 
 
+@pytest.mark.parametrize(("channels", "refiner"), [(16, None), (33, "control_layers")])
+def test_the_controlnets_earlier_releases_are_told_by_their_weights(folders, tmp_path, channels, refiner):
+    config = ZImageControlNetModel.load_config(folders["z-image"] / "controlnet") | {"control_in_dim": channels}
+    controlnet = ZImageControlNetModel.from_config(config | {"add_control_noise_refiner": refiner})
+    wake(controlnet)
+    controlnet.save_pretrained(tmp_path / "folder")
+    untrained = {"control_noise_refiner.0.after_proj.weight": torch.zeros(32, 32)} if refiner else {}
+    file = saved(controlnet.state_dict() | untrained, tmp_path / "union.safetensors")
+    assert_same(*(drawn(folders["z-image"], controlnet=name) for name in (file, tmp_path / "folder")))
+
+
 def a_lora(path, family, folder, style="trainer"):
     """Also the change that it stands for."""
     name, trainers = LAYERS[family]
@@ -183,6 +196,15 @@ def test_the_identity_follows_the_weights_and_the_options(folders, tmp_path):
     assert len({first, identity(quantise=8), identity(steps=3), identity(depth_strength=0.5)}) == 4
     saved(weights_of(copy / "vae") | {"more": torch.ones(1)}, copy / "vae/other.safetensors")
     assert identity() != first
+
+
+def test_a_folder_that_says_it_is_not_distilled_gets_a_warning(folders, tmp_path, caplog):
+    copy = shutil.copytree(folders["flux2-klein"], tmp_path / "copy")
+    load_model(copy, device="cpu")
+    assert "not distilled" not in caplog.text
+    (copy / "model_index.json").write_text('{"is_distilled": false}')
+    load_model(copy, device="cpu")
+    assert "not distilled" in caplog.text
 
 
 def test_what_does_not_fit_is_named_before_any_weights_are_loaded(folders, tmp_path):

@@ -18,8 +18,9 @@ class Family:
     base_names: str  # a pattern for the names of its undistilled sibling, which has the same shapes
     files: Mapping[str, str]  # by option: a pattern for what ComfyUI's users call that file
     steps: int
-    latent_side: int = 128  # of the square that it draws best
+    most_pixels: int  # a larger picture is drawn at this area, and enlarged
     controlnet: str | None = None
+    latent_side: int = 128  # of the square that it draws best
     depth_strength: float = 0.0
     takes_references: bool = False
 
@@ -42,6 +43,7 @@ Z_IMAGE = Family(
         "controlnet": r"z.image.turbo.fun.controlnet.union.*8steps",
     },
     steps=8,
+    most_pixels=1536 * 1024,
     controlnet=(
         "alibaba-pai/Z-Image-Turbo-Fun-Controlnet-Union-2.1/"
         "Z-Image-Turbo-Fun-Controlnet-Union-2.1-lite-2602-8steps.safetensors"
@@ -61,6 +63,7 @@ KLEIN = Family(
     base_names=r"klein.(\d+b.)?base[^/\\]*$",
     files={"model": r"flux.2.klein.4b", "text_encoder": r"qwen_3_4b", "vae": r"flux2.vae"},
     steps=4,
+    most_pixels=1024 * 1024,  # past which its pipelines shrink what they are shown
     takes_references=True,
 )
 FAMILIES = (Z_IMAGE, KLEIN)

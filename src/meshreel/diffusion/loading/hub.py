@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 POCKET = Path(__file__).parents[2] / "pocket"
 CARD = "meshreel.json"
+INDEX = "model_index.json"
 RUNS = "meshreel runs Stable Diffusion 1.5 and SDXL, z-image and flux2-klein, and others through ComfyUI."
 ANY_REMEDY = "Check its name and the network, or give the path of a copy."
 
@@ -145,7 +146,7 @@ def download(sources: Sequence[Source]) -> None:
 def locate(name: str, layout: Layout) -> Source:
     """Asks the network only when the cache lacks something, and then fetches no weights yet."""
     if (folder := local_folder(name, layout.remedy)) is not None:
-        index = folder / "model_index.json"
+        index = folder / INDEX
         pipeline = re.search(r"\w+Pipeline", index.read_text("utf-8", "replace")) if index.is_file() else None
         check_layout(name, list_files(folder), layout, pipeline[0] if pipeline else "")
         return Source(name, folder, list_files(folder), {})
@@ -162,7 +163,7 @@ def locate(name: str, layout: Layout) -> Source:
     sizes = {file.rfilename: file.size or 0 for file in info.siblings or []}
     check_layout(name, sizes, layout, (info.config or {}).get("diffusers", {}).get("_class_name", ""))
     networks = [*layout.networks, *layout.optional]
-    small = [file for file in sizes if file in (CARD, *(f"{part}config.json" for part in networks))]
+    small = [file for file in sizes if file in (CARD, INDEX, *(f"{part}config.json" for part in networks))]
     small += [file for file in sizes if file.startswith((*layout.others, "tokenizer_2/")) and file.endswith(_SMALL)]
     weights = [file for part in networks for file in weights_in(sizes, part)]
     folder = _download(name, small, None, layout.remedy)

@@ -22,12 +22,10 @@ from meshreel.errors import MeshreelError
 # In the order of their claim to a GPU. The text encoder runs once for each prompt, and the others at every step.
 NETWORKS = ("vae", "transformer", "controlnet", "text_encoder")
 KEPT_PROMPTS = 16
-# What the pipelines take. klein's also shrinks a larger picture, and refuses a smaller or longer one.
+# What the pipelines take. klein's refuses a smaller or a longer picture.
 MULTIPLE = 16
 LEAST_SIDE = 64
 MOST_ASPECT = 8
-MOST_PIXELS = 1024 * 1024
-MOST_SIDE = 2816  # which follows from those two
 
 
 class Drawing:
@@ -42,7 +40,7 @@ class Drawing:
 
     @torch.no_grad()
     def draw(self, request: ImageRequest) -> Picture:
-        size = fitting_size(request.size)
+        size = fitting_size(request.size, self._family.most_pixels)
         pictures = {name: _resized(getattr(request, name), size) for name in ("image", "depth", "normal", "mask")}
         fitted = replace(
             request,
@@ -78,9 +76,10 @@ class Drawing:
         return True
 
 
-def fitting_size(size: tuple[int, int]) -> tuple[int, int]:
-    scale = min(1.0, math.sqrt(MOST_PIXELS / math.prod(size)))
-    sides = [MULTIPLE * int(min(side * scale, MOST_SIDE) / MULTIPLE) for side in size]
+def fitting_size(size: tuple[int, int], most_pixels: int) -> tuple[int, int]:
+    scale = min(1.0, math.sqrt(most_pixels / math.prod(size)))
+    longest = MOST_ASPECT * MULTIPLE * int(math.sqrt(most_pixels / MOST_ASPECT) / MULTIPLE)
+    sides = [MULTIPLE * int(min(side * scale, longest) / MULTIPLE) for side in size]
     least = max(LEAST_SIDE, MULTIPLE * math.ceil(max(sides) / MOST_ASPECT / MULTIPLE))
     return max(sides[0], least), max(sides[1], least)
 

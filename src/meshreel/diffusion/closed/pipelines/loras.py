@@ -12,7 +12,8 @@ from diffusers import loaders
 from safetensors.torch import load_file
 
 from meshreel.diffusion.closed.families import Family
-from meshreel.diffusion.loading.parts import reading
+from meshreel.diffusion.loading import hub
+from meshreel.diffusion.loading.parts import lasting_name, reading
 from meshreel.diffusion.loading.single_file import Weights, read_shapes
 from meshreel.errors import MeshreelError
 
@@ -22,14 +23,16 @@ _FUSED = r"\.attention\.(qkv|out)\.lora_A\."
 
 @dataclass(frozen=True, eq=False)
 class Lora:
+    name: str  # as a look remembers it
     path: Path
     weight: float
     tensors: Weights  # under diffusers' names
     metadata: Any
 
 
-def read_lora(path: Path, weight: float, family: Family, transformer: Any) -> Lora:
+def read_lora(name: str, weight: float, family: Family, transformer: Any) -> Lora:
     """`transformer` may be empty: only its shapes are read."""
+    path = hub.locate_file(name)
     remedy = f"Give a LoRA or LoKr that was made for {family.title}."
     names = " ".join(read_shapes(path))
     if "dora_scale" in names:
@@ -38,11 +41,13 @@ def read_lora(path: Path, weight: float, family: Family, transformer: Any) -> Lo
         loader = getattr(loaders, family.lora_loader)
         source = _unfused(load_file(path)) if re.search(_FUSED, names) else str(path)
         tensors, metadata = loader.lora_state_dict(source, return_lora_metadata=True, use_safetensors=True)
-    layers = {f"{_PREFIX}.{name}": layer for name, layer in transformer.named_modules()}
-    misfit = next((name for name, tensor in tensors.items() if not _fits(name, tensor, layers)), None)
+    layers = {f"{_PREFIX}.{key}": layer for key, layer in transformer.named_modules()}
+    misfit = next((key for key, tensor in tensors.items() if not _fits(key, tensor, layers)), None)
     if misfit or not tensors:
         raise MeshreelError(f"{path} does not fit: the model has no layer for {misfit or 'any of it'}.\n{remedy}")
-    return Lora(path, weight, tensors, metadata)
+    return Lora(
+        lasting_name(str(path) if path == Path(f"{name}.safetensors") else name), path, weight, tensors, metadata
+    )
 
 
 def apply_loras(transformer: Any, loras: Sequence[Lora]) -> None:

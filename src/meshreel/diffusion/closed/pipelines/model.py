@@ -42,7 +42,7 @@ class PipelineModel(BuiltIn):
         usual = "float32" if self.device.type == "cpu" and not self._is_large else "bfloat16"
         self.dtype = getattr(torch, settings.precision or usual)
         names = {option: lasting_name(name) for option, name in sources.names.items()}
-        loras = [f"{lora.path.absolute()}:{lora.weight}" for lora in sources.loras]
+        loras = [f"{lora.name}:{lora.weight}" for lora in sources.loras]
         extras = {
             "vae": names.get("vae"),
             "text_encoder": names.get("text_encoder"),

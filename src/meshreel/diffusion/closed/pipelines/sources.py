@@ -64,7 +64,7 @@ def find_sources(family: Family, settings: Settings) -> Sources:
         parts["vae"] = folder_part(kinds["vae"], hub.locate(names["vae"], hub.VAE))
     transformer = files.empty_network(kinds["transformer"], parts["transformer"].config)
     loras = [
-        read_lora(hub.locate_file(library.find(name, "lora", settings.models_dir)), weight, family, transformer)
+        read_lora(library.find(name, "lora", settings.models_dir), weight, family, transformer)
         for name, weight in settings.lora or ()
         if weight
     ]
@@ -79,7 +79,7 @@ def _find_names(family: Family, settings: Settings) -> dict[str, str]:
     names = {option: getattr(settings, option) for option in ("model", "vae", "text_encoder", "controlnet")}
     if names["controlnet"] and not family.controlnet:
         raise MeshreelError(f"{family.title} takes no --controlnet: it is shown the depth as a picture.")
-    if names["model"].lower() == family.name and not Path(names["model"], "model_index.json").is_file():
+    if names["model"].lower() == family.name and not Path(names["model"], hub.INDEX).is_file():
         names["model"] = _usual_file(family, "model", root) or family.repository
     elif named_family(names["model"]) and "/" in names["model"]:
         names["model"] = family.repository
@@ -118,6 +118,9 @@ def _locate_base(family: Family, names: Mapping[str, str], given: Mapping[str, P
     base = hub.locate(folders[0] if folders else family.repository, layout)
     if read_config(base.folder / "transformer/config.json").get("_class_name") != family.transformer:
         raise MeshreelError(f"{base.name} is not a folder of {family.title}.")
+    index = read_config(base.folder / hub.INDEX) if hub.INDEX in base.files else {}
+    if "transformer" not in given and index.get("is_distilled") is False:
+        log.warning("%s says that it is not distilled. Such a model needs guidance: run it through ComfyUI.", base.name)
     return base
 
 
