@@ -71,7 +71,7 @@ def is_quantised(network: Any) -> bool:
 
 def _unfused(tensors: Weights) -> Weights:
     """ComfyUI's Z-Image has one layer for queries, keys and values. diffusers splits that only in kohya's layout."""
-    split = {}
+    split: Weights = {}
     for name, tensor in tensors.items():
         if ".attention.qkv." in name:
             parts = tensor.chunk(3) if ".lora_B." in name else [tensor] * 3
