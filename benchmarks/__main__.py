@@ -22,6 +22,7 @@ def main() -> int:
         "operations",
         "length",
         "meshes",
+        "delivery",
         "frames",
         "fronts",
         "presets",
@@ -73,6 +74,8 @@ def main() -> int:
         return 0
     module, device = import_module(f"benchmarks.{options.what}"), options.device
     match options.what:
+        case "delivery":
+            module.run(RUNS / "delivery")
         case "meshes":
             module.run()
         case "frames":

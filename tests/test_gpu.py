@@ -55,6 +55,14 @@ def test_light_and_painted_keys():
     assert decibels(ours, theirs) > 45
 
 
+def test_passes_and_the_lens(videos):
+    options = {"keys": demo.KEYS, "frames": 20, "passes": "all", "shutter": 1, "f_stop": 0.5}
+    ours, theirs = (next(meshreel.render("example:yard", device=name, **options).frames()) for name in ("cuda", "cpu"))
+    assert decibels(ours.pixels(), theirs.pixels()) > 45
+    for name, plane in theirs.passes.items():
+        assert np.isclose(ours.passes[name], plane, rtol=1e-4, atol=0.02).mean() > 0.995, name
+
+
 def test_cut_outs_holdouts_and_remeshed_objects(videos):
     frames = [metaballs([[-x, 0, 0], [x, 0, 0]]) for x in (0.3, 0.5, 0.7)]
     scene = remeshed_scene(frames, quad(0.6, (0.6, 0.6, 1)), quad(0.3, (-0.8, 0, 1)), quad(2, (0, 0, -1)))
