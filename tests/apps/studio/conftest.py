@@ -4,6 +4,7 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect
 
+import meshreel
 from meshreel.apps.studio.running import Running
 from tests.apps.studio.driver import Server, Tab
 
@@ -11,14 +12,17 @@ expect.set_options(timeout=60_000)
 
 
 @pytest.fixture
-def server(tmp_path, tiny_folder):
+def server(tmp_path, tiny_folder, tiny, monkeypatch):
+    """Tests that make a server of their own also load its model."""
+    monkeypatch.setattr(meshreel, "load_model", lambda *_, **__: tiny, raising=False)
     with Server(tmp_path / "project", tiny_folder) as running:
         yield running
 
 
 @pytest.fixture(scope="session")
 def context(browser):
-    with browser.new_context(viewport={"width": 1000, "height": 640}, reduced_motion="reduce") as shared:
+    with browser.new_context(viewport={"width": 920, "height": 520}, reduced_motion="reduce") as shared:
+        shared.new_page()  # each test's first tab, which spares it the start of a process
         yield shared
 
 
@@ -26,7 +30,11 @@ def context(browser):
 def open_tab(context):
     """Each tab ends with no error in its script, and no request to another host."""
     with ExitStack() as stack:
-        yield lambda address: stack.enter_context(Tab(context.new_page(), address))
+        pages = iter(context.pages[:1])
+        yield lambda address: stack.enter_context(Tab(next(pages, None) or context.new_page(), address))
+        stack.close()
+        for page in context.pages[1:]:
+            page.close()
 
 
 @pytest.fixture

@@ -73,16 +73,22 @@ class Server:
 
 class Tab:
     def __init__(self, page, address):
-        self.page, self._address, self._faults = page, address, []
-        page.on("pageerror", lambda error: self._faults.append(error.stack))
-        page.on("request", lambda request: request.url.startswith(address) or self._faults.append(request.url))
+        self.page, self._faults = page, []
+        self._listeners = {
+            "pageerror": lambda error: self._faults.append(error.stack),
+            "request": lambda request: request.url.startswith(address) or self._faults.append(request.url),
+        }
+        for event, listener in self._listeners.items():
+            page.on(event, listener)
         page.goto(address)
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        self.page.close()
+        self.page.goto("about:blank")
+        for event, listener in self._listeners.items():
+            self.page.remove_listener(event, listener)
         assert self._faults == []
 
     def __call__(self, selector):

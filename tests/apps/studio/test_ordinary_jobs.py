@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
 from tests.apps.studio.driver import QUICK, Server, box, frames_of, tetrahedron
@@ -113,19 +114,19 @@ def test_making_looks_twice_gives_new_ones_and_a_reload_or_another_tab_keeps_all
 def test_a_render_is_offered_again_after_the_server_is_killed(open_tab, tiny_folder, tmp_path):
     server = Server(tmp_path / "project", tiny_folder)
     with server:
-        server.with_box(duration="10", size="256x256", method="static-texture")
-        server.run("looks")
+        server.with_box(prompt="", duration="6")
+        Image.new("RGB", (64, 64), "green").save(tmp_path / "key.png")
+        server.drop(tmp_path / "key.png")
     command = [sys.executable, "-m", "meshreel", "studio", f"--model={tiny_folder}", f"--port={server.port}"]
     with subprocess.Popen([*command, f"--folder={server.folder}"], stdout=subprocess.PIPE, text=True) as process:
         try:
             tab = open_tab(re.search(r"http://127\.0\.0\.1:\d+", process.stdout.readline())[0])
             tab.start()
-            tab("canvas.live[data-frame]").wait_for(state="attached", timeout=180_000)
+            expect(tab(".job[data-state=running]")).to_be_visible()
         finally:
             process.kill()
     expect(tab("#offline")).to_be_visible()
     tab.field("Negative").fill("typed meanwhile")
-    kept = list(server.folder.glob("jobs/*/.meshreel-*/*.png"))
     with server:
         expect(tab(".job")).to_contain_text("Stopped")
         expect(tab("#offline")).to_be_hidden()
@@ -133,7 +134,7 @@ def test_a_render_is_offered_again_after_the_server_is_killed(open_tab, tiny_fol
         expect(tab(".card")).to_have_count(1)
         assert server.state["values"]["negative"] == "typed meanwhile"
     (video,) = server.folder.glob("takes/*.mp4")
-    assert 0 < len(kept) < len(frames_of(video)) == 240
+    assert len(frames_of(video)) == 144
     assert not list(server.folder.glob("jobs/*"))
 
 

@@ -1,5 +1,6 @@
 """The viewer, the timeline and the libraries, in a real browser."""
 
+import logging
 import shlex
 import zipfile
 
@@ -38,7 +39,7 @@ def two_boxes(path):
     return gltf.save(path)
 
 
-def test_from_an_upload_to_downloads_and_a_command_that_runs_anywhere(server, tab, hold, tmp_path, monkeypatch):
+def test_from_an_upload_to_downloads_and_a_command_that_runs_anywhere(server, tab, hold, tmp_path, monkeypatch, caplog):
     (tmp_path / "cut.glb").write_bytes(box(tmp_path / "my box.glb").read_bytes()[:-40])
     tab.drop(tmp_path / "cut.glb")
     expect(tab(".toast.is-error")).to_contain_text("cut.glb: It is cut short")
@@ -53,7 +54,9 @@ def test_from_an_upload_to_downloads_and_a_command_that_runs_anywhere(server, ta
     tab.button("Stop").click()
     expect(tab(".job")).to_contain_text("Stopped")
     go.set()
-    tab.run()
+    with caplog.at_level(logging.INFO, "meshreel"):
+        tab.run()
+    assert "Going on from an earlier run, which made 3 of 6 frames." in caplog.messages
     expect(tab(".track .mark.drawn").first).to_be_visible()
 
     tab(".take-name").click()
