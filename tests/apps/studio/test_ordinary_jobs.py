@@ -24,8 +24,8 @@ def test_a_takes_look_waits_for_its_scene(server, tab, tmp_path):
     server.with_box()
     (look,) = server.run()["looks"]
     tab.drop(box(tmp_path / "peak.glb", tetrahedron()))
-    tab.button("Looks").click()
-    tab(".card .open").click()
+    tab.button("Details of Take 1").click()
+    tab.button("Use its look").click()
     expect(tab("#problem-look")).to_contain_text("fits nothing in this scene")
     assert tab.start()["field"] == "look"
     tab.field("Scene").select_option(label="cloth")

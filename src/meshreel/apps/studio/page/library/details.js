@@ -70,7 +70,13 @@ export function showDetails(kind, id) {
   );
   const complain = (error) => (problem.textContent = explain(error));
   if (kind === "looks") body.append(...aboutLook(entry));
-  else get(`takes/${id}`).then((take) => body.append(...aboutTake(entry, take, complain)), complain);
+  else get(`takes/${id}`).then(describeTake, complain);
+
+  function describeTake(take) {
+    body.append(...aboutTake(entry, take, complain));
+    const useLook = closing(() => open({ kind: "looks", id: take.looks[0] }));
+    if (take.looks.length === 1) dialog.querySelector("footer .spacer").before(button("Use its look", useLook));
+  }
 }
 
 function aboutLook(entry) {
