@@ -87,7 +87,7 @@ def _offered() -> dict[str, Field]:
         if name in narrowed or (about["group"] in (SHOT, OUTPUT, LOOK, FRAMES, DELIVERY) and not names_something):
             kind = narrowed.get(name, about["kind"])
             default = "" if option.default is None else kind.show(option.default)
-            text = backgrounds if name == "background" else about["help"]
+            text = backgrounds if name == "background" else about["help"].replace("from --first-frame", "from 0")
             offered[name] = Field(name, kind, text, default, _OWN_UNITS.get(name) or _UNITS.get(about["metavar"], ""))
     return offered
 
