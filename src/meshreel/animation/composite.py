@@ -16,15 +16,18 @@ from meshreel.animation.propagation import Residual
 from meshreel.geometry.filters import fill_holes, pixel_centre, resize, sample
 from meshreel.geometry.gbuffer import GBuffer
 from meshreel.geometry.holdouts import over_caught_shadow
-from meshreel.geometry.kernels import Image, Mask, empty, kernel, launch, ramp, rgb, rgba, struct, upload
+from meshreel.geometry.kernels import CPU, Image, Mask, empty, kernel, launch, ramp, rgb, rgba, struct, upload
 from meshreel.geometry.lighting import Lighting
-from meshreel.geometry.rasteriser import Raster
+from meshreel.geometry.rasteriser import INFINITE_DEPTH, Raster
 from meshreel.geometry.target import Target, new_target, read_target, store
-from meshreel.geometry.texture import Textures, shade_pixel
+from meshreel.geometry.texture import Span, Textures, shade_pixel, shade_span, span_of, whole_face
 from meshreel.scene.shading import SRGB_OFFSET
 
 # Light that brings a colour above this is compressed, so that it nears white and never clips.
 KNEE = 0.9
+# Pixels for each thread that composites.
+RUN = 16
+_Run = wp.types.matrix((RUN, 4), float)
 
 # Takes a frame's G-buffer.
 Lighter = Callable[[GBuffer], Lighting]
@@ -85,9 +88,11 @@ class Compositor:
             matte=None if is_generated else gbuffer.matte,
             coverage=None if is_generated else gbuffer.alpha,
         )
-        behind = self.backdrop.image(gbuffer) if is_generated else self.background
+        behind = self.background
+        if is_generated and not _is_filled(gbuffer):
+            behind = self.backdrop.image(gbuffer)
         lights = (lighting.diffuse, lighting.specular, lighting.shadow) if lighting else (None, None, None)
-        return self._frame(_composite, device, surfaces, behind, is_generated, *lights)
+        return self._frame(_composite, device, surfaces, behind, is_generated, *lights, run=RUN)
 
     def composite_picture(self, picture: Image, gbuffer: GBuffer, at_frame_size: Callable[[], GBuffer]) -> NDArray[Any]:
         """A picture that the model drew whole, from `gbuffer`."""
@@ -106,11 +111,19 @@ class Compositor:
         drawn = image[:height, :width]
         return resize(drawn, (min(size[0], 2 * width), min(size[1], 2 * height)), is_cubic=size[0] >= width)
 
-    def _frame(self, function: Any, device: str, *arguments: Any) -> NDArray[Any]:
+    def _frame(self, function: Any, device: str, *arguments: Any, run: int = 1) -> NDArray[Any]:
         shape = self.canvas.frame_size[::-1]
         pixels = new_target((*shape, 4 if self.is_transparent else 3), device, is_float=self.is_float)
-        launch(function, shape, device, *arguments, pixels)
+        launch(function, (shape[0], -(-shape[1] // run)), device, *arguments, pixels)
         return read_target(pixels)
+
+
+def _is_filled(gbuffer: GBuffer) -> bool:
+    """Whether a set hides all of the backdrop. A GPU draws that in less time than it would take to ask."""
+    if gbuffer.device != CPU:
+        return False
+    samples = gbuffer.raster.samples.numpy()
+    return all(rows.max() < INFINITE_DEPTH for rows in (samples[::64], samples))
 
 
 @wp.func
@@ -129,18 +142,19 @@ def _lit(colour: wp.vec3, alpha: float, diffuse: Image, specular: Image, x: int,
     """`colour` is premultiplied. See `Lighting`."""
     if diffuse.shape[0] == 0 or alpha == 0.0:
         return colour
-    result = wp.vec3()
-    for channel in range(3):
-        own = colour[channel] / alpha
-        power = (own + SRGB_OFFSET) / (1.0 + SRGB_OFFSET) * diffuse[y, x][channel]
-        if specular.shape[0] > 0:
-            power = wp.sqrt(power * power + specular[y, x][channel])
-        value = power * (1.0 + SRGB_OFFSET) - SRGB_OFFSET
-        knee = wp.max(own, KNEE)
-        if value > knee:
-            value = knee + (1.0 - knee) * (value - knee) / (value - knee + wp.max(1.0 - knee, 1e-6))
-        result[channel] = alpha * wp.max(value, 0.0)
-    return result
+    own = colour * (1.0 / alpha)
+    power = wp.cw_mul((own + wp.vec3(SRGB_OFFSET)) * (1.0 / (1.0 + SRGB_OFFSET)), rgb(diffuse[y, x]))
+    if specular.shape[0] > 0:
+        squares = wp.cw_mul(power, power) + rgb(specular[y, x])
+        power = wp.vec3(wp.sqrt(squares[0]), wp.sqrt(squares[1]), wp.sqrt(squares[2]))
+    result = power * (1.0 + SRGB_OFFSET) - wp.vec3(SRGB_OFFSET)
+    if wp.max(result) > KNEE:
+        for channel in range(3):
+            knee = wp.max(own[channel], KNEE)
+            excess = result[channel] - knee
+            if excess > 0.0:
+                result[channel] = knee + (1.0 - knee) * excess / (excess + wp.max(1.0 - knee, 1e-6))
+    return alpha * wp.max(result, wp.vec3(0.0))
 
 
 @wp.func
@@ -154,10 +168,9 @@ def _in_window(image: wp.array2d[Any], place: wp.vec2i) -> bool:
     return wp.min(place) >= 0 and place[0] < image.shape[1] and place[1] < image.shape[0]
 
 
-@wp.func
-def _surface_at(surfaces: _Surfaces, x: int, y: int) -> wp.vec4:
+@wp.func(inline=True)
+def _with_residual(surfaces: _Surfaces, shaded: wp.vec4, x: int, y: int) -> wp.vec4:
     """Premultiplied. A residual is added to the textures, and is the logarithm of what multiplies a plate."""
-    shaded = shade_pixel(surfaces.raster, surfaces.textures, surfaces.per_surface, x, y)
     alpha = shaded[3]
     if alpha == 0.0:
         return shaded
@@ -174,6 +187,11 @@ def _surface_at(surfaces: _Surfaces, x: int, y: int) -> wp.vec4:
         for channel in range(3):
             colour[channel] = (colour[channel] + alpha * BLACK) * wp.exp(residual[channel] / alpha) - alpha * BLACK
     return rgba(wp.min(wp.max(colour, wp.vec3(0.0)), wp.vec3(alpha)), alpha)
+
+
+@wp.func(inline=False)
+def _surface_at(surfaces: _Surfaces, x: int, y: int) -> wp.vec4:
+    return _with_residual(surfaces, shade_pixel(surfaces.raster, surfaces.textures, surfaces.per_surface, x, y), x, y)
 
 
 @wp.func
@@ -201,9 +219,47 @@ def _composite(
     shadow: Image,
     pixels: Target,
 ) -> None:
-    y, x = wp.tid()
-    source = _coloured_pixel(surfaces, x, y)
-    surface = _surface_at(surfaces, source[0], source[1])
+    """A thread makes a run of pixels in a row, which often show one face. Two short loops are quicker than one."""
+    y, run = wp.tid()
+    count = wp.min(RUN, pixels.shape[1] - RUN * run)
+    shaded = _Run()
+    span = Span()
+    span.face = -1
+    for index in range(wp.where(surfaces.per_surface, count, 0)):
+        x = RUN * run + index
+        face = whole_face(surfaces.raster, x, y)
+        if face >= 0:
+            if face != span.face:
+                span = span_of(surfaces.raster, surfaces.textures, face, x, y)
+            shaded[index] = shade_span(surfaces.raster, surfaces.textures, span, x, y)
+    for index in range(count):
+        x = RUN * run + index
+        source = wp.vec2i(x, y)
+        surface = shaded[index]
+        if surface[3] > 0.0:
+            surface = _with_residual(surfaces, surface, x, y)
+        else:
+            source = _coloured_pixel(surfaces, x, y)
+            surface = _surface_at(surfaces, source[0], source[1])
+        _finish(surfaces, behind, is_generated, diffuse, specular, shadow, pixels, surface, source, x, y)
+
+
+@wp.func(inline=True)
+def _finish(
+    surfaces: _Surfaces,
+    behind: Image,
+    is_generated: bool,
+    diffuse: Image,
+    specular: Image,
+    shadow: Image,
+    pixels: Target,
+    shaded: wp.vec4,
+    source: wp.vec2i,
+    x: int,
+    y: int,
+) -> None:
+    """`shaded` is the surface at the pixel `source`."""
+    surface = shaded
     if not is_generated:
         surface = rgba(rgb(surface) * (surfaces.matte[y, x] / wp.max(surface[3], 1e-6)), surfaces.matte[y, x])
     colour = rgb(surface)

@@ -25,7 +25,7 @@ from meshreel.geometry.light_transport import (
     specular_lobe,
 )
 from meshreel.geometry.occluders import Occluders, Tracer, without_catchers
-from meshreel.geometry.rasteriser import depth_of, face_of
+from meshreel.geometry.rasteriser import Raster, depth_of, face_of, interpolate, weights_at
 from meshreel.geometry.surfels import (
     GROUND,
     NOTHING,
@@ -132,17 +132,20 @@ class Illuminator:
         diffuse = empty(shape, wp.vec4, device)
         launch(_smooth_and_encode, shape, device, grids, noisy, diffuse)
 
-        def at_pixels(cells: Image, upsample: Any = _upsample) -> Image:
+        def at_pixels(cells: Image, *, is_even: bool = False) -> Image:
             if grids.step == 1 and not antialiased:
                 return cells
             pixels = empty(gbuffer.shape, wp.vec4, device)
-            launch(upsample, gbuffer.shape, device, viewer, cells, grids.step, antialiased, pixels)
+            upsample, threads = (
+                (_upsample_shadow, gbuffer.shape) if is_even else (_upsample, (shape[0] + 1, shape[1] + 1))
+            )
+            launch(upsample, threads, device, viewer, cells, grids.step, antialiased, pixels)
             return pixels
 
         if with_shadow:  # into the buffer that the diffuse light has left
             launch(_smooth, shape, device, grids, shadow, noisy)
         highlights = at_pixels(specular) if self._is_glossy else None
-        shadows = at_pixels(noisy, _upsample if self._has_catchers else _upsample_shadow) if with_shadow else None
+        shadows = at_pixels(noisy, is_even=not self._has_catchers) if with_shadow else None
         return Lighting(at_pixels(diffuse), highlights, shadows)
 
     def _sky(self, lights: Lights) -> Any:
@@ -394,12 +397,17 @@ def _smooth(grids: _Grids, noisy: Image, smooth: Image) -> None:
 
 
 @wp.func
+def _catcher_depth(raster: Raster, face: int, column: int, row: int) -> float:
+    return interpolate(raster.screen, raster.faces[face], weights_at(raster, face, float(column), float(row)))[2]
+
+
+@wp.func
 def _sample_depth(viewer: Viewer, column: int, row: int) -> float:
     sample = viewer.raster.samples[row, column]
     if face_of(sample) >= 0:
         return depth_of(sample)
     if face_of(sample) <= FIRST_CATCHER:
-        return surfel_at(viewer, column, row).depth
+        return _catcher_depth(viewer.raster, FIRST_CATCHER - face_of(sample), column, row)
     return ground_depth(viewer, column, row)
 
 
@@ -445,8 +453,32 @@ def _at_pixel(viewer: Viewer, cells: Image, step: int, antialiased: bool, x: int
 
 @kernel
 def _upsample(viewer: Viewer, cells: Image, step: int, antialiased: bool, pixels: Image) -> None:
-    y, x = wp.tid()
-    pixels[y, x] = _at_pixel(viewer, cells, step, antialiased, x, y)
+    """A thread makes the pixels between four cells' centres. Nearly always, all of them lie on one surface."""
+    row, column = wp.tid()
+    left = wp.max(column - 1, 0)
+    top = wp.max(row - 1, 0)
+    right = wp.min(column, cells.shape[1] - 1)
+    bottom = wp.min(row, cells.shape[0] - 1)
+    a = cells[top, left]
+    b = cells[top, right]
+    c = cells[bottom, left]
+    d = cells[bottom, right]
+    depths = wp.vec4(a[3], b[3], c[3], d[3])
+    nearest = wp.min(depths)
+    farthest = wp.max(depths)
+    first = step * wp.vec2i(column - 1, row - 1) + wp.vec2i(step // 2)
+    share = 1.0 / float(step)
+    for y in range(wp.max(first[1], 0), wp.min(first[1] + step, pixels.shape[0])):
+        down = (float(y) + 0.5) * share + 0.5 - float(row)
+        start = wp.lerp(a, c, down)
+        end = wp.lerp(b, d, down)
+        for x in range(wp.max(first[0], 0), wp.min(first[0] + step, pixels.shape[1])):
+            depth = _sample_depth(viewer, SUPERSAMPLING * x, SUPERSAMPLING * y)
+            tolerance = ONE_SURFACE * float(step) * pixel_size(viewer.raster, depth)
+            if antialiased or wp.max(farthest - depth, depth - nearest) > tolerance:
+                pixels[y, x] = _at_pixel(viewer, cells, step, antialiased, x, y)
+            else:
+                pixels[y, x] = wp.lerp(start, end, (float(x) + 0.5) * share + 0.5 - float(column))
 
 
 @kernel

@@ -16,7 +16,8 @@ wp.set_module_options({"fuse_fp": False})  # so that every processor rounds alik
 
 # Samples per pixel along each axis.
 SUPERSAMPLING = 2
-EMPTY = wp.constant(wp.int64(0x7F800000FFFFFFFF))  # infinite depth, and face -1
+INFINITE_DEPTH = 0x7F800000 << 32  # the least sample that has it
+EMPTY = wp.constant(wp.int64(INFINITE_DEPTH | 0xFFFFFFFF))  # face -1
 # On a GPU, a triangle whose bounds hold more samples than this is drawn by a thread for each of its rows.
 LARGE_TRIANGLE = 256
 # Threads for each row, which share the large triangles.

@@ -10,8 +10,17 @@ from numpy.typing import NDArray
 
 from meshreel.geometry.filters import pixel_centre
 from meshreel.geometry.gbuffer import SAMPLE_SHARE, SUPERSAMPLING, GBuffer, pixel_size, signed_facing
-from meshreel.geometry.kernels import Array, Image, Size, empty, kernel, launch, rgba, struct, upload
-from meshreel.geometry.rasteriser import Raster, anchor_weights, depth_of, drawn_face, face_of, interpolate, weights_at
+from meshreel.geometry.kernels import Array, Image, Size, empty, kernel, launch, rgb, rgba, struct, upload
+from meshreel.geometry.rasteriser import (
+    Raster,
+    anchor_weights,
+    depth_of,
+    drawn_face,
+    face_of,
+    follower_of,
+    interpolate,
+    weights_at,
+)
 from meshreel.scene.arrays import Ints
 
 # Along each axis, in the finest view of a texture.
@@ -135,9 +144,14 @@ def _shade_sample(raster: Raster, textures: Textures, face: int, x: int, y: int,
     uv = weights[0] * uvs[face, 0] + weights[1] * uvs[face, 1] + weights[2] * uvs[face, 2]
     stretch = 1.0 / wp.max(wp.abs(signed_facing(raster, drawn, position)), 1e-6)
     area = _uv_footprint(uvs, face, face_area, pixel_size(raster, position[2])) * pixel_share
-    area *= wp.max(stretch, LEAST_LENGTH_COVERED * LEAST_LENGTH_COVERED * stretch * stretch)
-    finest = textures.levels[texture, 0]
-    texel_count = area * float(finest[1]) * float(finest[2])
+    return _filtered(textures, texture, textures.levels[texture, 0], uv, area, stretch)
+
+
+@wp.func(inline=True)
+def _filtered(textures: Textures, texture: int, finest: wp.vec3i, uv: wp.vec2, area: float, stretch: float) -> wp.vec3:
+    """Over a footprint of this UV `area`, drawn out to `stretch` times its length."""
+    covered = area * wp.max(stretch, LEAST_LENGTH_COVERED * LEAST_LENGTH_COVERED * stretch * stretch)
+    texel_count = covered * float(finest[1]) * float(finest[2])
     if not texel_count > 1.0:
         return sample_level(textures.texels, finest, uv)
     last = textures.levels.shape[1] - 1
@@ -152,7 +166,8 @@ def shade_pixel(raster: Raster, textures: Textures, per_surface: bool, x: int, y
     total = wp.vec4(0.0)
     first = wp.vec4(0.0)
     first_depth = float(0.0)
-    for index in range(SUPERSAMPLING * SUPERSAMPLING):
+    index = int(0)
+    while index < SUPERSAMPLING * SUPERSAMPLING:  # a `for` would be unrolled, with a copy of the filter in each turn
         column = SUPERSAMPLING * x + index % SUPERSAMPLING
         row = SUPERSAMPLING * y + index // SUPERSAMPLING
         sample = raster.samples[row, column]
@@ -170,7 +185,76 @@ def shade_pixel(raster: Raster, textures: Textures, per_surface: bool, x: int, y
                 first = colour
                 first_depth = depth
             total += colour
+        index += 1
     return total * SAMPLE_SHARE
+
+
+@wp.struct
+class Span:
+    """A face along one row of samples, where all that shading needs is a ratio of linear functions."""
+
+    face: int
+    column: int
+    start: wp.vec3  # at that column: u and v times the third, which is the sum of the unnormalised weights
+    slope: wp.vec3
+    texture: int
+    finest: wp.vec3i
+    area: float  # the UV area under a pixel, and the stretch, both at a w of 1
+    stretch: float
+
+
+@wp.func(inline=True)
+def whole_face(raster: Raster, x: int, y: int) -> int:
+    """The face that fills a pixel, if one does and it can be a `Span`; or else -1."""
+    face = face_of(raster.samples[SUPERSAMPLING * y, SUPERSAMPLING * x])
+    differs = int(0)
+    for index in range(1, SUPERSAMPLING * SUPERSAMPLING):
+        row = SUPERSAMPLING * y + index // SUPERSAMPLING
+        differs = differs | (face ^ face_of(raster.samples[row, SUPERSAMPLING * x + index % SUPERSAMPLING]))
+    if differs != 0 or face < 0:
+        return -1
+    return wp.where(follower_of(raster, face) < 0, face, -1)
+
+
+@wp.func
+def _homogeneous(uv: wp.vec2) -> wp.vec3:
+    return wp.vec3(uv[0], uv[1], 1.0)
+
+
+@wp.func(inline=True)
+def span_of(raster: Raster, textures: Textures, face: int, x: int, y: int) -> Span:
+    corners = raster.faces[face]
+    a = raster.screen[corners[0]]
+    b = raster.screen[corners[1]]
+    c = raster.screen[corners[2]]
+    w = wp.vec3(a[3], b[3], c[3])
+    down = wp.vec3(a[1], b[1], c[1]) - float(SUPERSAMPLING * y) * w
+    uvs = textures.uvs
+    mix = wp.matrix_from_cols(_homogeneous(uvs[face, 0]), _homogeneous(uvs[face, 1]), _homogeneous(uvs[face, 2]))
+    span = Span()
+    span.face = face
+    span.column = SUPERSAMPLING * x
+    span.start = mix * wp.cross(wp.vec3(a[0], b[0], c[0]) - float(span.column) * w, down)
+    span.slope = mix * wp.cross(down, w)
+    span.texture = textures.face_textures[face]
+    span.finest = textures.levels[wp.max(span.texture, 0), 0]
+    span.area = _uv_footprint(uvs, face, raster.normals[face][3], raster.pixel_height)
+    slant = wp.dot(rgb(raster.normals[face]), raster.positions[corners[0]])
+    span.stretch = 1.0 / wp.max(wp.abs(wp.where(raster.is_orthographic, raster.normals[face][2], slant)), 1e-30)
+    return span
+
+
+@wp.func(inline=True)
+def shade_span(raster: Raster, textures: Textures, span: Span, x: int, y: int) -> wp.vec4:
+    """What `shade_pixel` gives per surface, for a pixel that the span's face fills."""
+    if span.texture < 0:
+        return rgba(wp.vec3(UNTEXTURED), 1.0)
+    mixed = span.start + float(SUPERSAMPLING * x - span.column) * span.slope
+    uv = wp.vec2(mixed[0], mixed[1]) * (1.0 / mixed[2])
+    w = wp.where(raster.is_orthographic, 1.0, depth_of(raster.samples[SUPERSAMPLING * y, SUPERSAMPLING * x]))
+    return rgba(
+        _filtered(textures, span.texture, span.finest, uv, span.area * w * w, wp.min(span.stretch * w, 1e6)), 1.0
+    )
 
 
 @kernel
