@@ -25,11 +25,12 @@ from meshreel.geometry.kernels import struct
 from meshreel.geometry.lighting import Lighting
 from meshreel.geometry.tensors import alpha_of, as_image, to_bytes
 from meshreel.runtime.farm import Worker
+from meshreel.scene.camera import orthographic, perspective
 from meshreel.scene.layers import Layer
-from meshreel.scene.shapes import ellipsoid
+from meshreel.scene.shapes import Shape, ellipsoid
 from meshreel.scene.shot import make_shot
 from tests.hand_made import SHOT, HandMade, compositor_for, furry, stripes
-from tests.scenes import camera_at, scene_of
+from tests.scenes import camera_at, cube, quad, scene_of
 from tests.stand_in_gpu import StandInGpu, stand_in_gpu
 
 SMALL = Canvas((72, 48), (72, 48), (72, 48))
@@ -179,3 +180,14 @@ def test_the_plan_is_made_once_and_a_worker_takes_it_as_data(video, tiny, tiny_f
     frames = np.stack([Image.open(io.BytesIO(png)) for png in pngs])
     assert np.abs(frames.astype(int) - expected[3:6]).max() <= 1
     assert planner.call_count == 1
+
+
+@pytest.mark.parametrize("projection", [perspective(0.7, 1.5), orthographic(1.8, 1.2)], ids=["perspective", "flat"])
+def test_runs_of_pixels_are_shaded_as_single_ones_are(projection):
+    """The floor is magnified in front, and minified towards the horizon."""
+    floor = Shape(quad(9).vertices[:, [0, 2, 1]], quad().faces)
+    shot = make_shot(scene_of(floor, cube(), cameras={"Low": lambda _: camera_at(30, 15, 6, projection=projection)}))
+    compositor = compositor_for(Canvas((75, 50), (24, 16), (24, 16)), shot=shot)
+    gbuffer = rasterise(shot.viewpoint(0), (75, 50))
+    assert compositor.binding.is_magnified(gbuffer)
+    np.testing.assert_allclose(compositor.composite(gbuffer), 255 * compositor.static(gbuffer).numpy()[..., :3], atol=1)

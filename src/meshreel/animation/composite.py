@@ -25,7 +25,7 @@ from meshreel.scene.shading import SRGB_OFFSET
 
 # Light that brings a colour above this is compressed, so that it nears white and never clips.
 KNEE = 0.9
-# Pixels for each thread that composites.
+# Pixels for each thread that composites on the CPU.
 RUN = 16
 _Run = wp.types.matrix((RUN, 4), float)
 
@@ -92,7 +92,8 @@ class Compositor:
         if is_generated and not _is_filled(gbuffer):
             behind = self.backdrop.image(gbuffer)
         lights = (lighting.diffuse, lighting.specular, lighting.shadow) if lighting else (None, None, None)
-        return self._frame(_composite, device, surfaces, behind, is_generated, *lights, run=RUN)
+        run = RUN if device == CPU else 1
+        return self._frame(_composite, device, surfaces, behind, is_generated, *lights, run, run=run)
 
     def composite_picture(self, picture: Image, gbuffer: GBuffer, at_frame_size: Callable[[], GBuffer]) -> NDArray[Any]:
         """A picture that the model drew whole, from `gbuffer`."""
@@ -217,23 +218,24 @@ def _composite(
     diffuse: Image,
     specular: Image,
     shadow: Image,
+    run: int,
     pixels: Target,
 ) -> None:
-    """A thread makes a run of pixels in a row, which often show one face. Two short loops are quicker than one."""
-    y, run = wp.tid()
-    count = wp.min(RUN, pixels.shape[1] - RUN * run)
+    """A thread makes a `run` of pixels in a row, which often show one face. Two short loops are quicker than one."""
+    y, number = wp.tid()
+    count = wp.min(run, pixels.shape[1] - run * number)
     shaded = _Run()
     span = Span()
     span.face = -1
     for index in range(wp.where(surfaces.per_surface, count, 0)):
-        x = RUN * run + index
+        x = run * number + index
         face = whole_face(surfaces.raster, x, y)
         if face >= 0:
             if face != span.face:
                 span = span_of(surfaces.raster, surfaces.textures, face, x, y)
             shaded[index] = shade_span(surfaces.raster, surfaces.textures, span, x, y)
     for index in range(count):
-        x = RUN * run + index
+        x = run * number + index
         source = wp.vec2i(x, y)
         surface = shaded[index]
         if surface[3] > 0.0:

@@ -100,9 +100,10 @@ def sample_level(texels: wp.array[Any], level: wp.vec3i, uv: wp.vec2) -> Any:
     y = wp.clamp(uv[1] * float(level[2]) - 0.5, 0.0, float(level[2] - 1))
     left = int(x)
     top = int(y)
-    first = level[0] + top * width + left
-    right = wp.min(1, width - 1 - left)
-    down = wp.min(1, level[2] - 1 - top) * width
+    # None is negative, but only with the maxima does the compiler know that no index counts from the end.
+    first = wp.max(level[0] + top * width + left, 0)
+    right = wp.where(left + 1 < width, 1, 0)
+    down = wp.where(top + 1 < level[2], wp.max(width, 0), 0)
     upper = wp.lerp(texels[first], texels[first + right], x - float(left))
     lower = wp.lerp(texels[first + down], texels[first + down + right], x - float(left))
     return wp.lerp(upper, lower, y - float(top))

@@ -208,10 +208,11 @@ def sample_cubic(image: Image, position: wp.vec2, cubic: float) -> wp.vec4:
     across = cubic_weights(position[0] - float(left + 1), cubic)
     down = cubic_weights(position[1] - float(top + 1), cubic)
     columns = wp.vec4i(left, left + 1, left + 2, left + 3)
-    columns = wp.min(wp.max(columns, wp.vec4i(0)), wp.vec4i(image.shape[1] - 1))
+    # With the maximum last, the compiler knows that no index counts from the end.
+    columns = wp.max(wp.min(columns, wp.vec4i(image.shape[1] - 1)), wp.vec4i(0))
     total = wp.vec4(0.0)
     for tap in range(4):
-        row = wp.clamp(top + tap, 0, image.shape[0] - 1)
+        row = wp.max(wp.min(top + tap, image.shape[0] - 1), 0)
         line = across[0] * image[row, columns[0]] + across[1] * image[row, columns[1]]
         total += down[tap] * (line + across[2] * image[row, columns[2]] + across[3] * image[row, columns[3]])
     return total

@@ -23,7 +23,7 @@ from meshreel.animation.painted.maps import (
     times,
 )
 from meshreel.geometry.filters import sample
-from meshreel.geometry.kernels import Array, Image, empty, kernel, launch, ramp, rgb, rgba
+from meshreel.geometry.kernels import CPU, Array, Image, empty, kernel, launch, ramp, rgb, rgba
 
 # Within this many pixels of an edge, a cubic's taps may lie on another surface.
 NEAR_EDGE = 3.0
@@ -40,7 +40,9 @@ def propagate(frame: LitFrame, keys: Array, rim: Array, *, with_sky: bool, in_bl
         nodes = empty((-(-shape[0] // BLOCK), -(-shape[1] // BLOCK)), Node, device)
         launch(_trace_nodes, nodes.shape, device, frame.maps, keys, rim, nodes)
         blocks = gather_blocks(nodes, keys, frame.maps.config.cubic, albedo)
-    launch(_gather, shape, device, frame.maps, keys, rim, blocks, with_sky, albedo)
+    side = BLOCK if device == CPU else 1
+    threads = -(-shape[0] // side), -(-shape[1] // side)
+    launch(_gather, threads, device, frame.maps, keys, rim, blocks, with_sky, side, albedo)
     return albedo
 
 
@@ -185,11 +187,22 @@ def _gather(
     rim: wp.array2d[int],
     blocks: wp.array2d[wp.bool],
     with_sky: bool,
+    side: int,
     albedo: Image,
 ) -> None:
-    y, x = wp.tid()
-    if is_in_block(blocks, x, y):
+    """A thread for each square of pixels, which lies within one block."""
+    row, column = wp.tid()
+    if is_in_block(blocks, side * column, side * row):
         return
+    for y in range(side * row, wp.min(side * (row + 1), albedo.shape[0])):
+        for x in range(side * column, wp.min(side * (column + 1), albedo.shape[1])):
+            albedo[y, x] = _albedo_at(frame, keys, rim, with_sky, x, y)
+
+
+@wp.func(inline=True)
+def _albedo_at(
+    frame: FrameMaps, keys: wp.array[WeightedKey], rim: wp.array2d[int], with_sky: bool, x: int, y: int
+) -> wp.vec4:
     config = frame.config
     point = point_at(frame, wp.vec2i(x, y))
     light = diffuse_at(frame, wp.vec2i(x, y))[1]
@@ -221,4 +234,4 @@ def _gather(
         opacity = wp.max(opacity, wp.min(colour[3], 1.0))
         if key.is_nearest:
             best = wp.max(best, quality * colour[3])
-    albedo[y, x] = wp.max(total, wp.vec4(0.0)) * (opacity / wp.max(total[3], 1e-30))
+    return wp.max(total, wp.vec4(0.0)) * (opacity / wp.max(total[3], 1e-30))
