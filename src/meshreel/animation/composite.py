@@ -18,9 +18,9 @@ from meshreel.geometry.gbuffer import GBuffer
 from meshreel.geometry.holdouts import over_caught_shadow
 from meshreel.geometry.kernels import CPU, Image, Mask, empty, kernel, launch, ramp, rgb, rgba, struct, upload
 from meshreel.geometry.lighting import Lighting
-from meshreel.geometry.rasteriser import INFINITE_DEPTH, Raster
+from meshreel.geometry.rasteriser import INFINITE_DEPTH, Raster, filling_face, follower_of
 from meshreel.geometry.target import Target, new_target, read_target, store
-from meshreel.geometry.texture import Span, Textures, shade_pixel, shade_span, span_of, whole_face
+from meshreel.geometry.texture import Span, Textures, shade_pixel, shade_span, span_of
 from meshreel.scene.shading import SRGB_OFFSET
 
 # Light that brings a colour above this is compressed, so that it nears white and never clips.
@@ -229,8 +229,8 @@ def _composite(
     span.face = -1
     for index in range(wp.where(surfaces.per_surface, count, 0)):
         x = run * number + index
-        face = whole_face(surfaces.raster, x, y)
-        if face >= 0:
+        face = filling_face(surfaces.raster, x, y)
+        if face >= 0 and follower_of(surfaces.raster, face) < 0:
             if face != span.face:
                 span = span_of(surfaces.raster, surfaces.textures, face, x, y)
             shaded[index] = shade_span(surfaces.raster, surfaces.textures, span, x, y)

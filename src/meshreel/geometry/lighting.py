@@ -25,7 +25,7 @@ from meshreel.geometry.light_transport import (
     specular_lobe,
 )
 from meshreel.geometry.occluders import Occluders, Tracer, without_catchers
-from meshreel.geometry.rasteriser import Raster, depth_of, face_of, interpolate, weights_at
+from meshreel.geometry.rasteriser import MIXED, Raster, depth_of, face_of, filling_face, interpolate, weights_at
 from meshreel.geometry.surfels import (
     GROUND,
     NOTHING,
@@ -475,7 +475,8 @@ def _upsample(viewer: Viewer, cells: Image, step: int, antialiased: bool, pixels
         for x in range(wp.max(first[0], 0), wp.min(first[0] + step, pixels.shape[1])):
             depth = _sample_depth(viewer, SUPERSAMPLING * x, SUPERSAMPLING * y)
             tolerance = ONE_SURFACE * float(step) * pixel_size(viewer.raster, depth)
-            if antialiased or wp.max(farthest - depth, depth - nearest) > tolerance:
+            is_apart = wp.max(farthest - depth, depth - nearest) > tolerance
+            if is_apart or (antialiased and filling_face(viewer.raster, x, y) == MIXED):
                 pixels[y, x] = _at_pixel(viewer, cells, step, antialiased, x, y)
             else:
                 pixels[y, x] = wp.lerp(start, end, (float(x) + 0.5) * share + 0.5 - float(column))

@@ -18,6 +18,7 @@ wp.set_module_options({"fuse_fp": False})  # so that every processor rounds alik
 SUPERSAMPLING = 2
 INFINITE_DEPTH = 0x7F800000 << 32  # the least sample that has it
 EMPTY = wp.constant(wp.int64(INFINITE_DEPTH | 0xFFFFFFFF))  # face -1
+MIXED = -2
 # On a GPU, a triangle whose bounds hold more samples than this is drawn by a thread for each of its rows.
 LARGE_TRIANGLE = 256
 # Threads for each row, which share the large triangles.
@@ -70,6 +71,17 @@ class Raster:
 def face_of(sample: wp.int64) -> int:
     """Negative for the background."""
     return wp.int32(sample)
+
+
+@wp.func(inline=True)
+def filling_face(raster: Raster, x: int, y: int) -> int:
+    """The one that all of a pixel's samples have, or else `MIXED`."""
+    face = face_of(raster.samples[SUPERSAMPLING * y, SUPERSAMPLING * x])
+    differs = int(0)
+    for index in range(1, SUPERSAMPLING * SUPERSAMPLING):
+        row = SUPERSAMPLING * y + index // SUPERSAMPLING
+        differs = differs | (face ^ face_of(raster.samples[row, SUPERSAMPLING * x + index % SUPERSAMPLING]))
+    return wp.where(differs == 0, face, MIXED)
 
 
 @wp.func

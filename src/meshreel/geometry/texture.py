@@ -17,7 +17,6 @@ from meshreel.geometry.rasteriser import (
     depth_of,
     drawn_face,
     face_of,
-    follower_of,
     interpolate,
     weights_at,
 )
@@ -202,19 +201,7 @@ class Span:
     finest: wp.vec3i
     area: float  # the UV area under a pixel, and the stretch, both at a w of 1
     stretch: float
-
-
-@wp.func(inline=True)
-def whole_face(raster: Raster, x: int, y: int) -> int:
-    """The face that fills a pixel, if one does and it can be a `Span`; or else -1."""
-    face = face_of(raster.samples[SUPERSAMPLING * y, SUPERSAMPLING * x])
-    differs = int(0)
-    for index in range(1, SUPERSAMPLING * SUPERSAMPLING):
-        row = SUPERSAMPLING * y + index // SUPERSAMPLING
-        differs = differs | (face ^ face_of(raster.samples[row, SUPERSAMPLING * x + index % SUPERSAMPLING]))
-    if differs != 0 or face < 0:
-        return -1
-    return wp.where(follower_of(raster, face) < 0, face, -1)
+    spread: float  # likewise, of depth over a pixel's samples, in pixels
 
 
 @wp.func
@@ -242,17 +229,20 @@ def span_of(raster: Raster, textures: Textures, face: int, x: int, y: int) -> Sp
     span.area = _uv_footprint(uvs, face, raster.normals[face][3], raster.pixel_height)
     slant = wp.dot(rgb(raster.normals[face]), raster.positions[corners[0]])
     span.stretch = 1.0 / wp.max(wp.abs(wp.where(raster.is_orthographic, raster.normals[face][2], slant)), 1e-30)
+    span.spread = 0.5 * (wp.abs(raster.normals[face][0]) + wp.abs(raster.normals[face][1])) * span.stretch
     return span
 
 
 @wp.func(inline=True)
 def shade_span(raster: Raster, textures: Textures, span: Span, x: int, y: int) -> wp.vec4:
-    """What `shade_pixel` gives per surface, for a pixel that the span's face fills."""
+    """What `shade_pixel` gives per surface, for a pixel that the face fills. 0 where it takes several samples."""
     if span.texture < 0:
         return rgba(wp.vec3(UNTEXTURED), 1.0)
     mixed = span.start + float(SUPERSAMPLING * x - span.column) * span.slope
     uv = wp.vec2(mixed[0], mixed[1]) * (1.0 / mixed[2])
     w = wp.where(raster.is_orthographic, 1.0, depth_of(raster.samples[SUPERSAMPLING * y, SUPERSAMPLING * x]))
+    if span.spread * w > 0.9 * ONE_SURFACE:
+        return wp.vec4(0.0)
     return rgba(
         _filtered(textures, span.texture, span.finest, uv, span.area * w * w, wp.min(span.stretch * w, 1e6)), 1.0
     )
