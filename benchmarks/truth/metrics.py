@@ -1,7 +1,6 @@
 """How far frames lie from the true ones, on the whole picture and on the subject."""
 
 from collections.abc import Collection, Mapping
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +13,7 @@ LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 # The variance of rounding to 8 bits. With it as the least error, an exact frame scores 58.9 dB and not infinity.
 ROUNDING = 1 / 12
 
-Scores: TypeAlias = dict[int, dict[str, float]]  # for each frame, each measure
+type Scores = dict[int, dict[str, float]]  # for each frame, each measure
 
 
 def psnr(errors: NDArray[np.float32]) -> float:

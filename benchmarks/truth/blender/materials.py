@@ -1,11 +1,11 @@
 """Procedural materials. Patterns are in a mesh's rest space, in metres, so they stick to it as it bends."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import bpy
 
-Colour: TypeAlias = tuple[float, float, float]  # linear
-Pattern: TypeAlias = Literal["checks", "stripes", "spots", "mottle", "cells", "flagstones", "bricks", "tiles", "planks"]
+type Colour = tuple[float, float, float]  # linear
+type Pattern = Literal["checks", "stripes", "spots", "mottle", "cells", "flagstones", "bricks", "tiles", "planks"]
 
 
 def add_node(tree: Any, kind: str, inputs: dict[str | int, Any] | None = None, **properties: Any) -> Any:

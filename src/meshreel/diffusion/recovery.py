@@ -2,18 +2,16 @@
 
 import gc
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 
 from meshreel.memory import as_out_of_memory, plain_memory_errors
 
-Result = TypeVar("Result")
 # Frees memory or lowers the need for it, and says whether it could. It is told whether the host's ran out, not a GPU's.
 Relieve = Callable[[bool], bool]
 
 
-def retry(work: Callable[[], Result], *remedies: Relieve) -> Result:
+def retry[Result](work: Callable[[], Result], *remedies: Relieve) -> Result:
     """After each failure, the first remedy that still helps is used. When none does, this raises `OutOfMemory`."""
     while True:
         try:

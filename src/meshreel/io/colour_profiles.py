@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from PIL import Image, ImageCms
 
 from meshreel.errors import MeshreelError
 
-Transform: TypeAlias = Callable[[NDArray[np.uint8]], NDArray[np.uint8]]  # [H, W, C] to [H, W, 3]
+type Transform = Callable[[NDArray[np.uint8]], NDArray[np.uint8]]  # [H, W, C] to [H, W, 3]
 _MODES = {1: "L", 3: "RGB", 4: "CMYK"}
 
 

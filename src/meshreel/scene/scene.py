@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +22,6 @@ from meshreel.scene.remeshing import Remeshed
 from meshreel.scene.rig import Rig
 
 CameraPath = Callable[[float], Camera]
-_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,7 +181,7 @@ class Scene:
         return float(min(time - loops * self.duration, self.duration))
 
 
-def _slowed(path: Callable[[float], _Value], factor: float, time: float) -> _Value:
+def _slowed[Value](path: Callable[[float], Value], factor: float, time: float) -> Value:
     return path(time / factor)
 
 
