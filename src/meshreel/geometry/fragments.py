@@ -1,7 +1,7 @@
 """Reads a G-buffer as tensors: the surface points that it shows, and where it sees given ones."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -16,7 +16,7 @@ from meshreel.geometry.rasteriser import Raster
 from meshreel.geometry.tensors import as_array, as_tensor, image_tensor
 from meshreel.geometry.texture import shade, uv_footprint
 
-Projection: TypeAlias = probes.Projection[Tensor]
+type Projection = probes.Projection[Tensor]
 
 
 @dataclass(frozen=True, eq=False)

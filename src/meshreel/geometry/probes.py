@@ -1,7 +1,7 @@
 """Reads a G-buffer on the host: the surface points that it shows, and where it sees given ones. It needs no torch."""
 
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import warp as wp
@@ -12,7 +12,6 @@ from meshreel.geometry.kernels import Array, Size, empty, kernel, launch, upload
 from meshreel.geometry.projection import project_point
 from meshreel.geometry.rasteriser import Raster, barycentrics, depth_of, face_of
 
-Rows = TypeVar("Rows", bound=Any)  # an array or a tensor
 PROJECTION_COLUMNS = 14
 
 
@@ -35,7 +34,7 @@ class Probes:
 
 
 @dataclass(frozen=True, eq=False)
-class Projection(Generic[Rows]):
+class Projection[Rows: Any]:
     """Of P points into a G-buffer. See `projection.Projected`."""
 
     coordinates: Rows  # [P, 2]

@@ -6,9 +6,9 @@ surface stands one metre away. That is irradiance over pi.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
-Vector: TypeAlias = tuple[float, float, float]
+type Vector = tuple[float, float, float]
 BLACK: Vector = (0.0, 0.0, 0.0)
 
 

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +16,6 @@ from meshreel.geometry.kernels import CPU, Size
 from meshreel.geometry.occluders import Tracer
 from meshreel.scene.shading import FLAT, Shading, material_groups
 from meshreel.scene.shot import Shot
-
-Item = TypeVar("Item")
 
 # Keys are read at no more than the area of a square this wide, and at most this many pairs of them.
 SIDE, MOST_PAIRS = 400, 5
@@ -61,7 +58,7 @@ def analyse(
     return Analysis(fit_light(Pairs.joined(found), shot.scene, reach) if found else FLAT, sky_turns)
 
 
-def _spread(items: Sequence[Item], most: int) -> list[Item]:
+def _spread[Item](items: Sequence[Item], most: int) -> list[Item]:
     return [items[index] for index in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
 
 

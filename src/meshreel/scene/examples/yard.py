@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -43,7 +42,7 @@ COLOURS = {
     "Leaves": (0.07, 0.24, 0.05),
     "Terracotta": (0.46, 0.15, 0.07),
 }
-Piece: TypeAlias = tuple[SceneObject, RiggedMesh]
+type Piece = tuple[SceneObject, RiggedMesh]
 
 
 def yard() -> Asset:
