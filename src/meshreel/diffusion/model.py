@@ -20,7 +20,7 @@ from meshreel.diffusion.compiling import check_compiler, compile_blocks, compili
 from meshreel.diffusion.devices import Networks, geometry_device, is_resident, offload
 from meshreel.diffusion.distilled import Distilled
 from meshreel.diffusion.ip_adapter import IpAdapter
-from meshreel.diffusion.recovery import Relieve, Result, retry
+from meshreel.diffusion.recovery import Relieve, retry
 from meshreel.diffusion.sampling import PREDICTIONS, Estimate, Step, joined
 from meshreel.diffusion.schedules import ddim_steps
 from meshreel.diffusion.sliced_attention import safe_attention
@@ -115,7 +115,7 @@ class Model:
             compile_blocks([network for network in (self.unet, self.controlnet) if is_resident(network, self.device)])
             self._is_compiled = True
 
-    def recover(self, work: Callable[[], Result]) -> Result:
+    def recover[Result](self, work: Callable[[], Result]) -> Result:
         """For `work` that also takes memory outside the networks. It starts again each time that room is made, and so
         reads `geometry_device` anew."""
         return retry(work, self.features.give_way, self._move_geometry, self._offload)
