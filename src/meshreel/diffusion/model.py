@@ -272,12 +272,12 @@ class Model:
     def _run_vae(self, vae: Any, run: Callable[[Tensor], Tensor], batch: Tensor, upscale: int) -> Tensor:
         return self._vae_runner(vae, run, batch, upscale, self.features.give_way, self._offload)
 
-    def _run(self, work: Callable[[], Result], *remedies: Relieve) -> Result:
+    def _run[Result](self, work: Callable[[], Result], *remedies: Relieve) -> Result:
         """Work for a network. If memory runs out, its own `remedies` come first."""
         with safe_attention(self.device):
             return retry(work, *remedies, self.features.give_way, self._offload)
 
-    def _in_parts(self, work: Callable[[slice], Result], pictures: int, cells: int) -> list[Result]:
+    def _in_parts[Result](self, work: Callable[[slice], Result], pictures: int, cells: int) -> list[Result]:
         """For pictures of `cells` latent pixels: all at once, or as many at a time as memory has allowed."""
 
         def size() -> int:
