@@ -119,11 +119,11 @@ def main() -> int:
 
 
 def _papers(name: str, options: argparse.Namespace) -> None:
-    import meshreel
     from benchmarks import ablations, cases, insides, suite
+    from benchmarks.peer import load_unet_model
     from meshreel.evaluation.likeness import Judge
 
-    model, judge = meshreel.load_model(name, device=options.device), Judge(options.embedder, options.device)
+    model, judge = load_unet_model(name, options.device), Judge(options.embedder, options.device)
     folder = RUNS / "papers" / re.sub(r"\W+", "-", f"{options.model} {options.embedder}")
     if options.what in ("suite", "papers"):
         chosen, seeds = (cases.CASES[: cases.QUICK], 1) if options.quick else (cases.CASES, options.seeds)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import meshreel
-from benchmarks.peer import frame_by_frame, load_pipeline
+from benchmarks.peer import frame_by_frame, load_pipeline, load_unet_model
 from benchmarks.report import labelled, save_sheet
 from meshreel.config.prompt import Prompt
 from meshreel.diffusion.families import THESIS_STEPS
@@ -25,7 +25,7 @@ SET_PROMPTS = ("brick", "marble", "wood", "stone in a desert", "brick in snow")
 
 
 def run(name: str, device: str | None, sheet: Path) -> None:
-    model = meshreel.load_model(name, device=device)
+    model = load_unet_model(name, device)
     pipeline = load_pipeline(name, model.device)
     subjects = [meshreel.load_scene(example) for example in ("example:turntable", "example:walk")]
     cases = [(prompt, subjects[index % 2]) for index, prompt in enumerate(PROMPTS)]

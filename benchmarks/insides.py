@@ -31,7 +31,8 @@ SHOWN = range(0, FRAMES, 4)
 class Inspector:
     """One case, with its look, opened up."""
 
-    def __init__(self, stage: StageTwo) -> None:
+    def __init__(self, stage: object) -> None:
+        assert isinstance(stage, StageTwo)  # a closed model has no insides to show
         self.stage = stage
         self.size = stage.plan.canvas.size
         self.levels = stage.model.level_sizes(self.size)

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
 import meshreel
-from benchmarks.peer import config_for
+from benchmarks.peer import config_for, load_unet_model
 from benchmarks.random_models import Architecture, builders
 from benchmarks.report import print_table
 from benchmarks.shots import FRAMES, PROMPT, SHOTS
@@ -36,7 +36,7 @@ class Counted(Model):
         build = builders(shape)
         with META:
             networks = {name: build[name]() for name in ("unet", "controlnet", "vae", "small_vae")}
-        scheduler = meshreel.load_model("pocket", device="cpu").scheduler.from_config(build["scheduler"]().config)
+        scheduler = load_unet_model("pocket", "cpu").scheduler.from_config(build["scheduler"]().config)
         options: dict[str, Any] = dict.fromkeys(("controlnet_name", "distilled", "ip_adapter")) | networks
         options |= {"words": {}, "extras": {}, "stamp": "", "is_large": False, "text": TextEncoder([], [])}
         super().__init__(name="counted", scheduler=scheduler, guidance=7.5, device=CPU, dtype=torch.float32, **options)

@@ -2,8 +2,7 @@
 
 import torch
 
-import meshreel
-from benchmarks.peer import load_pipeline, our_picture, parity_inputs, their_picture
+from benchmarks.peer import load_pipeline, load_unet_model, our_picture, parity_inputs, their_picture
 
 # In half precision the two round differently, since meshreel keeps latents in float32 between steps.
 TOLERANCE = {torch.float32: 1e-4, torch.float16: 0.05, torch.bfloat16: 0.2}
@@ -12,7 +11,7 @@ PREDICTIONS = ("epsilon", "v_prediction")
 
 def run(name: str, device: str | None, steps: int, side: int | None) -> bool:
     """One after the other, since two of SDXL do not fit in memory."""
-    model, ours, errors = meshreel.load_model(name, device=device), {}, []
+    model, ours, errors = load_unet_model(name, device), {}, []
     side, target, dtype = side or model.native_size, model.device, model.dtype
     inputs = parity_inputs(model, (side, side))
     for prediction in PREDICTIONS:

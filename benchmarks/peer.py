@@ -12,13 +12,13 @@ from diffusers import (
     StableDiffusionXLControlNetPipeline,
 )
 
-from meshreel.config.options import DEFAULT_CONTROLNETS
+from meshreel.config.options import DEFAULT_CONTROLNETS, Settings
 from meshreel.config.prompt import Prompt, Reference
 from meshreel.config.resolve import Config
 from meshreel.diffusion.devices import choose_dtype, geometry_device
 from meshreel.diffusion.families import schedule
 from meshreel.diffusion.loading import hub
-from meshreel.diffusion.loading.load import read_checkpoint
+from meshreel.diffusion.loading.load import open_model, read_checkpoint
 from meshreel.diffusion.loading.parts import folder_part
 from meshreel.diffusion.model import Model
 from meshreel.diffusion.sampling import sample
@@ -30,6 +30,11 @@ from meshreel.progress import silent
 from meshreel.runtime.render import Render
 from meshreel.scene.shot import Shot
 from meshreel.texturing.conditioning import Conditioner
+
+
+def load_unet_model(name: str, device: str | None) -> Model:
+    """The benchmarks look inside the network, which a closed model does not allow."""
+    return open_model(Settings(model=name, device=device))
 
 
 def config_for(model: Model, **options: Any) -> Config:

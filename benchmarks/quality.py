@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 import meshreel
-from benchmarks.peer import frame_by_frame, load_pipeline
+from benchmarks.peer import frame_by_frame, load_pipeline, load_unet_model
 from meshreel.diffusion.families import THESIS_STEPS
 from meshreel.evaluation.metrics import measure
 from meshreel.scene.shot import make_shot
@@ -36,7 +36,7 @@ TAKES: dict[str, dict[str, Any]] = {
 
 def run(name: str, device: str | None, frames: int, prompts: Sequence[str], sheet: Path) -> None:
     """Prompts take the scenes in turn, held in their first pose. The camera turns 3.75 degrees a frame."""
-    model = meshreel.load_model(name, device=device)
+    model = load_unet_model(name, device)
     pipeline, numbers = load_pipeline(name, model.device), range(frames)
     scores: dict[str, list[tuple[float, ...]]] = {method: [] for method in (PEER, *TAKES)}
     tiles = []

@@ -14,7 +14,7 @@ import psutil
 import torch
 
 import meshreel
-from benchmarks.peer import config_for, frame_by_frame, load_pipeline
+from benchmarks.peer import config_for, frame_by_frame, load_pipeline, load_unet_model
 from benchmarks.report import print_table
 from benchmarks.shots import FRAMES, PROMPT, SHOTS
 from meshreel.config.prompt import Prompt
@@ -86,7 +86,7 @@ def _ours(model: Model, shot: str, presets: Sequence[str], folder: Path) -> dict
 
 def run(name: str, device: str | None, presets: Sequence[str], side: int | None, peer_frames: int) -> None:
     """`side` stands in for the model's native size. diffusers' frames all cost the same, so a few tell its time."""
-    model, costs = meshreel.load_model(name, device=device), dict[str, tuple[Cost, Cost]]()
+    model, costs = load_unet_model(name, device), dict[str, tuple[Cost, Cost]]()
     model.is_large = False  # no forecast
     if side:
         model.unet.register_to_config(sample_size=side // model.vae_factor)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from meshreel.diffusion.devices import choose_batch_size
 from meshreel.diffusion.model import Model
-from meshreel.diffusion.recovery import Relieve, Result, retry
+from meshreel.diffusion.recovery import Relieve, retry
 
 log = logging.getLogger(__name__)
 
@@ -16,7 +16,7 @@ class Batches:
     size: int
     relieve: Relieve = lambda on_host: False  # for when a batch of one is too much
 
-    def map(self, work: Callable[[slice], Result], count: int, start: int = 0) -> Iterator[Result]:
+    def map[Result](self, work: Callable[[slice], Result], count: int, start: int = 0) -> Iterator[Result]:
         """`work` for consecutive slices of `start` to `count`."""
 
         def rows() -> slice:

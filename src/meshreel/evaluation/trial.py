@@ -14,6 +14,7 @@ from meshreel.geometry.atlas import Atlas
 from meshreel.io.video import Pixels
 from meshreel.runtime.delivery import pictures
 from meshreel.runtime.render import Render
+from meshreel.texturing.illustrator import Illustrator
 from meshreel.texturing.look import Look
 from meshreel.texturing.painting import source_atlas
 
@@ -37,7 +38,7 @@ class Trial:
         self._inputs = base.inputs
         self._progress = base.progress
         self._judge = judge
-        self._models: dict[object, Model] = {}
+        self._models: dict[object, Model | Illustrator] = {}
         if base.loaded_model:
             self._models[_values(base, MODEL)] = base.loaded_model
         self._looks: dict[object, tuple[Look, float]] = {}  # with the seconds that each took

@@ -19,8 +19,8 @@ Charts = tuple[NDArray[np.uint32], NDArray[np.float32]]  # faces [F, 3], vertice
 def cut_into_charts(corners: NDArray[np.float32], dense: bool) -> Charts:  # [F, 3, 3]
     """Conformal maps are quick on a piece of a dense mesh. xatlas takes what they leave, and all of a coarse mesh."""
     # Files split vertices along their own seams. Joining equal ones again gives larger charts.
-    points, welded = np.unique(corners.reshape(-1, 3), axis=0, return_inverse=True)
-    welded = welded.reshape(-1, 3)
+    points, inverse = np.unique(corners.reshape(-1, 3), axis=0, return_inverse=True)
+    welded = inverse.reshape(-1, 3)
     large = list(conformal.conformal_charts(points.astype(np.float64), welded)) if dense else []
     left = np.ones(len(corners), bool)
     for rows, _, _ in large:

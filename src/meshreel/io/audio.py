@@ -105,6 +105,8 @@ def _decoded(path: Path) -> Iterator[Samples]:
                     )
                 resampler = av.AudioResampler("fltp", LAYOUTS[count - 1], RATE)
                 for frame in itertools.chain(container.decode(stream), [None]):
-                    yield from (resampled.to_ndarray() for resampled in resampler.resample(frame))
+                    yield from (
+                        np.asarray(resampled.to_ndarray(), np.float32) for resampled in resampler.resample(frame)
+                    )
         except (av.FFmpegError, ValueError) as error:
             raise MeshreelError("It is not sound, or is damaged. Save it as WAV, FLAC, MP3 or AAC.") from error

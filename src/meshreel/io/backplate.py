@@ -39,7 +39,11 @@ def over_backplate(
         laid = Frame(colour[..., :3] + (1 - colour[..., 3:]) * behind, frame.passes)
         return laid if is_float else Frame(laid.pixels(), frame.passes)
 
-    still = cache(lambda size: _light(backplate, size))
+    @cache
+    def still(size: tuple[int, int]) -> NDArray[np.float32]:
+        assert isinstance(backplate, Image.Image)
+        return _light(backplate, size)
+
     tasks = ((frame, read and read(number)) for number, frame in zip(numbers, frames, strict=True))
     if first := next(tasks, None):
         height, width = first[0].colour.shape[:2]

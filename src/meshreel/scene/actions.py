@@ -186,7 +186,7 @@ def _may_not_share(take: Take, own: Sequence[Take], rig: Rig) -> bool:
     stems = {_stem(rig.nodes[other.node].name) for other in own if other.action == take.action}
     if len(stems) == 1 or _name_evidence(take, rig) or len(_moved(take.clip)) > 1:
         return False
-    return take.clip.moves and _stored_times(take.clip, rig).min(initial=np.inf) <= 0
+    return take.clip.moves and float(_stored_times(take.clip, rig).min(initial=np.inf)) <= 0
 
 
 def _ambiguous(take: Take, other: str, rig: Rig) -> MeshreelError:

@@ -35,7 +35,7 @@ def channel_names(kind: str) -> list[str]:
 
 def matte_attributes(objects: Sequence[SceneObject]) -> dict[str, str]:
     """For the header of an EXR."""
-    attributes = {}
+    attributes: dict[str, str] = {}
     for kind, (names, _) in matte_groups(objects).items():
         key = f"{name_hash(kind):08x}"[:7]
         manifest = json.dumps(

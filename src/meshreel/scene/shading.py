@@ -57,7 +57,7 @@ def vector(values: ArrayLike) -> Vector:
 
 
 def tinted(light: Light, gain: ArrayLike) -> Light:
-    return replace(light, colour=vector(np.multiply(light.colour, gain)))
+    return replace(light, colour=vector(np.asarray(gain, float) * light.colour))
 
 
 def material_groups(objects: Sequence[SceneObject]) -> tuple[list[str], Ints]:

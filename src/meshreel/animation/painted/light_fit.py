@@ -109,7 +109,9 @@ def _add_lights(pairs: Pairs, fit: _Fit, reach: float, first_guess: Values | Non
     few, rows = pairs.thinned(-(-len(pairs) // SEARCHED_PAIRS))
     more, more_rows = pairs.thinned(-(-len(pairs) // POLISHED_PAIRS))
     places = pairs.measure(lambda view, _: view.surfels.numpy()["position"] + view.origin).mean(0)
-    middle = np.average(places, axis=0, weights=np.ptp(pairs.colours, axis=0).max(1) ** 2 * (pairs.weights > 0) + 1e-12)
+    middle: Floats = np.average(
+        places, axis=0, weights=np.ptp(pairs.colours, axis=0).max(1) ** 2 * (pairs.weights > 0) + 1e-12
+    )
     known = fit.terms.shape[2]
     found: list[Candidate] = []
     search = Search(few, fit.light.mean(2)[:, rows], middle)
