@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from meshreel.geometry.cutouts import WRAPS
 from meshreel.geometry.fragments import project
 from meshreel.geometry.lighting import Illuminator
 from meshreel.geometry.occluders import Tracer
 from meshreel.scene.camera import orthographic
+from meshreel.scene.cutouts import WRAPS
 from meshreel.scene.framing import subject_of
 from meshreel.scene.layers import find_layers
 from meshreel.scene.lights import Light

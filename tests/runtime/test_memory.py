@@ -16,7 +16,7 @@ from transformers import BitImageProcessorPil, Dinov2Config, Dinov2Model
 
 from benchmarks.random_models import save_random_model
 from meshreel import MeshreelError, load_model, make_look, preview, render
-from meshreel.animation import pipeline
+from meshreel.animation import finishing, pipeline
 from meshreel.animation.stage_two import StageTwo
 from meshreel.apps.cli.main import main
 from meshreel.diffusion.attention import Correspondence, Injector, Recorder
@@ -24,7 +24,6 @@ from meshreel.diffusion.batches import Batches
 from meshreel.diffusion.devices import is_resident
 from meshreel.diffusion.embedders import load_embedder
 from meshreel.diffusion.recovery import retry
-from meshreel.geometry import passes
 from meshreel.geometry.gbuffer import rasterise
 from meshreel.memory import as_out_of_memory, plain_memory_errors
 from tests.scenes import camera_at, cube, scene_of
@@ -269,7 +268,7 @@ def test_a_full_gpu_ends_in_two_lines(shallow, kind, monkeypatch, capsys, tmp_pa
 
 
 def test_a_full_host_ends_in_two_lines_without_a_model_too(monkeypatch, capsys, tmp_path):
-    monkeypatch.setattr(passes, "rasterise", lambda *_: wp.empty((2**30, 2**30), wp.uint8, device="cpu"))
+    monkeypatch.setattr(finishing, "rasterise", lambda *_: wp.empty((2**30, 2**30), wp.uint8, device="cpu"))
     for use in (list, lambda video: video.save(tmp_path / "a.mp4")):
         with two_lines("This machine") as caught:
             use(preview(SCENE))

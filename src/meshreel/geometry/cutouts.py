@@ -1,18 +1,16 @@
 """The alpha test that cuts leaves and hair out of their cards, for the rasteriser and for rays."""
 
 from functools import lru_cache
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import warp as wp
-from numpy.typing import NDArray
 
 from meshreel.geometry.kernels import struct, upload
 from meshreel.scene.arrays import Bools
-from meshreel.scene.materials import Cutout, Wrap
+from meshreel.scene.cutouts import WRAPS, list_cutouts, pack_alphas
 from meshreel.scene.scene import SceneObject
 
-WRAPS = get_args(Wrap)
 CLAMP, MIRROR, CLIP = (WRAPS.index(name) for name in ("clamp", "mirror", "clip"))
 
 
@@ -55,25 +53,6 @@ def bind_cutouts(objects: tuple[SceneObject, ...], device: str) -> Any:
         face_pictures=upload(face_pictures, wp.int32, device),
         uvs=upload(np.concatenate([o.cutout_uvs for o in objects]), wp.vec2, device),
     )
-
-
-def list_cutouts(objects: tuple[SceneObject, ...]) -> tuple[list[Cutout], NDArray[np.int32]]:
-    """And each face's [F] among them, or -1."""
-    numbers: dict[Cutout, int] = {}
-    parts = [np.full(len(o.faces), -1, np.int32) for o in objects]
-    for o, part in zip(objects, parts, strict=True):
-        for slot, material in enumerate(o.materials):
-            if material.cutout:
-                part[o.faces_of(slot)] = numbers.setdefault(material.cutout, len(numbers))
-    return list(numbers), np.concatenate(parts)
-
-
-def pack_alphas(cutouts: list[Cutout]) -> tuple[NDArray[np.uint8], list[list[int]]]:
-    """All their texels, each picture once. And for each: its first texel, its width and height, and its two wraps."""
-    alphas = {id(cutout.alpha): cutout.alpha.ravel() for cutout in cutouts}
-    firsts = dict(zip(alphas, np.cumsum([0, *map(len, alphas.values())]).tolist(), strict=False))
-    rows = [[firsts[id(c.alpha)], *c.alpha.shape[::-1], *map(WRAPS.index, c.mapping.wrap)] for c in cutouts]
-    return np.concatenate(list(alphas.values())), rows
 
 
 @wp.func

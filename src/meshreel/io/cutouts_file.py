@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from meshreel.geometry.cutouts import WRAPS, list_cutouts, pack_alphas
+from meshreel.scene.cutouts import WRAPS, list_cutouts, pack_alphas
 from meshreel.scene.materials import Cutout, Material, TextureMapping
 from meshreel.scene.scene import SceneObject
 

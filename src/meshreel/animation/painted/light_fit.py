@@ -106,12 +106,13 @@ def _term(pairs: Pairs, light: Light) -> Values:  # [2, N, 1, 3]
 
 def _add_lights(pairs: Pairs, fit: _Fit, reach: float, first_guess: Values | None) -> tuple[_Fit, list[Light]]:
     """A fitted ambient has taken up the first light's shading, so that one is searched against a `first_guess`."""
-    few, rows = pairs.thinned(-(-len(pairs) // SEARCHED_PAIRS))
+    # There are hints only where something moves. Without motion, few of the pairs cross a shadow's edge.
+    searched = SEARCHED_PAIRS if pairs.hints.any() else POLISHED_PAIRS
+    few, rows = pairs.thinned(-(-len(pairs) // searched))
     more, more_rows = pairs.thinned(-(-len(pairs) // POLISHED_PAIRS))
     places = pairs.measure(lambda view, _: view.surfels.numpy()["position"] + view.origin).mean(0)
-    middle: Floats = np.average(
-        places, axis=0, weights=np.ptp(pairs.colours, axis=0).max(1) ** 2 * (pairs.weights > 0) + 1e-12
-    )
+    action = np.ptp(pairs.colours, axis=0).max(1) ** 2 * (pairs.weights > 0) + 1e-12
+    middle = np.asarray(np.average(places, axis=0, weights=action), float)
     known = fit.terms.shape[2]
     found: list[Candidate] = []
     search = Search(few, fit.light.mean(2)[:, rows], middle)
