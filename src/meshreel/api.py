@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from meshreel.config.finish import Finish
 from meshreel.config.keywords import LookOptions, PreviewOptions, RenderOptions
+from meshreel.config.kinds import CANDIDATES, COUNT, PASS, checked
 from meshreel.config.methods import METHODS
-from meshreel.config.options import CANDIDATES, COUNT, PASS, Settings, checked
+from meshreel.config.options import Settings
 from meshreel.config.presets import PRESETS, TexGenConfig
 from meshreel.errors import MeshreelError
 from meshreel.io.delivery import Delivery

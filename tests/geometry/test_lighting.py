@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import meshreel
-from meshreel.config.options import Sun
+from meshreel.config.kinds import Sun
 from meshreel.geometry import lighting
 from meshreel.geometry.exposure import choose_shading, under_sun
 from meshreel.geometry.gbuffer import rasterise

@@ -2,18 +2,34 @@
 
 from __future__ import annotations
 
-import math
-import os
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from fractions import Fraction
 from typing import Any
 
 from meshreel.config import limits
+from meshreel.config.kinds import (
+    NAME,
+    PROMPT,
+    RATE,
+    RENDER_PASSES,
+    SIZE,
+    SWITCH,
+    Kind,
+    Sun,
+    checked,
+    choice,
+    number,
+    or_word,
+    parse_frames,
+    parse_light,
+    parse_loras,
+    parse_parts,
+    parse_passes,
+    whole,
+)
 from meshreel.config.methods import METHODS
 from meshreel.config.presets import PRESETS
-from meshreel.errors import MeshreelError
 
 DEFAULT_MODEL = "stable-diffusion-v1-5/stable-diffusion-v1-5"
 # For SD 1.5, and for SDXL.
@@ -26,10 +42,6 @@ DEFAULT_COMFY = "http://127.0.0.1:8188"
 DEFAULT_GUIDANCE = 7.5
 DEFAULT_REFERENCE_STRENGTH = 0.6
 DEFAULT_FPS = 24
-PASSES = ("clay", "depth", "normal", "uv", "mask")
-# What `--passes` may name, beside "all".
-RENDER_PASSES = ("depth", "normal", "uv", "mask", "motion", "shadow", "cryptomatte")
-
 FILE_OPTIONS = (
     "model",
     "controlnet",
@@ -48,160 +60,10 @@ FILE_OPTIONS = (
 
 # An address can hold a password, so these are written into no output, look or record.
 PRIVATE_OPTIONS = ("comfy",)
-NAMED_SIZES = {
-    "480p": (854, 480),
-    "720p": (1280, 720),
-    "1080p": (1920, 1080),
-    "1440p": (2560, 1440),
-    "2160p": (3840, 2160),
-    "4k": (3840, 2160),
-}
-
 # What an option bears on. `preview` takes the shot's options, `look` also the model's and the look's, and `render` all.
 SHOT, OUTPUT, MODEL, LOOK, FRAMES, FARM = "shot", "output", "model", "look", "frames", "farm"
 # What is added to finished frames, by `render` and `preview` alone.
 DELIVERY = "delivery"
-
-
-@dataclass(frozen=True)
-class Kind:
-    """Takes a value as typed or as a Python object. `convert` raises ValueError or TypeError for any other."""
-
-    expected: str
-    convert: Callable[[Any], Any]
-    show: Callable[[Any], str] = str
-    repeats: bool = False
-    choices: tuple[str, ...] = ()  # all that it takes, if they are few
-
-
-def _within(value: Any, low: float, high: float) -> Any:
-    if not low <= value <= high:
-        raise ValueError
-    return value
-
-
-def _number(low: float, high: float) -> Kind:
-    return Kind(f"a number from {low:g} to {high:g}", lambda value: _within(float(value), low, high))
-
-
-def _whole(low: int, high: int) -> Kind:
-    return Kind(f"a whole number from {low} to {high}", lambda value: _within(int(str(value)), low, high))
-
-
-def _choice(*names: str) -> Kind:
-    return Kind(" or ".join(names), lambda value: names[names.index(str(value).strip().lower())], choices=names)
-
-
-def _or_word(kind: Kind, word: str) -> Kind:
-    return Kind(f"{kind.expected}, or {word}", lambda v: word if str(v).strip().lower() == word else kind.convert(v))
-
-
-def _passes(value: str | Iterable[str]) -> tuple[str, ...]:
-    typed = value if isinstance(value, str) else " ".join(value)
-    names = typed.replace(",", " ").lower().split()
-    return tuple(dict.fromkeys(map(_choice("all", "clay", *RENDER_PASSES).convert, names)))
-
-
-def _prompt(value: str) -> str:
-    _within(len(str.encode(value).decode()), 0, limits.PROMPT_CHARACTERS)
-    return value
-
-
-def _size(value: str | Iterable[int]) -> tuple[int, int]:
-    if isinstance(value, str) and value.strip().lower() in NAMED_SIZES:
-        return NAMED_SIZES[value.strip().lower()]
-    sides = re.split(r"[xX\u00d7]", value) if isinstance(value, str) else value
-    width, height = (_within(int(str(side)), 8, limits.SIDE) for side in sides)
-    _within(width * height, 0, limits.PIXELS)
-    return width, height
-
-
-def _frames(value: str | int | range | tuple[int, int]) -> range:
-    if not isinstance(value, range):
-        ends = [
-            int(str(end))
-            for end in (value if isinstance(value, tuple) else re.split(r"[-\u2013]", str(value), maxsplit=1))
-        ]
-        value = range(ends[0], ends[-1] + 1)
-    if not value or value.start < 0 or value.step < 0:
-        raise ValueError
-    return value
-
-
-def _parts(value: str | Mapping[str, str] | Iterable[Any]) -> tuple[tuple[str, str], ...]:
-    items = value.items() if isinstance(value, Mapping) else [value] if isinstance(value, str) else value
-    pairs = [item.split("=", 1) if isinstance(item, str) else item for item in items]
-    _within(len(pairs), 0, limits.PARTS)
-    if not all(_prompt(words).strip() for _, words in pairs):
-        raise ValueError
-    return tuple((str.strip(name), words.strip()) for name, words in pairs)
-
-
-def _loras(value: Any) -> tuple[tuple[str, float], ...]:
-    items = value.items() if isinstance(value, Mapping) else [value] if isinstance(value, str | os.PathLike) else value
-    pairs = []
-    for item in items:
-        if isinstance(item, str | os.PathLike):
-            # Also as A1111 writes it in a prompt: <lora:name:0.8>.
-            typed = re.fullmatch(r"(?:<lora:)?(.+?)(?::\s*(-?[\d.,]+))?>?", os.fspath(item).strip(), re.DOTALL)
-            if typed is None:
-                raise ValueError
-            item = typed[1], (typed[2] or "1").replace(",", ".")
-        name, weight = item
-        pairs += [(os.fspath(name), _within(float(weight), -10, 10))] * (name != "none")
-    return tuple(pairs)
-
-
-@dataclass(frozen=True)
-class Sun:
-    """Where it stands, in degrees, measured as an automatic camera is."""
-
-    angle: float
-    height: float
-    colour: tuple[int, ...] = (255, 255, 255)  # sRGB
-
-    def __str__(self) -> str:
-        return f"{self.angle:g},{self.height:g},#{bytes(self.colour).hex()}"
-
-
-def parse_colour(text: str) -> tuple[int, ...]:  # RGB
-    from PIL import ImageColor
-
-    word = text.strip().lower()
-    # A shell takes an unquoted # for a comment, so the digits alone will do.
-    return ImageColor.getrgb(f"#{word}" if re.fullmatch(r"[0-9a-f]{6}", word) else word)[:3]
-
-
-def _light(value: str | Sun | Iterable[Any]) -> str | Sun:
-    if isinstance(value, Sun):
-        return value
-    if isinstance(value, str) and value.strip().lower() in ("auto", "none"):
-        return value.strip().lower()
-    parts: list[Any] = value.replace("\u2212", "-").split(",", 2) if isinstance(value, str) else list(value)
-    angle, height, *rest = parts
-    colour = [parse_colour(str(text)) for text in rest]
-    return Sun(_within(float(angle), -360, 360), _within(float(height), -90, 90), *colour)
-
-
-def _rate(value: str | float | Fraction) -> Fraction:
-    rate = Fraction(value) if "/" in str(value) else Fraction(_within(float(value), 0, 1000)).limit_denominator(1001)
-    # 23.976, 29.97 and 59.94 are how people write the broadcast rates.
-    broadcast = [Fraction(1000 * whole, 1001) for whole in (24, 30, 48, 60, 120)]
-    return Fraction(_within(next((b for b in broadcast if math.isclose(b, rate, rel_tol=2e-4)), rate), 0.01, 1000))
-
-
-RATE = Kind("a rate from 0.01 to 1000, such as 25 or 24000/1001", _rate)
-COUNT = _whole(1, limits.KEYS)
-CANDIDATES, PORT = _whole(1, limits.CANDIDATES), _whole(1, 65535)
-UP, PASS = _choice("y", "z"), _choice(*PASSES)
-SWITCH = Kind("true or false", lambda value: bool(("false", "true").index(str(value).lower())))
-_NAME = Kind("a name or a path", os.fspath)
-PROMPT = Kind(f"text of at most {limits.PROMPT_CHARACTERS} characters", _prompt)
-_SIZE = Kind(
-    f"WIDTHxHEIGHT, each from 8 to {limits.SIDE}, and {limits.PIXELS:,} pixels at most; or a name such as 1080p",
-    _size,
-    "{0[0]}x{0[1]}".format,
-)
 
 
 def _option(default: Any, group: str, kind: Kind, metavar: str, text: str) -> Any:
@@ -215,21 +77,21 @@ class Settings:
     camera: str | None = _option(
         None,
         SHOT,
-        _NAME,
+        NAME,
         "NAME",
         "one of the file's, or fixed, orbit, dolly or follow (default: the file's first, else a well-framed one)",
     )
     angle: float | None = _option(
-        None, SHOT, _number(-360, 360), "DEGREES", "where an automatic camera stands: 0 is the front, 90 the +X side"
+        None, SHOT, number(-360, 360), "DEGREES", "where an automatic camera stands: 0 is the front, 90 the +X side"
     )
-    height: float | None = _option(None, SHOT, _number(-90, 90), "DEGREES", "how far above the subject it stands")
+    height: float | None = _option(None, SHOT, number(-90, 90), "DEGREES", "how far above the subject it stands")
     distance: float | None = _option(
-        None, SHOT, _number(0.01, 100), "X", "how far away it stands: at 1 the subject just fits, and 0.5 is a close-up"
+        None, SHOT, number(0.01, 100), "X", "how far away it stands: at 1 the subject just fits, and 0.5 is a close-up"
     )
     light: str | Sun = _option(
         "auto",
         SHOT,
-        Kind("auto, none, or ANGLE,HEIGHT in degrees and perhaps a colour, as in 40,25,orange", _light),
+        Kind("auto, none, or ANGLE,HEIGHT in degrees and perhaps a colour, as in 40,25,orange", parse_light),
         "WHAT",
         "auto (the file's lights, else the keys' or the look's), none, or a sun as ANGLE,HEIGHT[,COLOUR]",
     )
@@ -241,26 +103,26 @@ class Settings:
         f"frames per second (default: the file's, else {DEFAULT_FPS})",
     )
     duration: float | None = _option(
-        None, SHOT, _number(0.001, 1e6), "SECONDS", "a longer one loops the clip (default: the clip's length)"
+        None, SHOT, number(0.001, 1e6), "SECONDS", "a longer one loops the clip (default: the clip's length)"
     )
     frames: range | None = _option(
         None,
         OUTPUT,
-        Kind("a frame or a range such as 17-28", _frames, lambda frames: f"{frames[0]}-{frames[-1]}"),
+        Kind("a frame or a range such as 17-28", parse_frames, lambda frames: f"{frames[0]}-{frames[-1]}"),
         "A-B",
         "only these frames, counted from --first-frame, both ends included",
     )
     first_frame: int | str | None = _option(
         None,
         OUTPUT,
-        _or_word(_whole(0, limits.FIRST_FRAME), "scene"),
+        or_word(whole(0, limits.FIRST_FRAME), "scene"),
         "N",
         "the first frame's number, in outputs, --frames and --keys; 'scene' takes the file's (default: 0)",
     )
     size: tuple[int, int] | None = _option(
         None,
         OUTPUT,
-        _SIZE,
+        SIZE,
         "WxH",
         "in pixels, or 720p, 1080p or 4k (default: the model's native area, in the camera's aspect)",
     )
@@ -268,7 +130,7 @@ class Settings:
     model: str | None = _option(
         None,
         MODEL,
-        _NAME,
+        NAME,
         "NAME",
         "a hub id, a diffusers folder, a .safetensors file, z-image, flux2-klein, a ComfyUI workflow.json, pocket, "
         f"or none to render a look without one (default: the look's, else {DEFAULT_MODEL})",
@@ -276,15 +138,15 @@ class Settings:
     controlnet: str | None = _option(
         None,
         MODEL,
-        _NAME,
+        NAME,
         "NAME",
         "a depth ControlNet (default: the model folder's own, else the usual one for its family)",
     )
-    vae: str | None = _option(None, MODEL, _NAME, "NAME", "another VAE than the model's own")
+    vae: str | None = _option(None, MODEL, NAME, "NAME", "another VAE than the model's own")
     text_encoder: str | None = _option(
         None,
         MODEL,
-        _NAME,
+        NAME,
         "NAME",
         "for a single file of z-image or flux2-klein (default: the one in --models-dir, else the hub's)",
     )
@@ -292,39 +154,40 @@ class Settings:
         None,
         MODEL,
         Kind(
-            "NAME or NAME:WEIGHT, or none", _loras, lambda loras: "\n".join(f"{n}:{w}" for n, w in loras), repeats=True
+            "NAME or NAME:WEIGHT, or none",
+            parse_loras,
+            lambda loras: "\n".join(f"{n}:{w}" for n, w in loras),
+            repeats=True,
         ),
         "NAME[:WEIGHT]",
         "a LoRA; may repeat (default: the look's, which 'none' leaves out)",
     )
     clip_skip: int | None = _option(
-        None, MODEL, _whole(1, 12), "N", "2 reads the text encoder's last layer but one, as in A1111 and ComfyUI"
+        None, MODEL, whole(1, 12), "N", "2 reads the text encoder's last layer but one, as in A1111 and ComfyUI"
     )
     distilled: str | None = _option(
         None,
         MODEL,
-        _choice("lcm", "tcd", "pcm", "dmd2", "trailing", "no"),
+        choice("lcm", "tcd", "pcm", "dmd2", "trailing", "no"),
         "KIND",
         "lcm, tcd, pcm, dmd2, trailing or no: the kind of few-step model (default: by its config, metadata or name)",
     )
-    ip_adapter: str | None = _option(None, MODEL, _NAME, "NAME", f"for --reference (default: {DEFAULT_IP_ADAPTER})")
-    models_dir: str | None = _option(
-        None, MODEL, _NAME, "FOLDER", "a ComfyUI or A1111 folder, to find these by name in"
-    )
+    ip_adapter: str | None = _option(None, MODEL, NAME, "NAME", f"for --reference (default: {DEFAULT_IP_ADAPTER})")
+    models_dir: str | None = _option(None, MODEL, NAME, "FOLDER", "a ComfyUI or A1111 folder, to find these by name in")
     device: str | None = _option(
         None, MODEL, Kind("cpu, mps, cuda or cuda:N", str), "NAME", "cpu, mps, cuda or cuda:N (default: the fastest)"
     )
     precision: str | None = _option(
         None,
         MODEL,
-        _choice("float16", "bfloat16", "float32"),
+        choice("float16", "bfloat16", "float32"),
         "TYPE",
         "float16, bfloat16 or float32 (default: by device)",
     )
     quantise: str | None = _option(
         None,
         MODEL,
-        _choice("8", "no"),
+        choice("8", "no"),
         "BITS",
         "8 keeps z-image's or flux2-klein's weights in 8 bits; for 4, give a GGUF file (default: no)",
     )
@@ -336,27 +199,27 @@ class Settings:
         "keep all of z-image's or flux2-klein's blocks off the GPU until each runs (default: those that do not fit)",
     )
     comfy: str | None = _option(
-        None, MODEL, _NAME, "URL", f"the ComfyUI server that runs --model workflow.json (default: {DEFAULT_COMFY})"
+        None, MODEL, NAME, "URL", f"the ComfyUI server that runs --model workflow.json (default: {DEFAULT_COMFY})"
     )
     compile: bool | None = _option(
         None, MODEL, SWITCH, "", "compile the networks first, which takes minutes and may pay in a long job"
     )
 
     keys: str | None = _option(
-        None, LOOK, _NAME, "FOLDER", "painted frames, whose names end in their numbers; transparent is unpainted"
+        None, LOOK, NAME, "FOLDER", "painted frames, whose names end in their numbers; transparent is unpainted"
     )
-    reference: str | None = _option(None, LOOK, _NAME, "IMAGE", "concept art for the look to follow")
+    reference: str | None = _option(None, LOOK, NAME, "IMAGE", "concept art for the look to follow")
     reference_strength: float | None = _option(
         None,
         LOOK,
-        _number(0, 2),
+        number(0, 2),
         "X",
         f"how closely to follow it (default: the look's, else {DEFAULT_REFERENCE_STRENGTH})",
     )
     preset: str = _option(
         "standard",
         LOOK,
-        _choice(*PRESETS),
+        choice(*PRESETS),
         "NAME",
         "draft, standard, high (every frame denoised) or thesis (as published)",
     )
@@ -365,7 +228,7 @@ class Settings:
         LOOK,
         Kind(
             f"NAME=WORDS, at most {limits.PARTS} times",
-            _parts,
+            parse_parts,
             lambda parts: "\n".join(map("=".join, parts)),
             repeats=True,
         ),
@@ -375,17 +238,17 @@ class Settings:
     environment: str | None = _option(
         None, LOOK, PROMPT, "TEXT", "the words for the ground and the distance (default: the prompt)"
     )
-    front: float = _option(0.0, LOOK, _number(-360, 360), "DEGREES", "where the subject faces: 0 is +Z and 90 is +X")
+    front: float = _option(0.0, LOOK, number(-360, 360), "DEGREES", "where the subject faces: 0 is +Z and 90 is +X")
     texture: str | None = _option(
-        None, LOOK, _NAME, "FILE", "start from this texture, or with 'own' from the meshes' own colours and textures"
+        None, LOOK, NAME, "FILE", "start from this texture, or with 'own' from the meshes' own colours and textures"
     )
     repaint: float = _option(
-        0.5, LOOK, _number(0, 1), "X", "how much of that texture a new look paints over; 0 keeps it"
+        0.5, LOOK, number(0, 1), "X", "how much of that texture a new look paints over; 0 keeps it"
     )
     sources: str | None = _option(
         None,
         LOOK,
-        _NAME,
+        NAME,
         "SCENE",
         "a scene whose cameras and poses are the source views (default: placed automatically)",
     )
@@ -393,74 +256,74 @@ class Settings:
         None, LOOK, PROMPT, "TEXT", "what to steer away from (default: the look's, else nothing)"
     )
     seed: int | None = _option(
-        None, LOOK, _whole(0, 2**64 - 1), "N", "another seed gives another picture (default: the look's, else 0)"
+        None, LOOK, whole(0, 2**64 - 1), "N", "another seed gives another picture (default: the look's, else 0)"
     )
     steps: int | None = _option(
-        None, LOOK, _whole(1, 1000), "N", "denoising steps in a whole schedule (default: by preset and model)"
+        None, LOOK, whole(1, 1000), "N", "denoising steps in a whole schedule (default: by preset and model)"
     )
     guidance: float | None = _option(
         None,
         LOOK,
-        _number(1, 100),
+        number(1, 100),
         "X",
         f"how closely to follow the prompt; 1 is off (default: the look's, the model's own, or {DEFAULT_GUIDANCE})",
     )
     depth_strength: float | None = _option(
         None,
         LOOK,
-        _number(0, 10),
+        number(0, 10),
         "X",
         "how closely to follow the geometry (default: the look's, else 1, or for SDXL 0.5)",
     )
     batch_size: int | None = _option(
-        None, LOOK, _whole(1, 1024), "N", "pictures denoised at once (default: by device and size)"
+        None, LOOK, whole(1, 1024), "N", "pictures denoised at once (default: by device and size)"
     )
 
     method: str = _option(
-        "feature-texture", FRAMES, _choice(*METHODS), "NAME", f"how frames are kept consistent: {', '.join(METHODS)}"
+        "feature-texture", FRAMES, choice(*METHODS), "NAME", f"how frames are kept consistent: {', '.join(METHODS)}"
     )
     background: str = _option(
-        "generated", FRAMES, _NAME, "WHAT", "generated, transparent, a colour, a picture, a video or numbered frames"
+        "generated", FRAMES, NAME, "WHAT", "generated, transparent, a colour, a picture, a video or numbered frames"
     )
     ground: str = _option(
-        "auto", FRAMES, _choice("auto", "none"), "WHAT", "auto puts one under a subject that stands on nothing; or none"
+        "auto", FRAMES, choice("auto", "none"), "WHAT", "auto puts one under a subject that stands on nothing; or none"
     )
     plate: str | None = _option(
-        None, FRAMES, _NAME, "FRAMES", "your own render of the shot, as a video or a folder, for the model to restyle"
+        None, FRAMES, NAME, "FRAMES", "your own render of the shot, as a video or a folder, for the model to restyle"
     )
     consistency: float = _option(
-        0.7, FRAMES, _number(0, 1), "X", "higher is steadier; lower lets light change with the view"
+        0.7, FRAMES, number(0, 1), "X", "higher is steadier; lower lets light change with the view"
     )
     denoise: float = _option(
-        0.6, FRAMES, _number(0, 1), "X", "the share of the steps that each frame runs; lower stays nearer the texture"
+        0.6, FRAMES, number(0, 1), "X", "the share of the steps that each frame runs; lower stays nearer the texture"
     )
 
     passes: tuple[str, ...] | None = _option(
         None,
         DELIVERY,
-        Kind(f"all, or some of {','.join(RENDER_PASSES)}", _passes, ",".join),
+        Kind(f"all, or some of {','.join(RENDER_PASSES)}", parse_passes, ",".join),
         "NAMES",
         f"also write any of {','.join(RENDER_PASSES)}, or all: as channels of an .exr, or beside other outputs",
     )
     bit_depth: int | None = _option(
         None,
         DELIVERY,
-        Kind("8 or 16", lambda value: int(_choice("8", "16").convert(value))),
+        Kind("8 or 16", lambda value: int(choice("8", "16").convert(value))),
         "N",
         "16 keeps finer colour in PNG frames and .mov (default: 8)",
     )
-    audio: str | None = _option(None, DELIVERY, _NAME, "FILE", "a sound track that starts with the shot's first frame")
+    audio: str | None = _option(None, DELIVERY, NAME, "FILE", "a sound track that starts with the shot's first frame")
     shutter: float | None = _option(
         None,
         DELIVERY,
-        _number(0, 2),
+        number(0, 2),
         "FRAMES",
         "motion blur: 0.5 is a 180 degree shutter, and 0 is off (default: the file's camera's)",
     )
     f_stop: float | str | None = _option(
         None,
         DELIVERY,
-        _or_word(_number(0.1, 128), "none"),
+        or_word(number(0.1, 128), "none"),
         "X",
         "depth of field: lower blurs more, and none is off (default: the file's camera's)",
     )
@@ -472,11 +335,9 @@ class Settings:
         "what is sharp: a distance in metres, or an object to follow (default: the camera's, else the subject)",
     )
 
-    workers: int | None = _option(
-        None, FARM, _whole(1, 1024), "N", "share the frames among this many processes or GPUs"
-    )
+    workers: int | None = _option(None, FARM, whole(1, 1024), "N", "share the frames among this many processes or GPUs")
     ray: str | None = _option(
-        None, FARM, _NAME, "ADDRESS", "render on this Ray cluster, with a worker for each of its GPUs"
+        None, FARM, NAME, "ADDRESS", "render on this Ray cluster, with a worker for each of its GPUs"
     )
 
     def __post_init__(self) -> None:
@@ -494,12 +355,3 @@ class Settings:
 
 def options_in(*groups: str) -> list[str]:
     return [option.name for option in fields(Settings) if option.metadata["group"] in groups]
-
-
-def checked(name: str, kind: Kind, value: object) -> Any:
-    try:
-        if isinstance(value, bool) and kind is not SWITCH:
-            raise TypeError
-        return kind.convert(value)
-    except (ValueError, TypeError, ArithmeticError) as error:
-        raise MeshreelError(f"{name} must be {kind.expected}, not {value!r:.80}.") from error

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from meshreel.config.options import Sun
+from meshreel.config.kinds import Sun
 from meshreel.geometry.gbuffer import rasterise
 from meshreel.geometry.kernels import CPU
 from meshreel.geometry.light_transport import LightProbes

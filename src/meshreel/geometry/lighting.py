@@ -11,7 +11,7 @@ import numpy as np
 import warp as wp
 from numpy.typing import NDArray
 
-from meshreel.geometry.gbuffer import SUPERSAMPLING, GBuffer, pixel_size
+from meshreel.geometry.gbuffer import SUPERSAMPLING, GBuffer
 from meshreel.geometry.holdouts import FIRST_CATCHER
 from meshreel.geometry.kernels import Image, empty, kernel, launch, ramp, rgb, rgba, struct, upload
 from meshreel.geometry.light_transport import (
@@ -25,19 +25,18 @@ from meshreel.geometry.light_transport import (
     specular_lobe,
 )
 from meshreel.geometry.occluders import Occluders, Tracer, without_catchers
-from meshreel.geometry.rasteriser import MIXED, Raster, depth_of, face_of, filling_face, interpolate, weights_at
 from meshreel.geometry.surfels import (
     GROUND,
     NOTHING,
     Surfel,
     Viewer,
     cell_surfels,
-    ground_depth,
     is_one_surface,
     surfel_at,
     towards_eye,
     viewer_of,
 )
+from meshreel.geometry.upsampling import upsample, upsample_shadow
 from meshreel.scene.arrays import Floats
 from meshreel.scene.lights import Light, Lights
 from meshreel.scene.shading import SRGB_POWER, Response, Shading, material_groups
@@ -50,8 +49,6 @@ FINEST_OCCLUSION = 3  # cells
 MOST_LIGHTS = 31
 # A light casts no shadows where it gives less than this share of `Shading.level`.
 FAINT = 0.01
-# A pixel takes light from cells whose depth is within this many of their widths.
-ONE_SURFACE = 12.0
 # The length of the bent normal where nothing is in the way.
 MEAN_COSINE = 2 / 3
 LUMINANCE = wp.constant(wp.vec3(0.2126, 0.7152, 0.0722))
@@ -136,10 +133,10 @@ class Illuminator:
             if grids.step == 1 and not antialiased:
                 return cells
             pixels = empty(gbuffer.shape, wp.vec4, device)
-            upsample, threads = (
-                (_upsample_shadow, gbuffer.shape) if is_even else (_upsample, (shape[0] + 1, shape[1] + 1))
+            function, threads = (
+                (upsample_shadow, gbuffer.shape) if is_even else (upsample, (shape[0] + 1, shape[1] + 1))
             )
-            launch(upsample, threads, device, viewer, cells, grids.step, antialiased, pixels)
+            launch(function, threads, device, viewer, cells, grids.step, antialiased, pixels)
             return pixels
 
         if with_shadow:  # into the buffer that the diffuse light has left
@@ -394,104 +391,3 @@ def _smooth_and_encode(grids: _Grids, noisy: Image, diffuse: Image) -> None:
 def _smooth(grids: _Grids, noisy: Image, smooth: Image) -> None:
     y, x = wp.tid()
     smooth[y, x] = _smoothed(grids, noisy, x, y)
-
-
-@wp.func
-def _catcher_depth(raster: Raster, face: int, column: int, row: int) -> float:
-    return interpolate(raster.screen, raster.faces[face], weights_at(raster, face, float(column), float(row)))[2]
-
-
-@wp.func
-def _sample_depth(viewer: Viewer, column: int, row: int) -> float:
-    sample = viewer.raster.samples[row, column]
-    if face_of(sample) >= 0:
-        return depth_of(sample)
-    if face_of(sample) <= FIRST_CATCHER:
-        return _catcher_depth(viewer.raster, FIRST_CATCHER - face_of(sample), column, row)
-    return ground_depth(viewer, column, row)
-
-
-@wp.func
-def _from_cells(viewer: Viewer, cells: Image, step: int, x: int, y: int, depth: float) -> wp.vec4:
-    """Bilinear, among the cells that are at this depth."""
-    u = wp.clamp((float(x) + 0.5) / float(step) - 0.5, 0.0, float(cells.shape[1] - 1))
-    v = wp.clamp((float(y) + 0.5) / float(step) - 0.5, 0.0, float(cells.shape[0] - 1))
-    left = int(u)
-    top = int(v)
-    right = wp.min(left + 1, cells.shape[1] - 1)
-    bottom = wp.min(top + 1, cells.shape[0] - 1)
-    across = u - float(left)
-    down = v - float(top)
-    a = cells[top, left]
-    b = cells[top, right]
-    c = cells[bottom, left]
-    d = cells[bottom, right]
-    weights = wp.vec4((1.0 - across) * (1.0 - down), across * (1.0 - down), (1.0 - across) * down, across * down)
-    gaps = wp.abs(wp.vec4(a[3], b[3], c[3], d[3]) - wp.vec4(depth))
-    tolerance = ONE_SURFACE * float(step) * pixel_size(viewer.raster, depth)
-    if wp.max(gaps) > tolerance:
-        for corner in range(4):
-            gap = wp.min(gaps[corner] / tolerance, 1e3)
-            weights[corner] = (weights[corner] + 1e-3) / (1.0 + gap * gap * gap * gap)
-        weights /= weights[0] + weights[1] + weights[2] + weights[3]
-    return weights[0] * a + weights[1] * b + weights[2] * c + weights[3] * d
-
-
-@wp.func
-def _at_pixel(viewer: Viewer, cells: Image, step: int, antialiased: bool, x: int, y: int) -> wp.vec4:
-    depth = _sample_depth(viewer, SUPERSAMPLING * x, SUPERSAMPLING * y)
-    first = _from_cells(viewer, cells, step, x, y, depth)
-    light = first
-    if antialiased:
-        for index in range(1, SUPERSAMPLING * SUPERSAMPLING):
-            column = SUPERSAMPLING * x + index % SUPERSAMPLING
-            other = _sample_depth(viewer, column, SUPERSAMPLING * y + index // SUPERSAMPLING)
-            if wp.abs(other - depth) > ONE_SURFACE * pixel_size(viewer.raster, wp.min(depth, other)):
-                light += (_from_cells(viewer, cells, step, x, y, other) - first) / float(SUPERSAMPLING * SUPERSAMPLING)
-    return light
-
-
-@kernel
-def _upsample(viewer: Viewer, cells: Image, step: int, antialiased: bool, pixels: Image) -> None:
-    """A thread makes the pixels between four cells' centres. Nearly always, all of them lie on one surface."""
-    row, column = wp.tid()
-    left = wp.max(column - 1, 0)
-    top = wp.max(row - 1, 0)
-    right = wp.min(column, cells.shape[1] - 1)
-    bottom = wp.min(row, cells.shape[0] - 1)
-    a = cells[top, left]
-    b = cells[top, right]
-    c = cells[bottom, left]
-    d = cells[bottom, right]
-    depths = wp.vec4(a[3], b[3], c[3], d[3])
-    nearest = wp.min(depths)
-    farthest = wp.max(depths)
-    first = step * wp.vec2i(column - 1, row - 1) + wp.vec2i(step // 2)
-    share = 1.0 / float(step)
-    for y in range(wp.max(first[1], 0), wp.min(first[1] + step, pixels.shape[0])):
-        down = (float(y) + 0.5) * share + 0.5 - float(row)
-        start = wp.lerp(a, c, down)
-        end = wp.lerp(b, d, down)
-        for x in range(wp.max(first[0], 0), wp.min(first[0] + step, pixels.shape[1])):
-            depth = _sample_depth(viewer, SUPERSAMPLING * x, SUPERSAMPLING * y)
-            tolerance = ONE_SURFACE * float(step) * pixel_size(viewer.raster, depth)
-            is_apart = wp.max(farthest - depth, depth - nearest) > tolerance
-            if is_apart or (antialiased and filling_face(viewer.raster, x, y) == MIXED):
-                pixels[y, x] = _at_pixel(viewer, cells, step, antialiased, x, y)
-            else:
-                pixels[y, x] = wp.lerp(start, end, (float(x) + 0.5) * share + 0.5 - float(column))
-
-
-@kernel
-def _upsample_shadow(viewer: Viewer, cells: Image, step: int, antialiased: bool, pixels: Image) -> None:
-    """Only the first channel counts, which is even nearly everywhere."""
-    y, x = wp.tid()
-    left = wp.max(x - step // 2, 0) // step
-    top = wp.max(y - step // 2, 0) // step
-    right = wp.min(left + 1, cells.shape[1] - 1)
-    bottom = wp.min(top + 1, cells.shape[0] - 1)
-    shadow = cells[top, left]
-    others = wp.vec3(cells[top, right][0], cells[bottom, left][0], cells[bottom, right][0])
-    if wp.min(others) != shadow[0] or wp.max(others) != shadow[0]:
-        shadow = _at_pixel(viewer, cells, step, antialiased, x, y)
-    pixels[y, x] = shadow

@@ -9,7 +9,7 @@ import numpy as np
 import warp as wp
 from numpy.typing import NDArray
 
-from meshreel.config.options import Sun
+from meshreel.config.kinds import Sun
 from meshreel.geometry.centres import find_centres
 from meshreel.geometry.channels import Channels, SurfacePasses, normal_at
 from meshreel.geometry.exposure import choose_shading

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from meshreel.config.finish import Finish, Lens
-from meshreel.config.options import RENDER_PASSES, Settings
+from meshreel.config.kinds import RENDER_PASSES
+from meshreel.config.options import Settings
 from meshreel.errors import MeshreelError
 from meshreel.io.audio import Audio, read_audio
 from meshreel.io.numbering import selected

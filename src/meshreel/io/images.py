@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 from PIL.ExifTags import Base as Tag
 
 from meshreel.config import limits
-from meshreel.config.options import parse_colour
+from meshreel.config.kinds import parse_colour
 from meshreel.errors import MeshreelError, errors_of
 from meshreel.io.colour_profiles import to_bytes, to_srgb
 from meshreel.io.scenes.files import check_file

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from meshreel.config import limits
+from meshreel.config.kinds import PROMPT, checked
 from meshreel.config.methods import METHODS
-from meshreel.config.options import FILE_OPTIONS, PROMPT, Settings, checked
+from meshreel.config.options import FILE_OPTIONS, Settings
 from meshreel.config.presets import PRESETS, TexGenConfig
 from meshreel.config.prompt_syntax import check_syntax, split_loras
 from meshreel.errors import MeshreelError

@@ -18,7 +18,7 @@ from meshreel.animation.painted.choice import best_next
 from meshreel.animation.painted.paint_overs import painted_mask
 from meshreel.animation.painted.plan import KeyPlan
 from meshreel.config.finish import PLAIN, Finish, Lens
-from meshreel.config.options import Sun
+from meshreel.config.kinds import Sun
 from meshreel.geometry.exposure import under_sun
 from meshreel.geometry.gbuffer import rasterise
 from meshreel.geometry.kernels import Size, fastest_device

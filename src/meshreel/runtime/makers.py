@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from meshreel.config.finish import PLAIN, Finish
+from meshreel.config.kinds import Sun
 from meshreel.config.methods import METHODS
-from meshreel.config.options import Sun
 from meshreel.errors import MeshreelError
 from meshreel.io.inputs import Inputs
 from meshreel.io.journal import Journal

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from meshreel.animation.finishing import Finisher
 from meshreel.config.finish import Finish
-from meshreel.config.options import Sun
+from meshreel.config.kinds import Sun
 from meshreel.errors import MeshreelError
 from meshreel.geometry.gbuffer import GBuffer
 from meshreel.geometry.passes import clay_lighter, clay_pass, pass_frames

@@ -5,18 +5,8 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any, NoReturn
 
-from meshreel.config.options import (
-    DEFAULT_EMBEDDER,
-    DELIVERY,
-    FARM,
-    FRAMES,
-    LOOK,
-    MODEL,
-    OUTPUT,
-    SHOT,
-    SWITCH,
-    Settings,
-)
+from meshreel.config.kinds import SWITCH
+from meshreel.config.options import DEFAULT_EMBEDDER, DELIVERY, FARM, FRAMES, LOOK, MODEL, OUTPUT, SHOT, Settings
 
 _TITLES = {
     SHOT: "the shot",

@@ -16,8 +16,9 @@ from meshreel.apps.cli.arguments import settings_in
 from meshreel.apps.cli.info import describe
 from meshreel.apps.cli.outputs import output_name, scene_stem
 from meshreel.apps.studio.server import serving
+from meshreel.config.kinds import CANDIDATES, PORT, checked
 from meshreel.config.methods import METHODS
-from meshreel.config.options import CANDIDATES, PORT, Settings, checked
+from meshreel.config.options import Settings
 from meshreel.errors import MeshreelError
 from meshreel.evaluation import compare as comparison
 from meshreel.io import export as exporting

@@ -8,21 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from meshreel.config.options import (
-    DELIVERY,
-    FILE_OPTIONS,
-    FRAMES,
-    LOOK,
-    OUTPUT,
-    SHOT,
-    SWITCH,
-    UP,
-    Kind,
-    Settings,
-    checked,
-    options_in,
-    parse_colour,
-)
+from meshreel.config.kinds import SWITCH, UP, Kind, checked, parse_colour
+from meshreel.config.options import DELIVERY, FILE_OPTIONS, FRAMES, LOOK, OUTPUT, SHOT, Settings, options_in
 from meshreel.errors import MeshreelError
 from meshreel.io.images import GENERATED, TRANSPARENT
 

@@ -13,7 +13,8 @@ from meshreel.apps.studio.project import Project
 from meshreel.apps.studio.records import Setup, View
 from meshreel.apps.studio.scenes import aspect_of, has_own_camera
 from meshreel.apps.studio.wording import cause_of
-from meshreel.config.options import PROMPT, Settings, Sun, checked
+from meshreel.config.kinds import PROMPT, Sun, checked
+from meshreel.config.options import Settings
 from meshreel.config.prompt_syntax import check_syntax, split_loras
 from meshreel.errors import MeshreelError
 from meshreel.scene.framing import MOVES

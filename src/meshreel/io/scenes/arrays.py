@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from meshreel.config import limits
-from meshreel.config.options import DEFAULT_FPS, RATE, checked
+from meshreel.config.kinds import RATE, checked
+from meshreel.config.options import DEFAULT_FPS
 from meshreel.errors import MeshreelError
 from meshreel.io.scenes.polygons import triangulate
 from meshreel.scene.assets import Asset

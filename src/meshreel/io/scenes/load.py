@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from meshreel.config.options import UP, checked
+from meshreel.config.kinds import UP, checked
 from meshreel.errors import MeshreelError, errors_of
 from meshreel.io.scenes import sequence, subprocesses
 from meshreel.io.scenes.cutouts import with_cutouts

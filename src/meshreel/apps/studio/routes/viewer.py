@@ -11,7 +11,7 @@ from meshreel.apps.studio.pictures import encoded
 from meshreel.apps.studio.records import View
 from meshreel.apps.studio.routes import LASTING, State, TheStudio
 from meshreel.apps.studio.wording import file_stem, scene_stem
-from meshreel.config.options import PASS, checked
+from meshreel.config.kinds import PASS, checked
 from meshreel.io.images import read_image
 
 router = APIRouter()
