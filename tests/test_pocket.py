@@ -38,6 +38,7 @@ def test_it_fits_in_the_wheel():
     assert sum(path.stat().st_size for path in POCKET.rglob("*.*")) < 16e6
 
 
+@pytest.mark.slow
 def test_an_orbit_is_steady_and_stays_sharp(pocket, teapot, draw):
     look = meshreel.make_look(teapot.scene, "lava at night", model=pocket, preset="thesis")
     videos = [
@@ -51,6 +52,7 @@ def test_an_orbit_is_steady_and_stays_sharp(pocket, teapot, draw):
 
 
 @pytest.mark.parametrize("prompt", ["purple camouflage in a desert", "ice at night"])
+@pytest.mark.slow
 def test_the_default_preset_is_steady_and_not_static_on_prompts_that_tuned_nothing(pocket, teapot, draw, prompt):
     look = meshreel.make_look(teapot.scene, prompt, model=pocket)
     ours, static = (
@@ -98,6 +100,7 @@ def test_a_prompt_without_its_words_gets_a_list_of_them(pocket, caplog, prompt, 
     assert all(word in caplog.text for word in ("marble", "purple", "snow")) == warned
 
 
+@pytest.mark.slow
 def test_the_demo_shows_clay_beside_a_moving_coloured_result(tmp_path, monkeypatch):
     monkeypatch.setattr("meshreel.apps.demo.KEYS_SIZE", (256, 144))
     assert main(["demo", "-o", str(tmp_path / "demo.mp4")]) == 0

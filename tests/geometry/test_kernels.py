@@ -31,7 +31,7 @@ def test_the_modules_with_kernels_are_found():
     assert {"meshreel.geometry.rasteriser", "meshreel.animation.propagation"} < set(KERNEL_MODULES)
 
 
-@pytest.mark.cuda_build
+@pytest.mark.slow
 @pytest.mark.parametrize("name", KERNEL_MODULES)
 def test_kernels_compile_for_cuda_without_a_gpu(name, tmp_path):
     if not wp.get_cuda_toolkit_version():

@@ -167,6 +167,7 @@ def wait_for_frames(folder, process):
         time.sleep(0.01)
 
 
+@pytest.mark.slow
 def test_a_killed_command_goes_on(command, tmp_path):
     line, expected = command
     with subprocess.Popen(line, stderr=subprocess.PIPE) as process:
@@ -187,6 +188,7 @@ def worker_at_work(process):
     pytest.fail(process.stderr.read())
 
 
+@pytest.mark.slow
 def test_a_local_cluster_listens_on_loopback_and_redoes_a_lost_workers_range(command, tmp_path):
     line, expected = command
     with subprocess.Popen([*line, "--workers", "2"], stderr=subprocess.PIPE, text=True) as process:
@@ -208,6 +210,7 @@ sys.exit(subprocess.run([*sys.argv[1:], "--ray", address]).returncode)
 """
 
 
+@pytest.mark.slow
 def test_a_cluster_of_the_users_makes_the_look_and_the_frames_and_passes_on_warnings(pocket, tmp_path):
     line = ["-m", "meshreel", "render", "example:cloth", "a", "--model=pocket", "--steps=2", "--duration=0.5"]
     loopback = os.environ | {
